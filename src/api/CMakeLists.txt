@@ -1,0 +1,1 @@
+relight_library(api USES engine)

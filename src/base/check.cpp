@@ -1,0 +1,14 @@
+#include "base/check.h"
+
+#include <cstdlib>
+
+#include "base/log.h"
+
+namespace relight {
+
+void check_failed(const char* condition, const char* file, int line) {
+  log::error("Check failed at {}:{}: {}", file, line, condition);
+  std::abort();
+}
+
+}  // namespace relight

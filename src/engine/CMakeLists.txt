@@ -1,0 +1,1 @@
+relight_library(engine USES core ipc text checkpoint hub options)

@@ -1,0 +1,1 @@
+relight_library(http USES api)

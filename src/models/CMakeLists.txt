@@ -1,0 +1,1 @@
+relight_library(models USES backend checkpoint)

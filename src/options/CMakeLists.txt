@@ -1,0 +1,1 @@
+relight_library(options USES base)

@@ -1,0 +1,1 @@
+relight_library(worker USES models ipc)
