@@ -83,6 +83,7 @@ struct Request {
   std::string id;     // For logs and traces.
   std::string model;  // A served name or an adapter's; empty is the model itself.
   Task task = Task::kGenerate;
+  bool streamed = true;  // If not, each choice comes in one delta, and the reader sleeps till then.
 
   std::vector<Prompt> prompts;  // Choice index = prompt × n + i.
   Tokenizing tokenizing;
