@@ -1,1 +1,4 @@
-relight_library(http USES api)
+relight_library(http
+  SOURCES connection.cpp gate.cpp listener.cpp request.cpp response.cpp server.cpp session.cpp stream.cpp
+  USES api
+  PRIVATE OpenSSL::SSL)

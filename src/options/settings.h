@@ -39,6 +39,9 @@ struct HttpSettings {
 
   Duration sse_keep_alive_interval{};  // 0 sends comments only during a recovery.
   Duration keep_alive_timeout = std::chrono::seconds(5);  // Between a connection's requests.
+  Duration client_timeout = std::chrono::seconds(60);  // To send a request, or read any of a reply.
+  int64_t max_request_bytes = int64_t{32} << 20;
+  int32_t max_connections = 8192;
   bool enable_request_id_headers = false;
   bool enable_server_load_tracking = false;
   bool enable_tokenizer_info_endpoint = false;

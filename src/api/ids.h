@@ -1,0 +1,15 @@
+#pragma once
+
+// What names and dates a reply. The ids are unique, not secret.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace relight::api {
+
+std::string random_hex(size_t digits);
+
+int64_t unix_time();
+
+}  // namespace relight::api

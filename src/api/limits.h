@@ -1,0 +1,17 @@
+#pragma once
+
+// Bounds on what one call can make the front hold. docs/api.md states each.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace relight::api {
+
+// A parsed value takes some fifty bytes, however short its text.
+inline constexpr int64_t kMaxBodyValues = 4'000'000;
+inline constexpr int64_t kMaxReplyValues = 4'000'000;
+inline constexpr size_t kMaxRequestIdBytes = 256;  // Every chunk repeats it.
+inline constexpr size_t kMaxTools = 4096;
+inline constexpr size_t kMaxPrompts = 2048;
+
+}  // namespace relight::api
