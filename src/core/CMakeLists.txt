@@ -1,1 +1,5 @@
-relight_library(core USES protocol)
+relight_library(core
+  SOURCES block_hash.cpp block_pool.cpp commit.cpp culprit_search.cpp drafter.cpp kv_cache.cpp
+          load_shedder.cpp planner.cpp replica.cpp roster.cpp scheduler.cpp step_builder.cpp
+          supervisor.cpp triage.cpp
+  USES protocol)

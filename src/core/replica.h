@@ -17,6 +17,7 @@ struct Speculation {
   int32_t max_draft_tokens = 0;  // 0 is off.
   int32_t min_ngram = 0;
   int32_t max_ngram = 0;
+  int32_t max_step_tokens = 32;  // Drafts fill a step up to this size, so a large batch has none.
 };
 
 struct ReplicaConfig {
@@ -75,6 +76,9 @@ struct ReplicaStats {
   uint64_t accepted_draft_tokens = 0;
 };
 
+// What a request that kills workers is told, and its retries.
+Error culprit_error();
+
 // The scheduler and supervisor of one worker group: a state machine with no I/O, clock or thread.
 // The caller reports what happened, then calls `advance` and carries out what it returns.
 class Replica {
@@ -99,7 +103,8 @@ class Replica {
   // How many of its tokens the prefix cache holds.
   int32_t cached_prefix(const SequenceSpec& spec) const;
   // Removes and returns the sequences that another replica may safely take over: none that is
-  // suspected of a fault, and none that has scored only part of its prompt.
+  // in a step or suspected of a fault, and none that has scored only part of its prompt. Masks and
+  // pauses do not go with them.
   std::vector<SequenceSpec> evacuate();
 
   // The worker group.
@@ -111,6 +116,8 @@ class Replica {
   void on_fault(Time now, protocol::Fault fault);
   void on_stopped(Time now);
 
+  // What has happened so far, for a caller that would act on it before the next step is planned.
+  std::vector<Event> take_events();
   // Checks deadlines and plans steps. Call it after any of the above and at least every 100 ms,
   // with a clock that stands still while the front is paused. The first call starts the workers.
   std::vector<Event> advance(Time now);
