@@ -1,1 +1,24 @@
-relight_library(text USES base)
+find_program(CARGO cargo HINTS $ENV{HOME}/.cargo/bin REQUIRED)
+file(GLOB bridge_sources CONFIGURE_DEPENDS bridge/Cargo.* bridge/src/*.rs)
+set(bridge_archive ${CMAKE_CURRENT_BINARY_DIR}/librelight_bridge.a)
+add_custom_command(
+  OUTPUT ${bridge_archive}
+  COMMAND ${CMAKE_COMMAND} -DCARGO=${CARGO} -DTARGET_DIR=${PROJECT_BINARY_DIR}/cargo
+          -DOUTPUT=${bridge_archive} -P ${CMAKE_CURRENT_SOURCE_DIR}/bridge/build.cmake
+  DEPENDS ${bridge_sources}
+  COMMENT "Building the Rust bridge (a few minutes the first time)"
+  VERBATIM)
+add_custom_target(relight_bridge_archive DEPENDS ${bridge_archive})
+
+add_library(relight_bridge STATIC IMPORTED GLOBAL)
+set_target_properties(relight_bridge PROPERTIES IMPORTED_LOCATION ${bridge_archive})
+target_link_libraries(relight_bridge INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
+# The archive keeps each crate in a few large objects, most of whose functions go unused.
+target_link_options(relight_bridge INTERFACE LINKER:--gc-sections)
+add_dependencies(relight_bridge relight_bridge_archive)
+
+relight_library(text
+  SOURCES chat_template.cpp conversation.cpp detokenizer.cpp jinja.cpp plain_vocabulary.cpp
+          stop_strings.cpp template_files.cpp tokenizer.cpp tokenizer_files.cpp
+  USES base
+  PRIVATE relight_bridge)

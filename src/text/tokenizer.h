@@ -24,8 +24,9 @@ struct Tokenizer;
 // a model's embedding, has no string and decodes to nothing.
 class Tokenizer {
  public:
-  // From tokenizer.json; failing that, vocab.json and merges.txt, or vocab.txt.
-  static Result<Tokenizer> load(const std::filesystem::path& folder);
+  // From tokenizer.json; failing that, vocab.json and merges.txt, or vocab.txt. `lowercase` is
+  // sentence-transformers' do_lower_case: text is lowercased before anything else.
+  static Result<Tokenizer> load(const std::filesystem::path& folder, bool lowercase = false);
 
   // Special tokens spelled in `text` are recognised. `add_special_tokens` adds those that the model
   // expects around a text, such as BOS. It fails, as an invalid request, on bad UTF-8.
