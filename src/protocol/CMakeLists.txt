@@ -1,1 +1,1 @@
-relight_library(protocol USES base)
+relight_library(protocol SOURCES injected_fault.cpp messages.cpp USES base)
