@@ -72,6 +72,16 @@ MemoryLimits memory_limits(const fs::path& root) {
   return limits;
 }
 
+int64_t oom_kill_count(const fs::path& root) {
+  fs::path counts = root / "proc/vmstat";
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
+    for (const char* file : {"memory.events", "memory.oom_control"}) {
+      if (std::ifstream(folder / file)) counts = folder / file;
+    }
+  }
+  return read_field(counts, "oom_kill");
+}
+
 std::vector<int> allowed_cpus() {
   cpu_set_t mask;
   CPU_ZERO(&mask);

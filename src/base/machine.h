@@ -16,6 +16,9 @@ struct MemoryLimits {
 // `root` stands for "/", so that tests can lay out /proc and /sys.
 MemoryLimits memory_limits(const std::filesystem::path& root = "/");
 
+// How many processes the OOM killer has ended in this cgroup, or else on the whole machine.
+int64_t oom_kill_count(const std::filesystem::path& root = "/");
+
 // The CPUs in the affinity mask.
 std::vector<int> allowed_cpus();
 

@@ -103,6 +103,8 @@ class WorkerGroup {
 
   // Whom to name for a hang: the rank that the others are waiting for.
   virtual int32_t slowest_rank() const = 0;
+  // That rank was stopped by a signal or its host is silent, so no request is to blame.
+  virtual bool is_frozen() const = 0;
   virtual std::vector<RankProcess> processes() const = 0;
 
   virtual std::vector<GroupEvent> take_events() = 0;
