@@ -1,0 +1,182 @@
+#include "worker/worker.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "worker/group_communicator.h"
+#include "worker/step_loop.h"
+
+namespace relight::worker {
+namespace {
+
+template <typename Value>
+struct Spelling {
+  std::string_view name;
+  Value value;
+};
+
+constexpr std::array<Spelling<DType>, 3> kDtypes = {
+    {{"bfloat16", DType::kBF16}, {"float16", DType::kF16}, {"float32", DType::kF32}}};
+
+constexpr std::array<Spelling<Encoding>, 4> kQuantizations = {{{"", Encoding::kFloat},
+                                                               {"fp8", Encoding::kFp8},
+                                                               {"int8", Encoding::kInt8},
+                                                               {"int4", Encoding::kInt4}}};
+
+template <typename Value, size_t kCount>
+Result<Value> look_up(const std::array<Spelling<Value>, kCount>& table, std::string_view flag,
+                      std::string_view name) {
+  const auto found = std::ranges::find(table, name, &Spelling<Value>::name);
+  if (found == table.end()) return configuration_error("{} {} is not supported.", flag, name);
+  return found->value;
+}
+
+backend::BackendConfig backend_config(const protocol::WorkerConfig& config, RankGrid grid) {
+  return {.fp8_kv_cache = config.fp8_kv_cache,
+          .logprobs_mode = config.logprobs_mode,
+          .block_size = config.block_size,
+          .max_model_len = config.max_model_len,
+          .max_sequences = config.max_num_seqs,
+          .max_rows = config.max_num_batched_tokens,
+          .max_logprobs = config.max_logprobs,
+          .max_loras = config.max_loras,
+          .max_lora_rank = config.max_lora_rank,
+          .tensor_rank = grid.tensor_rank(),
+          .tensor_ranks = grid.tensor_ranks,
+          .stage = grid.stage(),
+          .stages = grid.stages,
+          .enforce_eager = config.enforce_eager};
+}
+
+// The loader's callback carries no context, and a process has one page.
+ipc::WorkerPage* loading_page = nullptr;
+
+}  // namespace
+
+template <typename Order>
+Result<Order> Worker::await() {
+  while (true) {
+    protocol::ToWorker order = TRY(duty_.front.await<protocol::ToWorker>());
+    // Notes that Gloo had no use for, such as this rank's own.
+    if (!std::holds_alternative<protocol::PeerNote>(order))
+      return std::get<Order>(std::move(order));
+  }
+}
+
+Result<void> Worker::serve() {
+  load_ = TRY(await<protocol::Load>());
+  log::set_level(load_.log_level);
+  if (!duty_.model_folder.empty()) load_.config.model_folder = duty_.model_folder;
+  TRY(load_model());
+  load_adapters();
+  report();
+
+  const int32_t blocks = TRY(await<protocol::AttachKv>()).blocks;
+  tell(protocol::KvAttached{.survived = TRY(backend_->attach_kv(blocks))});
+  return run_steps(blocks);
+}
+
+Result<void> Worker::load_model() {
+  const protocol::WorkerConfig& config = load_.config;
+  const RankGrid grid = grid_of(load_);
+  backend::BackendConfig sizes = backend_config(config, grid);
+  sizes.memory_budget = TRY(memory_budget());
+  model_config_ = TRY(checkpoint::read_model_config(config.model_folder, config.config_overrides));
+  sizes.dtype = dtype_ = TRY(choose_dtype());
+  sizes.vocabulary = model_config_.vocabulary;
+
+  communicator_ = TRY(open_group_communicator(load_, keeper_, duty_));
+  backend_ = TRY(device_.make_backend(sizes, {.vault = keeper_,
+                                              .progress = keeper_.page().progress,
+                                              .host_communicator = communicator_.get()}));
+  keeper_.page().device_is_open = true;
+
+  loading_page = &keeper_.page();
+  const models::LoadOptions options{
+      .folder = config.model_folder,
+      .dtype = dtype_,
+      .quantize_to = TRY(look_up(kQuantizations, "--quantization", config.quantization)),
+      .max_model_len = config.max_model_len,
+      .pooling = config.pooling,
+      .tensor_rank = grid.tensor_rank(),
+      .tensor_ranks = grid.tensor_ranks,
+      .stage = grid.stage(),
+      .stages = grid.stages,
+      .report_progress = [](double share) {
+        loading_page->loaded_share = static_cast<float>(share);
+      }};
+  model_ = TRY(models::load_model(model_config_, options, *backend_));
+  return {};
+}
+
+Result<int64_t> Worker::memory_budget() {
+  if (load_.memory_budget > 0) return load_.memory_budget;
+  const int64_t bytes = TRY(device_.memory_budget(load_.config.memory_utilization));
+  tell(protocol::BudgetMeasured{bytes});
+  return bytes;
+}
+
+Result<DType> Worker::choose_dtype() const {
+  if (load_.config.dtype == "auto") return device_.preferred_dtype(model_config_.stored_dtype);
+  return look_up(kDtypes, "--dtype", load_.config.dtype);
+}
+
+void Worker::load_adapters() {
+  for (const protocol::Adapter& adapter : load_.adapters) {
+    const Result<void> loaded =
+        model_->load_adapter(adapter.id, adapter.folder, load_.config.max_lora_rank);
+    if (loaded) {
+      adapters_.insert(adapter.id);
+    } else {
+      tell(protocol::AdapterFailed{adapter.id, loaded.error()});
+    }
+  }
+}
+
+void Worker::report() {
+  const backend::DeviceUsage usage = backend_->usage();
+  tell(protocol::RankReport{
+      .device = usage.description,
+      .dtype = std::string(std::ranges::find(kDtypes, dtype_, &Spelling<DType>::value)->name),
+      .weight_bytes = usage.weight_bytes,
+      .buffer_bytes = usage.buffer_bytes,
+      .bytes_left = usage.bytes_left,
+      .kv_bytes_per_block = backend_->kv_bytes_per_block(),
+      .overlaps_steps = overlaps_steps()});
+}
+
+// In a pipeline only the last stage would know an unread token.
+bool Worker::overlaps_steps() const {
+  return backend_->usage().overlaps_steps && load_.config.pipeline_parallel_size == 1;
+}
+
+Result<void> Worker::run_steps(int32_t blocks) {
+  const protocol::WorkerConfig& config = load_.config;
+  // One rank fails and the others wait for it, as in a real fault.
+  FaultInjector injector;
+  if (load_.rank == grid_of(load_).size() - 1) {
+    injector = TRY(FaultInjector::create(config.injected_faults, load_.earlier_steps));
+  }
+  return StepLoop({.front = duty_.front,
+                   .backend = *backend_,
+                   .model = *model_,
+                   .progress = keeper_.page().progress,
+                   .limits = {.vocabulary = model_config_.vocabulary,
+                              .max_model_len = config.max_model_len,
+                              .slots = config.max_num_seqs,
+                              .step_tokens = config.max_num_batched_tokens,
+                              .max_logprobs = config.max_logprobs,
+                              .max_loras = config.max_loras,
+                              .block_size = config.block_size,
+                              .blocks = blocks,
+                              .is_encoder = model_config_.is_encoder,
+                              .pools_whole_sequences = config.pooling != Pooling::kLast,
+                              .overlaps_steps = overlaps_steps()},
+                   .max_lora_rank = config.max_lora_rank,
+                   .adapters = adapters_,
+                   .injector = std::move(injector)})
+      .run();
+}
+
+}  // namespace relight::worker
