@@ -1,1 +1,7 @@
-relight_library(hub USES base)
+find_package(OpenSSL REQUIRED)
+
+relight_library(hub
+  SOURCES cache.cpp config.cpp download.cpp hub.cpp listing.cpp remote.cpp
+  USES base client
+  PRIVATE OpenSSL::Crypto)
+relight_runs_once(relight_hub)
