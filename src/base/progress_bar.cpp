@@ -53,10 +53,11 @@ std::string ProgressBar::amount_text(double amount) const {
 void ProgressBar::draw(Time now) {
   last_drawn_ = now;
   const double share = total_ > 0 ? std::clamp(static_cast<double>(done_) / total_, 0.0, 1.0) : 1;
-  const double rate = std::max<int64_t>(done_ - done_before_, 0) / (to_seconds(now - began_) + 1e-3);
-  const std::string figures =
-      fmt::format("{}% ({} of {}, {}/s)", static_cast<int>(share * 100), amount_text(done_),
-                  amount_text(total_), unit_ == Unit::kItems ? fmt::format("{:.1f}", rate) : amount_text(rate));
+  const double rate =
+      std::max<int64_t>(done_ - done_before_, 0) / (to_seconds(now - began_) + 1e-3);
+  const std::string figures = fmt::format(
+      "{}% ({} of {}, {}/s)", static_cast<int>(share * 100), amount_text(done_),
+      amount_text(total_), unit_ == Unit::kItems ? fmt::format("{:.1f}", rate) : amount_text(rate));
   if (!on_terminal_) {
     log::info("{}: {}", label_, figures);
     return;

@@ -1,1 +1,11 @@
-relight_library(cli USES http)
+relight_library(cli
+  SOURCES
+    collect_env.cpp
+    commands.cpp
+    openai_client.cpp
+    program_folder.cpp
+    serve.cpp
+    talk.cpp
+  USES http client)
+
+relight_program(relight SOURCES main.cpp USES cli)

@@ -51,7 +51,7 @@ class Exchange {
  public:
   Exchange(Request request, OnData on_data, OnDone on_done)
       : request_(std::move(request)), on_data_(std::move(on_data)), on_done_(std::move(on_done)) {
-    CHECK(easy_ != nullptr);
+    RELIGHT_CHECK(easy_ != nullptr);
     set_request();
     set_limits();
     set_authorities(easy_);
@@ -87,7 +87,8 @@ class Exchange {
     if (request_.method == Method::kHead) curl_easy_setopt(easy_, CURLOPT_NOBODY, 1L);
     if (request_.method == Method::kPost) {
       curl_easy_setopt(easy_, CURLOPT_POSTFIELDS, request_.body.data());
-      curl_easy_setopt(easy_, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
+      curl_easy_setopt(easy_, CURLOPT_POSTFIELDSIZE_LARGE,
+                       static_cast<curl_off_t>(request_.body.size()));
     }
     // An empty Expect spares a large body a round trip.
     headers_ = curl_slist_append(headers_, "Expect:");
@@ -97,7 +98,8 @@ class Exchange {
     }
     curl_easy_setopt(easy_, CURLOPT_HTTPHEADER, headers_);
     if (request_.http2_only) {
-      curl_easy_setopt(easy_, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE));
+      curl_easy_setopt(easy_, CURLOPT_HTTP_VERSION,
+                       static_cast<long>(CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE));
     }
   }
 
@@ -109,7 +111,8 @@ class Exchange {
     if (request_.stall_timeout > Duration::zero()) {
       curl_easy_setopt(easy_, CURLOPT_CONNECTTIMEOUT_MS, milliseconds(request_.stall_timeout));
       curl_easy_setopt(easy_, CURLOPT_LOW_SPEED_LIMIT, 1L);
-      curl_easy_setopt(easy_, CURLOPT_LOW_SPEED_TIME, (milliseconds(request_.stall_timeout) + 999) / 1000);
+      curl_easy_setopt(easy_, CURLOPT_LOW_SPEED_TIME,
+                       (milliseconds(request_.stall_timeout) + 999) / 1000);
     }
   }
 
@@ -123,8 +126,10 @@ class Exchange {
     const std::string_view line(bytes, count);
     if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
       std::string name(line.substr(0, colon));
-      for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      static_cast<Exchange*>(self)->response_.headers.emplace_back(std::move(name), trimmed(line.substr(colon + 1)));
+      for (char& letter : name)
+        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+      static_cast<Exchange*>(self)->response_.headers.emplace_back(std::move(name),
+                                                                   trimmed(line.substr(colon + 1)));
     }
     return count;
   }
@@ -159,7 +164,7 @@ class Exchange {
 
 CURLM* new_multi() {
   static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
-  CHECK(initialized == CURLE_OK);
+  RELIGHT_CHECK(initialized == CURLE_OK);
   return curl_multi_init();
 }
 
@@ -186,7 +191,8 @@ Client::~Client() {
 }
 
 void Client::start(Request request, OnData on_data, OnDone on_done) {
-  auto exchange = std::make_unique<Exchange>(std::move(request), std::move(on_data), std::move(on_done));
+  auto exchange =
+      std::make_unique<Exchange>(std::move(request), std::move(on_data), std::move(on_done));
   CURL* easy = exchange->easy();
   state_->open.emplace(easy, std::move(exchange));
   curl_multi_add_handle(state_->multi, easy);
@@ -218,7 +224,8 @@ Result<Response> Client::send(Request request, OnData on_data) {
 std::string escape_path(std::string_view path) {
   std::string escaped;
   for (const unsigned char byte : path) {
-    const bool plain = std::isalnum(byte) != 0 || std::string_view("-._~/").find(byte) != std::string_view::npos;
+    const bool plain =
+        std::isalnum(byte) != 0 || std::string_view("-._~/").find(byte) != std::string_view::npos;
     escaped += plain ? std::string(1, byte) : fmt::format("%{:02X}", byte);
   }
   return escaped;

@@ -1,4 +1,4 @@
-find_package(OpenSSL REQUIRED)
+find_package(OpenSSL 3 REQUIRED GLOBAL)
 
 relight_library(hub
   SOURCES cache.cpp config.cpp download.cpp hub.cpp listing.cpp remote.cpp

@@ -27,8 +27,9 @@ Result<void> make_parent(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (!error) return {};
-  return configuration_error("Cannot create {}: {}. Name a writable cache with HF_HOME or --download-dir.",
-                             path.parent_path().string(), error.message());
+  return configuration_error(
+      "Cannot create {}: {}. Name a writable cache with HF_HOME or --download-dir.",
+      path.parent_path().string(), error.message());
 }
 
 Result<void> write(const fs::path& path, std::string_view contents) {
@@ -41,9 +42,13 @@ Result<void> write(const fs::path& path, std::string_view contents) {
 RepoCache::RepoCache(const fs::path& root, std::string_view repo)
     : folder_(root / folder_name(repo)), locks_(root / ".locks" / folder_name(repo)) {}
 
-fs::path RepoCache::snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
+fs::path RepoCache::snapshot(std::string_view commit) const {
+  return folder_ / "snapshots" / commit;
+}
 
-fs::path RepoCache::blob(const FileInfo& file) const { return folder_ / "blobs" / file.blob_name(); }
+fs::path RepoCache::blob(const FileInfo& file) const {
+  return folder_ / "blobs" / file.blob_name();
+}
 
 fs::path RepoCache::partial_blob(const FileInfo& file) const { return blob(file) += ".incomplete"; }
 
@@ -61,13 +66,15 @@ Result<void> RepoCache::remember_commit(std::string_view revision, std::string_v
 }
 
 std::optional<Listing> RepoCache::listing(std::string_view commit) const {
-  const Result<json::object> stored = read_json_object(folder_ / "trees" / fmt::format("{}.json", commit));
+  const Result<json::object> stored =
+      read_json_object(folder_ / "trees" / fmt::format("{}.json", commit));
   if (!stored || integer_field(*stored, "format_version") != kListingVersion) return std::nullopt;
   Listing listing;
   for (const json::key_value_pair& file : object_field(*stored, "files")) {
     if (!file.value().is_object()) return std::nullopt;
     const json::object& entry = file.value().get_object();
-    FileInfo info{integer_field(entry, "size"), text_field(entry, "blob_id"), text_field(entry, "lfs_sha256")};
+    FileInfo info{integer_field(entry, "size"), text_field(entry, "blob_id"),
+                  text_field(entry, "lfs_sha256")};
     if (!is_well_formed(file.key(), info)) return std::nullopt;
     listing.emplace(file.key(), std::move(info));
   }
@@ -84,8 +91,9 @@ Result<void> RepoCache::remember_listing(std::string_view commit, const Listing&
     entry["lfs_sha256"] = info.lfs_sha256;
     entry["lfs_size"] = info.size;
   }
-  return write(folder_ / "trees" / fmt::format("{}.json", commit),
-               to_json(json::object{{"format_version", kListingVersion}, {"files", std::move(files)}}));
+  return write(
+      folder_ / "trees" / fmt::format("{}.json", commit),
+      to_json(json::object{{"format_version", kListingVersion}, {"files", std::move(files)}}));
 }
 
 bool RepoCache::known_absent(std::string_view commit, std::string_view path) const {
@@ -101,12 +109,15 @@ Result<UniqueFd> RepoCache::lock(const FileInfo& file) const {
   if (!lock) return errno_error("open " + path.string());
   // Some network file systems have no locks. The checksum still guards the result.
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return lock;
-  if (!file.lfs_sha256.empty()) log::info("Waiting for another process, which holds {}.", path.string());
-  if (TEMP_FAILURE_RETRY(::flock(lock.get(), LOCK_EX)) != 0) return errno_error("lock " + path.string());
+  if (!file.lfs_sha256.empty())
+    log::info("Waiting for another process, which holds {}.", path.string());
+  if (TEMP_FAILURE_RETRY(::flock(lock.get(), LOCK_EX)) != 0)
+    return errno_error("lock " + path.string());
   return lock;
 }
 
-Result<void> RepoCache::link(std::string_view commit, std::string_view path, const FileInfo& file) const {
+Result<void> RepoCache::link(std::string_view commit, std::string_view path,
+                             const FileInfo& file) const {
   const fs::path place = snapshot(commit) / path;
   TRY(make_parent(place));
   std::error_code error;

@@ -26,8 +26,9 @@ std::optional<std::string> first_of(std::initializer_list<const char*> names) {
 
 bool is_on(const char* name) {
   const std::string value = environment_variable(name).value_or("");
-  return std::ranges::any_of(std::initializer_list{"1", "on", "yes", "true"},
-                             [&](const char* word) { return ::strcasecmp(value.c_str(), word) == 0; });
+  return std::ranges::any_of(
+      std::initializer_list{"1", "on", "yes", "true"},
+      [&](const char* word) { return ::strcasecmp(value.c_str(), word) == 0; });
 }
 
 fs::path home_folder() {
@@ -44,7 +45,8 @@ fs::path path_or(const std::optional<std::string>& given, const fs::path& otherw
 std::string stored_token(const fs::path& hub_home) {
   if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
   if (const auto token = first_of({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})) return *token;
-  const Result<std::string> file = read_text_file(path_or(first_of({"HF_TOKEN_PATH"}), hub_home / "token"));
+  const Result<std::string> file =
+      read_text_file(path_or(first_of({"HF_TOKEN_PATH"}), hub_home / "token"));
   return file ? *file : "";
 }
 
@@ -53,9 +55,11 @@ std::string stored_token(const fs::path& hub_home) {
 Config read_config(const Source& source) {
   const fs::path user_cache = path_or(first_of({"XDG_CACHE_HOME"}), home_folder() / ".cache");
   const fs::path hub_home = path_or(first_of({"HF_HOME"}), user_cache / "huggingface");
-  const std::optional<std::string> cache =
-      source.download_dir.empty() ? first_of({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) : source.download_dir;
-  const double stall_seconds = std::strtod(first_of({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("").c_str(), nullptr);
+  const std::optional<std::string> cache = source.download_dir.empty()
+                                               ? first_of({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"})
+                                               : source.download_dir;
+  const double stall_seconds =
+      std::strtod(first_of({"HF_HUB_DOWNLOAD_TIMEOUT"}).value_or("").c_str(), nullptr);
 
   Config config{
       .cache = fs::absolute(path_or(cache, hub_home / "hub")),

@@ -38,7 +38,8 @@ bool is_present(const fs::path& path) {
 }
 
 Result<std::string> checksum(int fd, const FileInfo& info) {
-  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(),
+                                                                     EVP_MD_CTX_free);
   const bool in_git = info.lfs_sha256.empty();
   EVP_DigestInit_ex(hash.get(), in_git ? EVP_sha1() : EVP_sha256(), nullptr);
   if (in_git) {
@@ -47,7 +48,8 @@ Result<std::string> checksum(int fd, const FileInfo& info) {
   }
   std::vector<unsigned char> buffer(1 << 20);
   off_t offset = 0;
-  while (const ssize_t count = TEMP_FAILURE_RETRY(::pread(fd, buffer.data(), buffer.size(), offset))) {
+  while (const ssize_t count =
+             TEMP_FAILURE_RETRY(::pread(fd, buffer.data(), buffer.size(), offset))) {
     if (count < 0) return errno_error("read a download");
     EVP_DigestUpdate(hash.get(), buffer.data(), count);
     offset += count;
@@ -60,7 +62,8 @@ Result<std::string> checksum(int fd, const FileInfo& info) {
 // One blob, while its lock is held.
 class BlobDownload {
  public:
-  BlobDownload(const Commit& commit, const std::string& path, ProgressBar* bar, const std::atomic<bool>& abandoned)
+  BlobDownload(const Commit& commit, const std::string& path, ProgressBar* bar,
+               const std::atomic<bool>& abandoned)
       : commit_(commit),
         path_(path),
         info_(commit.listing.at(path)),
@@ -78,7 +81,8 @@ class BlobDownload {
       if (TRY(checksum(file_.get(), info_)) == info_.blob_name()) return publish();
       TRY(start_over());
     }
-    return make_error(ErrorKind::kSystem, "{} of {} arrived with the wrong checksum; try again, and check any proxy.",
+    return make_error(ErrorKind::kSystem,
+                      "{} of {} arrived with the wrong checksum; try again, and check any proxy.",
                       path_, commit_.repo);
   }
 
@@ -88,7 +92,8 @@ class BlobDownload {
     for (int fruitless = 0; size_ < info_.size;) {
       const Result<void> outcome = request_rest(remote);
       if (size_ >= info_.size) break;
-      const Error error = outcome ? make_error(ErrorKind::kSystem, "{} of {} arrived cut short.", path_, commit_.repo)
+      const Error error = outcome ? make_error(ErrorKind::kSystem, "{} of {} arrived cut short.",
+                                               path_, commit_.repo)
                                   : outcome.error();
       fruitless = size_ > furthest ? 0 : fruitless + 1;
       furthest = std::max(furthest, size_);
@@ -101,19 +106,23 @@ class BlobDownload {
 
   Result<void> request_rest(Remote& remote) {
     bool first = true;
-    return remote.download(commit_.hash, path_, size_, [&](const client::Response& head, std::string_view piece) -> Result<void> {
-      if (abandoned_) return configuration_error("Another download failed.");
-      if (std::exchange(first, false) && head.status != 206) TRY(start_over());
-      TRY(append(piece));
-      if (size_ > info_.size) return configuration_error("{} is longer than listed.", path_);
-      return {};
-    });
+    return remote.download(
+        commit_.hash, path_, size_,
+        [&](const client::Response& head, std::string_view piece) -> Result<void> {
+          if (abandoned_) return configuration_error("Another download failed.");
+          if (std::exchange(first, false) && head.status != 206) TRY(start_over());
+          TRY(append(piece));
+          if (size_ > info_.size) return configuration_error("{} is longer than listed.", path_);
+          return {};
+        });
   }
 
   Result<void> append(std::string_view piece) {
     while (!piece.empty()) {
-      const ssize_t count = TEMP_FAILURE_RETRY(::pwrite(file_.get(), piece.data(), piece.size(), size_));
-      if (count < 0) return configuration_error("{}", errno_error("write " + partial_.string()).message);
+      const ssize_t count =
+          TEMP_FAILURE_RETRY(::pwrite(file_.get(), piece.data(), piece.size(), size_));
+      if (count < 0)
+        return configuration_error("{}", errno_error("write " + partial_.string()).message);
       piece.remove_prefix(count);
       resize(size_ + count);
     }
@@ -154,11 +163,13 @@ Result<void> download_one(const Commit& commit, const std::string& path, Remote&
                           ProgressBar* bar, const std::atomic<bool>& abandoned) {
   const FileInfo& info = commit.listing.at(path);
   const UniqueFd lock = TRY(commit.cache.lock(info));
-  if (!is_present(commit.cache.blob(info))) TRY(BlobDownload(commit, path, bar, abandoned).run(remote));
+  if (!is_present(commit.cache.blob(info)))
+    TRY(BlobDownload(commit, path, bar, abandoned).run(remote));
   return commit.cache.link(commit.hash, path, info);
 }
 
-Result<void> download_together(const Commit& commit, std::span<const std::string> paths, ProgressBar* bar) {
+Result<void> download_together(const Commit& commit, std::span<const std::string> paths,
+                               ProgressBar* bar) {
   std::atomic<size_t> next = 0;
   std::atomic<bool> abandoned = false;
   Result<void> first_failure;
@@ -200,6 +211,7 @@ Result<void> download(const Commit& commit, const std::vector<std::string>& path
 
   std::optional<ProgressBar> bar;
   if (total >= kWorthAProgressBar && commit.config.show_progress) {
+    log::info("Downloading {} into {}.", commit.repo, commit.config.cache.string());
     bar.emplace("Downloading", total, ProgressBar::Unit::kBytes, resumed);
   }
   return download_together(commit, missing, bar ? &*bar : nullptr);

@@ -28,8 +28,8 @@ bool is_hash(std::string_view text);
 bool stays_inside(std::string_view path);
 bool is_well_formed(std::string_view path, const FileInfo& info);
 
-// The file that every repository of this kind has.
-std::string_view key_file(Contents contents);
+// The file that says what a repository is.
+std::string_view config_file(Contents contents);
 
 std::vector<std::string> small_files(const Listing& listing, Contents contents);
 

@@ -184,7 +184,8 @@ Binding fields(std::vector<std::pair<std::string_view, Binding>> members) {
         return configuration_error("The key '{}' of {} is not supported.{}", key, given.name,
                                    suggestion(key, known));
       }
-      TRY(member->second.assign({fmt::format("The key '{}' of {}", key, given.name), field.value()}));
+      TRY(member->second.assign(
+          {fmt::format("The key '{}' of {}", key, given.name), field.value()}));
     }
     return {};
   };

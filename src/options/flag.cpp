@@ -61,7 +61,8 @@ class CommandLineReader {
   Result<void> read_positional(const std::string& word) {
     if (positionals_read_ < index_.positionals().size()) {
       const Flag* flag = index_.positionals()[positionals_read_++];
-      mentions_.push_back({{flag}, "", {std::string(split(flag->names, ' ')[0]), json::string(word)}});
+      mentions_.push_back(
+          {{flag}, "", {std::string(split(flag->names, ' ')[0]), json::string(word)}});
     } else if (syntax_.others != nullptr) {
       syntax_.others->push_back(word);
     } else {
@@ -141,7 +142,8 @@ Result<Mentions> read_keywords(const FlagIndex& index, const json::object& keywo
         TRY(index.find(fmt::format("{}{}", name.starts_with("--") ? "" : "--", name), place));
     json::value value = keyword.value();
     if (value.is_string() && value.get_string() == "None") value = nullptr;
-    mentions.push_back({match, std::string(keys), {fmt::format("{}{}", name, place), std::move(value)}});
+    mentions.push_back(
+        {match, std::string(keys), {fmt::format("{}{}", name, place), std::move(value)}});
   }
   return mentions;
 }

@@ -69,7 +69,8 @@ std::string terminal_group(const FlagGroup& group, std::string_view topic) {
   if (flags.empty()) return "";
   std::string result = fmt::format("\n{}:\n", group.title);
   if (group.brief) {
-    for (const std::string& paragraph : brief_paragraphs(flags, "")) result += wrapped(paragraph, 2);
+    for (const std::string& paragraph : brief_paragraphs(flags, ""))
+      result += wrapped(paragraph, 2);
     return result;
   }
   for (const Flag* flag : flags) {

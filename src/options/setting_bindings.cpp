@@ -60,7 +60,8 @@ Result<std::vector<int>> to_cpus(const Given& given) {
       return to_integer({given.name, json::string(digits)}, 0, CPU_SETSIZE - 1);
     };
     const Result<int64_t> first = bound(range.substr(0, dash));
-    const Result<int64_t> last = dash == std::string_view::npos ? first : bound(range.substr(dash + 1));
+    const Result<int64_t> last =
+        dash == std::string_view::npos ? first : bound(range.substr(dash + 1));
     if (!first || !last || *first > *last) return wrong_value(given, "a list such as 0-7,16-23");
     for (int cpu = static_cast<int>(*first); cpu <= *last; ++cpu) {
       if (std::ranges::find(cpus, cpu) == cpus.end()) cpus.push_back(cpu);
@@ -70,16 +71,18 @@ Result<std::vector<int>> to_cpus(const Given& given) {
 }
 
 Result<std::string> to_fault(const Given& given) {
-  const std::vector<std::string_view> kinds = {
-      "crash-on-token",         "hang-on-token",           "crash-at-position",    "crash-above-batch-tokens",
-      "oom-above-batch-tokens", "crash-always-after-step", "corrupt-kv-then-crash"};
+  const std::vector<std::string_view> kinds = {"crash-on-token",         "hang-on-token",
+                                               "crash-at-position",      "crash-above-batch-tokens",
+                                               "oom-above-batch-tokens", "crash-always-after-step",
+                                               "corrupt-kv-then-crash"};
   const std::string fault = TRY(to_text(given));
   const size_t equals = fault.find('=');
   if (equals == std::string::npos) return wrong_value(given, "KIND=N");
   const size_t kind =
       TRY(to_choice({"The kind of " + given.name, json::string(fault.substr(0, equals))}, kinds));
-  const int64_t count = TRY(to_integer({"The N of " + given.name, json::string(fault.substr(equals + 1))}, 0,
-                                       std::numeric_limits<int32_t>::max()));
+  const int64_t count =
+      TRY(to_integer({"The N of " + given.name, json::string(fault.substr(equals + 1))}, 0,
+                     std::numeric_limits<int32_t>::max()));
   return fmt::format("{}={}", kinds[kind], count);
 }
 
@@ -175,7 +178,8 @@ Binding hub_token(std::string& target) {
           .placeholder = "TOKEN",
           .assign = [&target](const Given& given) -> Result<void> {
             // True asks for the stored token, which is the default.
-            if (std::string token = TRY(to_text(given)); !parse_bool(token)) target = std::move(token);
+            if (std::string token = TRY(to_text(given)); !parse_bool(token))
+              target = std::move(token);
             return {};
           }};
 }

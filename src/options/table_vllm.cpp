@@ -50,12 +50,13 @@ constexpr std::array kWithoutEffect = {
                        "--skip-mm-profiling,--mm-device-do-normalize,--disable-chunked-mm-input,"
                        "--disable-mm-preprocessor-cache,--trust-request-mm-kwargs,"
                        "--enable-tower-connector-lora",
-           .values = "--allowed-local-media-path,--mm-processor-cache-gb,--mm-processor-cache-type,"
-                     "--mm-hasher-algorithm,--mm-shm-cache-max-object-size-mb,--mm-encoder-tp-mode,"
-                     "--mm-encoder-attn-backend,--mm-encoder-attn-dtype,--mm-encoder-fp8-scale-path,"
-                     "--mm-encoder-fp8-scale-save-path,--mm-encoder-fp8-scale-save-margin,"
-                     "--video-pruning-rate,--video-pruning-method,--mm-tensor-ipc,"
-                     "--mm-processor-device,--mm-ipc-gpu-memory-gb",
+           .values =
+               "--allowed-local-media-path,--mm-processor-cache-gb,--mm-processor-cache-type,"
+               "--mm-hasher-algorithm,--mm-shm-cache-max-object-size-mb,--mm-encoder-tp-mode,"
+               "--mm-encoder-attn-backend,--mm-encoder-attn-dtype,--mm-encoder-fp8-scale-path,"
+               "--mm-encoder-fp8-scale-save-path,--mm-encoder-fp8-scale-save-margin,"
+               "--video-pruning-rate,--video-pruning-method,--mm-tensor-ipc,"
+               "--mm-processor-device,--mm-ipc-gpu-memory-gb",
            .lists = "--allowed-media-domains",
            .objects = "--limit-mm-per-prompt,--media-io-kwargs,--mm-processor-kwargs,"
                       "--ec-manager-config"},
@@ -91,26 +92,27 @@ constexpr std::array kWithoutEffect = {
                        "--disable-async-output-proc,--disable-frontend-multiprocessing,"
                        "--multi-step-stream-outputs,--disable-logprobs-during-spec-decoding,"
                        "--speculative-disable-mqa-scorer",
-           .values = "--optimization-level -O,--performance-mode,--attention-backend,--moe-backend,"
-                     "--linear-backend,--model-impl,--renderer-num-workers,--api-server-count -asc,"
-                     "--safetensors-load-strategy,--safetensors-prefetch-num-threads,"
-                     "--safetensors-prefetch-block-size,--pt-load-map-location,"
-                     "--max-parallel-loading-workers,--dcp-comm-backend,"
-                     "--dcp-kv-cache-interleave-size,--cp-kv-cache-interleave-size,--ubatch-size,"
-                     "--dbo-decode-token-threshold,--dbo-prefill-token-threshold,--dp-sync-interval,"
-                     "--data-parallel-rpc-port -dpp,--data-parallel-supervisor-port,"
-                     "--dp-supervisor-probe-interval-s,--dp-supervisor-probe-timeout-s,"
-                     "--dp-supervisor-probe-failure-threshold,--prefix-caching-hash-algo,"
-                     "--prefix-cache-retention-interval,--prefix-match-unit,--lora-dtype,"
-                     "--max-cpu-loras,--lora-extra-vocab-size,--max-num-scheduled-tokens,"
-                     "--max-num-active-seqs,--watermark,--prefill-schedule-interval,"
-                     "--max-cudagraph-capture-size,--max-seq-len-to-capture,"
-                     "--max-context-len-to-capture,--num-lookahead-slots,--num-scheduler-steps,"
-                     "--scheduler-delay-factor,--max-paddings,--tokenizer-pool-size,"
-                     "--tokenizer-pool-type,--speculative-max-model-len,"
-                     "--speculative-disable-by-batch-size,"
-                     "--speculative-draft-tensor-parallel-size -spec-draft-tp,"
-                     "--h11-max-incomplete-event-size,--h11-max-header-count",
+           .values =
+               "--optimization-level -O,--performance-mode,--attention-backend,--moe-backend,"
+               "--linear-backend,--model-impl,--renderer-num-workers,--api-server-count -asc,"
+               "--safetensors-load-strategy,--safetensors-prefetch-num-threads,"
+               "--safetensors-prefetch-block-size,--pt-load-map-location,"
+               "--max-parallel-loading-workers,--dcp-comm-backend,"
+               "--dcp-kv-cache-interleave-size,--cp-kv-cache-interleave-size,--ubatch-size,"
+               "--dbo-decode-token-threshold,--dbo-prefill-token-threshold,--dp-sync-interval,"
+               "--data-parallel-rpc-port -dpp,--data-parallel-supervisor-port,"
+               "--dp-supervisor-probe-interval-s,--dp-supervisor-probe-timeout-s,"
+               "--dp-supervisor-probe-failure-threshold,--prefix-caching-hash-algo,"
+               "--prefix-cache-retention-interval,--prefix-match-unit,--lora-dtype,"
+               "--max-cpu-loras,--lora-extra-vocab-size,--max-num-scheduled-tokens,"
+               "--max-num-active-seqs,--watermark,--prefill-schedule-interval,"
+               "--max-cudagraph-capture-size,--max-seq-len-to-capture,"
+               "--max-context-len-to-capture,--num-lookahead-slots,--num-scheduler-steps,"
+               "--scheduler-delay-factor,--max-paddings,--tokenizer-pool-size,"
+               "--tokenizer-pool-type,--speculative-max-model-len,"
+               "--speculative-disable-by-batch-size,"
+               "--speculative-draft-tensor-parallel-size -spec-draft-tp,"
+               "--h11-max-incomplete-event-size,--h11-max-header-count",
            .lists = "--cudagraph-capture-sizes --cuda-graph-sizes,--ignore-patterns,"
                     "--numa-bind-nodes,--numa-bind-cpus,--sleep-preserve-parameter-names",
            .objects = "--compilation-config -cc,--attention-config -ac,--kernel-config,"
@@ -191,7 +193,9 @@ std::vector<FlagGroup> vllm_only_flags() {
   for (const Family& family : kUnsupported) add_family(refused, family, unsupported);
   refused.flags.push_back(format_flag("--tokenizer-mode", {"auto", "hf", "slow"}));
   refused.flags.push_back(format_flag("--config-format", {"auto", "hf"}));
-  refused.flags.push_back(format_flag("--load-format", {"auto", "hf", "safetensors", "fastsafetensors", "instanttensor", "runai_streamer"}));
+  refused.flags.push_back(format_flag(
+      "--load-format",
+      {"auto", "hf", "safetensors", "fastsafetensors", "instanttensor", "runai_streamer"}));
   return {std::move(ignored), std::move(refused)};
 }
 

@@ -37,7 +37,8 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::string lower_case(std::string_view text) {
   std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : result)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return result;
 }
 

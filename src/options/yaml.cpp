@@ -55,7 +55,8 @@ Result<json::object> read_yaml_flags(const std::filesystem::path& path) {
   if (!text) return configuration_error("{}", text.error().message);
   const Result<json::value> parsed = parse_yaml(*text);
   if (!parsed) {
-    return configuration_error("Cannot read {} as YAML: {}.", path.string(), parsed.error().message);
+    return configuration_error("Cannot read {} as YAML: {}.", path.string(),
+                               parsed.error().message);
   }
   if (parsed->is_null()) return json::object();
   if (!parsed->is_object()) {
