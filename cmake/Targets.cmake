@@ -1,3 +1,6 @@
+add_custom_target(programs)
+add_custom_target(fuzzers)
+
 # relight_library(NAME SOURCES ... [USES folder...] [PUBLIC lib...] [PRIVATE lib...])
 #
 # The library for one folder under src/. It sees its own headers and those of the folders that it
@@ -28,6 +31,7 @@ function(relight_program name)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_USES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_dependencies(programs ${name})
   install(TARGETS ${name})
 endfunction()
 
@@ -61,6 +65,7 @@ function(relight_fuzzer name)
   target_link_libraries(${name}_fuzzer PRIVATE ${ARG_USES})
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   set_target_properties(${name}_fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
+  add_dependencies(fuzzers ${name}_fuzzer)
 endfunction()
 
 # relight_runs_once(TARGET): its code runs only at start-up, so it is optimized less and compiles

@@ -1,0 +1,57 @@
+# The short way to everything. CMake does the building; scripts/setup installs what is missing.
+
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+ARGS ?=
+# A fresh build compiles each folder as one unit, in about a third of the time. `make UNITY=OFF`
+# switches to a unit for each file, which is quicker when you edit and rebuild.
+UNITY ?=
+FUZZ_SECONDS ?= 60
+export VENV ?= .venv
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+.PHONY: all configure serve test asan tsan fuzz lint format clean
+
+all: configure
+	cmake --build build --target programs
+
+configure:
+	@scripts/setup build
+	@test -f build/build.ninja -a -z "$(UNITY)" || \
+	  cmake --preset release -DCMAKE_UNITY_BUILD=$(or $(UNITY),ON)
+
+serve: all
+	build/bin/relight serve $(MODEL) $(ARGS)
+
+test: configure
+	@scripts/setup test
+	cmake --build build
+	ctest --preset release
+	$(VENV)/bin/pytest $(ARGS)
+
+# The same tests under the address and undefined-behaviour sanitizers, or the thread sanitizer.
+asan tsan:
+	@scripts/setup build test
+	cmake --preset $@
+	cmake --build build-$@
+	ctest --preset $@
+	RELIGHT_BIN=build-$@/bin RELIGHT_TEST_PATIENCE=10 $(VENV)/bin/pytest tests/e2e $(ARGS)
+
+fuzz:
+	@scripts/setup build fuzz
+	cmake --preset fuzz
+	cmake --build build-fuzz --target fuzzers
+	@set -e; for fuzzer in build-fuzz/fuzz/*_fuzzer; do \
+	  mkdir -p $$fuzzer.corpus; \
+	  $$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. $(ARGS); \
+	done
+
+lint:
+	@scripts/setup build test lint
+	scripts/lint
+
+format:
+	@scripts/setup build test lint
+	scripts/lint --format
+
+clean:
+	rm -rf build build-*/ dist
