@@ -36,6 +36,7 @@ struct KvShape {
   int32_t layers = 0;
   int32_t kv_heads = 0;
   int32_t head_size = 0;
+  int32_t heads = 0;  // Of queries, for a back end that plans attention in `prepare`.
 };
 
 struct KvCheck {
