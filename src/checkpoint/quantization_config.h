@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace relight::checkpoint {
 
@@ -15,13 +16,14 @@ struct QuantizationConfig {
   QuantizedFormat format = QuantizedFormat::kNone;
   std::string method;  // `quant_method`, as vLLM's --quantization names it. Empty for kNone.
 
-  // The weights that share a scale, if the config fixes it; 0 if not.
-  int32_t group_rows = 0;
-  int32_t group_columns = 0;
+  // How many rows, and how many columns, share a scale in some module, other than one or all.
+  std::vector<int32_t> group_rows;
+  std::vector<int32_t> group_columns;
 
-  bool symmetric = false;         // kGptq: every stored zero point is the middle code.
-  bool zeros_minus_one = false;   // kGptq: version 1 of the format.
-  bool activation_order = false;  // kGptq: `g_idx` may be scattered.
+  bool symmetric = true;          // No module has zero points that matter.
+  bool asymmetric = false;        // Every module has them.
+  bool zeros_minus_one = false;   // Version 1 of GPTQ.
+  bool activation_order = false;  // The columns of a group may be scattered.
 };
 
 // From `quantization_config` in config.json, or from the file that older tools wrote instead.
