@@ -1,0 +1,125 @@
+// Storing KV, and its checksums. A slot's checksum is a sum of hashes, one for each value and its
+// place, so it can be taken along a row when storing and across a page's slots when checking.
+
+#include "backend/cpu/kernels/simd.h"
+#include "backend/cpu/kernels/table.h"
+#include "base/small_floats.h"
+
+namespace relight::backend::cpu::RELIGHT_ISA {
+namespace {
+
+template <Format kFormat>
+using Stored =
+    std::conditional_t<bits_per_value(kFormat) == 32, uint32_t,
+                       std::conditional_t<bits_per_value(kFormat) == 16, uint16_t, uint8_t>>;
+
+template <Format kFormat>
+RELIGHT_INLINE Bits encode(Vec values, float scale) {
+  Bits bits = as<Bits>(values);
+  if constexpr (kFormat == Format::kF16) bits = f16_bits(values);
+  if constexpr (kFormat == Format::kBF16) {
+    const Bits rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    bits = (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : rounded;
+  }
+  if constexpr (kFormat == Format::kFp8) {
+    const Vec scaled = values / scale;
+    for (int lane = 0; lane < kLanes; ++lane) bits[lane] = float_to_fp8(scaled[lane]);
+  }
+  return bits;
+}
+
+// The `part`th value in each of kLanes lanes.
+template <Format kFormat>
+RELIGHT_INLINE Bits load_stored(const std::byte* lanes, int part) {
+  if constexpr (kFormat == Format::kBF16) return load<Bits>(lanes) >> (16 * part) & 0xffff;
+  if constexpr (kFormat == Format::kF32) return load<Bits>(lanes);
+  return as<Bits>(load_widened<Stored<kFormat>>(lanes));
+}
+
+// For each place it is a bijection, so a change to one value always changes the sum.
+RELIGHT_INLINE Bits hash(Bits values, Bits places) {
+  const Bits product = values * ((2 * places + 1) * 0x9e3779b1);
+  return product ^ product >> 15;
+}
+
+RELIGHT_INLINE Bits count_from(uint32_t first) {
+  Bits places{};
+  RELIGHT_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) places[lane] = lane;
+  return places + first;
+}
+
+template <Format kFormat>
+[[gnu::flatten]] uint32_t store_slot(const KvStore& slot, const HeadShape& shape) {
+  constexpr int kDepth = lane_depth(kFormat);
+  const int size = shape.size;
+  const int padded = shape.padded_size;
+  Bits checksum{};
+  for (int64_t head = 0; head < shape.heads; ++head) {
+    auto* page = reinterpret_cast<Stored<kFormat>*>(slot.pages) + head * 2 * kPageSlots * padded;
+    Stored<kFormat>* keys = &page[slot.slot * kDepth];
+    Stored<kFormat>* values =
+        &page[(kPageSlots + slot.slot / kDepth * kDepth) * padded + slot.slot % kDepth];
+    for (int i = 0; i < padded; i += kLanes) {
+      const Bits key =
+          encode<kFormat>(load_first(slot.keys + head * size + i, size - i), slot.key_scale);
+      const Bits value =
+          encode<kFormat>(load_first(slot.values + head * size + i, size - i), slot.value_scale);
+      const Bits places = count_from(2 * head * padded + i);
+      checksum += hash(key, places) + hash(value, places + as<uint32_t>(padded));
+      RELIGHT_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        keys[(i + lane / kDepth * kDepth) * kPageSlots + lane % kDepth] = key[lane];
+        values[(i + lane) * kDepth] = value[lane];
+      }
+    }
+  }
+  return sum_of(checksum);
+}
+
+template <Format kFormat>
+void page_checksums(const std::byte* pages, const HeadShape& shape, uint32_t* out) {
+  constexpr int kDepth = lane_depth(kFormat);
+  constexpr int kVectorBytes = kLanes * lane_bytes(kFormat);
+  const int padded = shape.padded_size;
+  Bits of_keys[kPageSlots / kLanes] = {};
+  Bits of_values[kPageSlots] = {};
+  const std::byte* next = pages;
+  for (int head = 0; head < shape.heads; ++head) {
+    for (int i = 0; i < padded; i += kDepth) {
+      const Bits place = Bits{} + as<uint32_t>(2 * head * padded + i);
+      RELIGHT_UNROLL
+      for (Bits& sums : of_keys) {
+        RELIGHT_UNROLL
+        for (uint32_t part = 0; part < kDepth; ++part) {
+          sums += hash(load_stored<kFormat>(next, part), place + part);
+        }
+        next += kVectorBytes;
+      }
+    }
+    for (int slot = 0; slot < kPageSlots; slot += kDepth) {
+      for (int i = 0; i < padded; i += kLanes, next += kVectorBytes) {
+        const Bits places = count_from((2 * head + 1) * padded + i);
+        RELIGHT_UNROLL
+        for (int part = 0; part < kDepth; ++part) {
+          of_values[slot + part] += hash(load_stored<kFormat>(next, part), places);
+        }
+      }
+    }
+  }
+  for (int slot = 0; slot < kPageSlots; ++slot) {
+    out[slot] = of_keys[slot / kLanes][slot % kLanes] + sum_of(of_values[slot]);
+  }
+}
+
+template <Format kFormat>
+constexpr KvKernels kKernels = {.store = store_slot<kFormat>, .checksums = page_checksums<kFormat>};
+
+}  // namespace
+
+void add_kv_kernels(Kernels& kernels) {
+  kernels.kv = {kKernels<Format::kF32>, kKernels<Format::kF16>, kKernels<Format::kBF16>,
+                kKernels<Format::kFp8>};
+}
+
+}  // namespace relight::backend::cpu::RELIGHT_ISA

@@ -1,0 +1,72 @@
+#pragma once
+
+// How weights and KV lie in memory, on every instruction set. Both put neighbouring outputs in
+// neighbouring vector lanes, so that each sum is made in one lane, in ascending order.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace relight::backend::cpu {
+
+// The first four can also be the format of a KV cache.
+enum class Format : uint8_t { kF32, kF16, kBF16, kFp8, kInt8, kInt4 };
+inline constexpr int kFormats = 6;
+inline constexpr int kKvFormats = 4;
+
+constexpr int bits_per_value(Format format) {
+  constexpr int kBits[kFormats] = {32, 16, 16, 8, 8, 4};
+  return kBits[static_cast<int>(format)];
+}
+
+// How many consecutive terms of a sum lie together in one lane: what a dot-product instruction
+// takes at once. Of kInt4's eight, the first four are the low halves of the lane's bytes.
+constexpr int lane_depth(Format format) {
+  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 4, 8};
+  return kDepths[static_cast<int>(format)];
+}
+
+constexpr int lane_bytes(Format format) { return bits_per_value(format) * lane_depth(format) / 8; }
+
+constexpr bool is_integer(Format format) { return format >= Format::kInt8; }
+
+// The code that stands for zero in an integer format without zero points.
+constexpr int middle_code(Format format) { return 1 << (bits_per_value(format) - 1); }
+
+// The kernels read FP8 through the F16 conversion, whose exponent bias is larger by 8.
+inline constexpr float kFp8ReadScale = 256;
+
+// A matrix is a run of panels, each of which makes kPanelWidth outputs and is read from start to
+// end. A panel is a run of groups; a group is a header and then its blocks; and a block is
+// [kBlockDepth / lane_depth][kPanelWidth] lanes. For each output, a header holds:
+//   integers  an F16 scale, relative to the output's own; then, if there are any, F16 zero points
+//   FP8       an F32 factor that takes the sum so far from the last group's scale to this one's
+//   floats    nothing
+inline constexpr int kPanelWidth = 32;
+inline constexpr int kBlockDepth = 32;
+
+constexpr size_t block_bytes(Format format) {
+  return size_t{kPanelWidth} * kBlockDepth * bits_per_value(format) / 8;
+}
+
+struct PanelShape {
+  int32_t blocks = 0;
+  int32_t blocks_per_group = 0;
+  int32_t header_bytes = 0;
+  bool has_zero_points = false;
+  size_t bytes = 0;
+};
+
+// A page holds kPageSlots positions of one KV head, whose size is padded to whole blocks:
+//   keys    [padded size / lane_depth][kPageSlots] lanes
+//   values  [kPageSlots / lane_depth][padded size] lanes
+inline constexpr int kPageSlots = 16;
+
+constexpr size_t page_bytes(Format format, int padded_size) {
+  return size_t{2} * kPageSlots * padded_size * bits_per_value(format) / 8;
+}
+
+// Attention takes a softmax over each tile of this many positions, counted from position 0, and
+// merges the tiles in order.
+inline constexpr int kKeyTile = 256;
+
+}  // namespace relight::backend::cpu
