@@ -10,7 +10,6 @@ relight_library(cli
   SOURCES
     collect_env.cpp
     commands.cpp
-    openai_client.cpp
     program_folder.cpp
     serve.cpp
     talk.cpp

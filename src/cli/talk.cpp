@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "base/log.h"
-#include "cli/openai_client.h"
+#include "client/openai.h"
 #include "options/bindings.h"
 
 namespace relight::cli {
@@ -70,8 +70,9 @@ class Session {
     std::string reply;
     Result<void> outcome;
     const auto on_chunk = [&](const json::value& chunk) {
-      for (const std::string_view pointer : pointers) print_as_text(text_at(chunk, pointer));
-      reply += text_at(chunk, pointers.back());
+      for (const std::string_view pointer : pointers)
+        print_as_text(client::text_at(chunk, pointer));
+      reply += client::text_at(chunk, pointers.back());
     };
     start_stream(client_, endpoint_.post(path, body), on_chunk,
                  [&](const Result<void>& end) { outcome = end; });
@@ -94,7 +95,7 @@ class Session {
   }
 
   client::Client client_;
-  Endpoint endpoint_{.url = "http://localhost:8000/v1"};
+  client::Endpoint endpoint_{.url = "http://localhost:8000/v1"};
   std::string model_;
   std::optional<int32_t> max_tokens_;
   std::string quick_;

@@ -10,30 +10,29 @@
 #include "base/result.h"
 #include "client/http.h"
 
-namespace relight::cli {
+namespace relight::client {
 
 struct Endpoint {
   std::string url;  // What paths are appended to, such as "http://localhost:8000/v1".
   std::string api_key;
 
-  client::Request get(std::string_view path) const;
-  client::Request post(std::string_view path, const json::value& body) const;
+  Request get(std::string_view path) const;
+  Request post(std::string_view path, const json::value& body) const;
 };
 
 // The body of a successful response, or else the server's own message.
-Result<json::value> json_reply(const Result<client::Response>& response);
+Result<json::value> json_reply(const Result<Response>& response);
 
 // The first name in the list at `path`.
-Result<std::string> first_model(client::Client& client, const Endpoint& endpoint,
+Result<std::string> first_model(Client& client, const Endpoint& endpoint,
                                 std::string_view path = "/models");
 
 // `on_chunk` gets each event of a streamed reply. `on_end` gets an error unless the stream began
 // with 200, held no error and ended with [DONE].
-void start_stream(client::Client& client, client::Request request,
-                  std::function<void(const json::value&)> on_chunk,
+void start_stream(Client& client, Request request, std::function<void(const json::value&)> on_chunk,
                   std::function<void(const Result<void>&)> on_end);
 
 // The text at a JSON pointer such as "/choices/0/text", or empty.
 std::string_view text_at(const json::value& value, std::string_view pointer);
 
-}  // namespace relight::cli
+}  // namespace relight::client

@@ -1,10 +1,10 @@
-#include "cli/openai_client.h"
+#include "client/openai.h"
 
 #include <memory>
 
 #include "client/event_stream.h"
 
-namespace relight::cli {
+namespace relight::client {
 namespace {
 
 constexpr size_t kLongestQuote = 300;
@@ -20,7 +20,7 @@ std::string message_in(std::string_view body) {
   return std::string(body.substr(0, kLongestQuote));
 }
 
-Result<void> check_status(const Result<client::Response>& response) {
+Result<void> check_status(const Result<Response>& response) {
   if (!response) return response.error();
   if (response->ok()) return {};
   const bool bad_request = response->status == 400;
@@ -30,7 +30,7 @@ Result<void> check_status(const Result<client::Response>& response) {
 
 struct OpenStream {
   std::function<void(const json::value&)> on_chunk;
-  client::EventStream events;
+  EventStream events;
   bool done = false;
 
   Result<void> on_event(std::string_view data) {
@@ -49,47 +49,45 @@ struct OpenStream {
 
 }  // namespace
 
-client::Request Endpoint::get(std::string_view path) const {
-  client::Request request{.url = url.substr(0, url.find_last_not_of('/') + 1).append(path)};
+Request Endpoint::get(std::string_view path) const {
+  Request request{.url = url.substr(0, url.find_last_not_of('/') + 1).append(path)};
   if (!api_key.empty()) request.headers.push_back("Authorization: Bearer " + api_key);
   return request;
 }
 
-client::Request Endpoint::post(std::string_view path, const json::value& body) const {
-  client::Request request = get(path);
-  request.method = client::Method::kPost;
+Request Endpoint::post(std::string_view path, const json::value& body) const {
+  Request request = get(path);
+  request.method = Method::kPost;
   request.headers.emplace_back("Content-Type: application/json");
   request.body = to_json(body);
   return request;
 }
 
-Result<json::value> json_reply(const Result<client::Response>& response) {
+Result<json::value> json_reply(const Result<Response>& response) {
   TRY(check_status(response));
   Result<json::value> body = parse_json(response->body);
   if (!body) return make_error(ErrorKind::kUnavailable, "The server's reply is not JSON.");
   return body;
 }
 
-Result<std::string> first_model(client::Client& client, const Endpoint& endpoint,
-                                std::string_view path) {
+Result<std::string> first_model(Client& client, const Endpoint& endpoint, std::string_view path) {
   const json::value models = TRY(json_reply(client.send(endpoint.get(path))));
   const std::string_view name = text_at(models, "/data/0/id");
   if (name.empty()) return make_error(ErrorKind::kNotFound, "{} lists no model.", endpoint.url);
   return std::string(name);
 }
 
-void start_stream(client::Client& client, client::Request request,
-                  std::function<void(const json::value&)> on_chunk,
+void start_stream(Client& client, Request request, std::function<void(const json::value&)> on_chunk,
                   std::function<void(const Result<void>&)> on_end) {
   const auto stream = std::make_shared<OpenStream>();
   stream->on_chunk = std::move(on_chunk);
   client.start(
       std::move(request),
-      [stream](const client::Response&, std::string_view piece) {
+      [stream](const Response&, std::string_view piece) {
         return stream->events.feed(piece,
                                    [&](std::string_view data) { return stream->on_event(data); });
       },
-      [stream, on_end = std::move(on_end)](const Result<client::Response>& response) {
+      [stream, on_end = std::move(on_end)](const Result<Response>& response) {
         Result<void> outcome = check_status(response);
         if (outcome && !stream->done)
           outcome = make_error(ErrorKind::kUnavailable, "The stream ended early.");
@@ -103,4 +101,4 @@ std::string_view text_at(const json::value& value, std::string_view pointer) {
   return found != nullptr && found->is_string() ? std::string_view(found->get_string()) : "";
 }
 
-}  // namespace relight::cli
+}  // namespace relight::client
