@@ -1,5 +1,5 @@
 relight_library(worker
-  SOURCES fault_injector.cpp group_communicator.cpp run.cpp sequence.cpp
+  SOURCES fault_injector.cpp group_communicator.cpp rank_setup.cpp run.cpp sequence.cpp
           shared_memory_communicator.cpp slot_table.cpp step.cpp step_loop.cpp worker.cpp
   USES models ipc)
 
@@ -10,4 +10,11 @@ if(RELIGHT_GLOO AND GLOO_LIBRARY)
   target_link_libraries(relight_worker PRIVATE ${GLOO_LIBRARY})
 else()
   target_sources(relight_worker PRIVATE gloo_absent.cpp)
+endif()
+
+# The program links once the back end and the models have their sources.
+get_target_property(cpu_type relight_cpu TYPE)
+get_target_property(models_type relight_models TYPE)
+if(cpu_type STREQUAL STATIC_LIBRARY AND models_type STREQUAL STATIC_LIBRARY)
+  relight_program(relight-worker SOURCES cpu_main.cpp USES worker cpu)
 endif()

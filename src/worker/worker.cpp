@@ -1,53 +1,10 @@
 #include "worker/worker.h"
 
-#include <algorithm>
-#include <array>
-#include <string_view>
-
 #include "worker/group_communicator.h"
 #include "worker/step_loop.h"
 
 namespace relight::worker {
 namespace {
-
-template <typename Value>
-struct Spelling {
-  std::string_view name;
-  Value value;
-};
-
-constexpr std::array<Spelling<DType>, 3> kDtypes = {
-    {{"bfloat16", DType::kBF16}, {"float16", DType::kF16}, {"float32", DType::kF32}}};
-
-constexpr std::array<Spelling<Encoding>, 4> kQuantizations = {{{"", Encoding::kFloat},
-                                                               {"fp8", Encoding::kFp8},
-                                                               {"int8", Encoding::kInt8},
-                                                               {"int4", Encoding::kInt4}}};
-
-template <typename Value, size_t kCount>
-Result<Value> look_up(const std::array<Spelling<Value>, kCount>& table, std::string_view flag,
-                      std::string_view name) {
-  const auto found = std::ranges::find(table, name, &Spelling<Value>::name);
-  if (found == table.end()) return configuration_error("{} {} is not supported.", flag, name);
-  return found->value;
-}
-
-backend::BackendConfig backend_config(const protocol::WorkerConfig& config, RankGrid grid) {
-  return {.fp8_kv_cache = config.fp8_kv_cache,
-          .logprobs_mode = config.logprobs_mode,
-          .block_size = config.block_size,
-          .max_model_len = config.max_model_len,
-          .max_sequences = config.max_num_seqs,
-          .max_rows = config.max_num_batched_tokens,
-          .max_logprobs = config.max_logprobs,
-          .max_loras = config.max_loras,
-          .max_lora_rank = config.max_lora_rank,
-          .tensor_rank = grid.tensor_rank(),
-          .tensor_ranks = grid.tensor_ranks,
-          .stage = grid.stage(),
-          .stages = grid.stages,
-          .enforce_eager = config.enforce_eager};
-}
 
 // The loader's callback carries no context, and a process has one page.
 ipc::WorkerPage* loading_page = nullptr;
@@ -59,8 +16,9 @@ Result<Order> Worker::await() {
   while (true) {
     protocol::ToWorker order = TRY(duty_.front.await<protocol::ToWorker>());
     // Notes that Gloo had no use for, such as this rank's own.
-    if (!std::holds_alternative<protocol::PeerNote>(order))
+    if (!std::holds_alternative<protocol::PeerNote>(order)) {
       return std::get<Order>(std::move(order));
+    }
   }
 }
 
@@ -78,35 +36,19 @@ Result<void> Worker::serve() {
 }
 
 Result<void> Worker::load_model() {
-  const protocol::WorkerConfig& config = load_.config;
-  const RankGrid grid = grid_of(load_);
-  backend::BackendConfig sizes = backend_config(config, grid);
-  sizes.memory_budget = TRY(memory_budget());
-  model_config_ = TRY(checkpoint::read_model_config(config.model_folder, config.config_overrides));
-  sizes.dtype = dtype_ = TRY(choose_dtype());
-  sizes.vocabulary = model_config_.vocabulary;
-
+  const int64_t budget = TRY(memory_budget());
+  setup_ = TRY(set_up_rank(load_.config, grid_of(load_), device_, budget));
   communicator_ = TRY(open_group_communicator(load_, keeper_, duty_));
-  backend_ = TRY(device_.make_backend(sizes, {.vault = keeper_,
-                                              .progress = keeper_.page().progress,
-                                              .host_communicator = communicator_.get()}));
+  backend_ = TRY(device_.make_backend(setup_.backend, {.vault = keeper_,
+                                                       .progress = keeper_.page().progress,
+                                                       .host_communicator = communicator_.get()}));
   keeper_.page().device_is_open = true;
 
   loading_page = &keeper_.page();
-  const models::LoadOptions options{
-      .folder = config.model_folder,
-      .dtype = dtype_,
-      .quantize_to = TRY(look_up(kQuantizations, "--quantization", config.quantization)),
-      .max_model_len = config.max_model_len,
-      .pooling = config.pooling,
-      .tensor_rank = grid.tensor_rank(),
-      .tensor_ranks = grid.tensor_ranks,
-      .stage = grid.stage(),
-      .stages = grid.stages,
-      .report_progress = [](double share) {
-        loading_page->loaded_share = static_cast<float>(share);
-      }};
-  model_ = TRY(models::load_model(model_config_, options, *backend_));
+  setup_.loading.report_progress = [](double share) {
+    loading_page->loaded_share = static_cast<float>(share);
+  };
+  model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_));
   return {};
 }
 
@@ -115,11 +57,6 @@ Result<int64_t> Worker::memory_budget() {
   const int64_t bytes = TRY(device_.memory_budget(load_.config.memory_utilization));
   tell(protocol::BudgetMeasured{bytes});
   return bytes;
-}
-
-Result<DType> Worker::choose_dtype() const {
-  if (load_.config.dtype == "auto") return device_.preferred_dtype(model_config_.stored_dtype);
-  return look_up(kDtypes, "--dtype", load_.config.dtype);
 }
 
 void Worker::load_adapters() {
@@ -136,14 +73,13 @@ void Worker::load_adapters() {
 
 void Worker::report() {
   const backend::DeviceUsage usage = backend_->usage();
-  tell(protocol::RankReport{
-      .device = usage.description,
-      .dtype = std::string(std::ranges::find(kDtypes, dtype_, &Spelling<DType>::value)->name),
-      .weight_bytes = usage.weight_bytes,
-      .buffer_bytes = usage.buffer_bytes,
-      .bytes_left = usage.bytes_left,
-      .kv_bytes_per_block = backend_->kv_bytes_per_block(),
-      .overlaps_steps = overlaps_steps()});
+  tell(protocol::RankReport{.device = usage.description,
+                            .dtype = std::string(dtype_spelling(setup_.backend.dtype)),
+                            .weight_bytes = usage.weight_bytes,
+                            .buffer_bytes = usage.buffer_bytes,
+                            .bytes_left = usage.bytes_left,
+                            .kv_bytes_per_block = backend_->kv_bytes_per_block(),
+                            .overlaps_steps = overlaps_steps()});
 }
 
 // In a pipeline only the last stage would know an unread token.
@@ -162,7 +98,7 @@ Result<void> Worker::run_steps(int32_t blocks) {
                    .backend = *backend_,
                    .model = *model_,
                    .progress = keeper_.page().progress,
-                   .limits = {.vocabulary = model_config_.vocabulary,
+                   .limits = {.vocabulary = setup_.model.vocabulary,
                               .max_model_len = config.max_model_len,
                               .slots = config.max_num_seqs,
                               .step_tokens = config.max_num_batched_tokens,
@@ -170,7 +106,7 @@ Result<void> Worker::run_steps(int32_t blocks) {
                               .max_loras = config.max_loras,
                               .block_size = config.block_size,
                               .blocks = blocks,
-                              .is_encoder = model_config_.is_encoder,
+                              .is_encoder = setup_.model.is_encoder,
                               .pools_whole_sequences = config.pooling != Pooling::kLast,
                               .overlaps_steps = overlaps_steps()},
                    .max_lora_rank = config.max_lora_rank,

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "backend/device.h"
-#include "checkpoint/model_config.h"
 #include "ipc/keeper_link.h"
 #include "models/model.h"
 #include "protocol/messages.h"
+#include "worker/rank_setup.h"
 
 namespace relight::worker {
 
@@ -23,7 +23,6 @@ class Worker {
  private:
   Result<void> load_model();
   Result<int64_t> memory_budget();
-  Result<DType> choose_dtype() const;
   void load_adapters();
   void report();
   Result<void> run_steps(int32_t blocks);
@@ -38,8 +37,7 @@ class Worker {
   ipc::KeeperLink::Duty& duty_;
 
   protocol::Load load_;
-  checkpoint::ModelConfig model_config_;
-  DType dtype_ = DType::kBF16;
+  RankSetup setup_;
   std::unique_ptr<backend::Communicator> communicator_;
   std::unique_ptr<backend::Backend> backend_;
   std::unique_ptr<models::Model> model_;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "backend/device.h"
+#include "checkpoint/model_config.h"
+#include "models/model.h"
+#include "protocol/setup.h"
+#include "worker/rank_grid.h"
+
+namespace relight::worker {
+
+// The group's configuration, in the terms of one rank's back end and model.
+struct RankSetup {
+  checkpoint::ModelConfig model;
+  backend::BackendConfig backend;
+  models::LoadOptions loading;
+};
+
+Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid grid,
+                              const backend::Device& device, int64_t memory_budget);
+
+// As --dtype spells it.
+std::string_view dtype_spelling(DType dtype);
+
+}  // namespace relight::worker
