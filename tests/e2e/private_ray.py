@@ -6,4 +6,6 @@ def ray_environment(home):
         "HOME": home,
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0,
         "RAY_USAGE_STATS_ENABLED": 0,
+        # `ray start` would still report that they are off. This is no URL, so nothing is sent.
+        "RAY_USAGE_STATS_REPORT_URL": "nowhere",
     }
