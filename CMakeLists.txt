@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.24)
+
+find_program(ANY_COMPILER NAMES c++ g++ clang++)
+if(NOT ANY_COMPILER AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  message(FATAL_ERROR "Relight needs a C++20 compiler. On Debian or Ubuntu: sudo apt-get install g++")
+endif()
+
 project(relight VERSION 0.1.0 LANGUAGES CXX)
 
 option(RELIGHT_FRONT "Build the front; without it only the worker's side, which needs no Rust" ON)
@@ -8,6 +14,7 @@ option(RELIGHT_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
 option(RELIGHT_WERROR "Treat warnings as errors" OFF)
 set(RELIGHT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
+include(cmake/Requirements.cmake)
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 

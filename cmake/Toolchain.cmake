@@ -41,7 +41,3 @@ check_linker_flag(CXX -fuse-ld=mold HAVE_MOLD)
 if(HAVE_MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
-
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-find_package(Boost 1.81 REQUIRED CONFIG)

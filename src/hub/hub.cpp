@@ -84,7 +84,7 @@ Result<fs::path> fetch_from_hub(const Config& config, const RepoCache& cache,
     return configuration_error("{} has no {}, which Relight needs.", repo, config_file(contents));
   }
 
-  const fs::path snapshot = cache.snapshot(commit.hash);
+  fs::path snapshot = cache.snapshot(commit.hash);
   TRY(download(commit, small_files(commit.listing, contents)));
   const std::vector<std::string> weights = weight_files(commit.listing, contents, snapshot);
   if (weights.empty() && contents != Contents::kTokenizer) {

@@ -80,7 +80,7 @@ Binding integer(std::optional<T>& target, int64_t min, int64_t max = detail::kLa
 
 template <typename T>
 Binding choice(T& target,
-               std::vector<std::pair<std::string_view, std::type_identity_t<T>>> choices) {
+               const std::vector<std::pair<std::string_view, std::type_identity_t<T>>>& choices) {
   std::vector<std::string_view> names;
   std::string_view current;
   for (const auto& [name, value] : choices) {

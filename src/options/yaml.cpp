@@ -42,7 +42,10 @@ class Converter {
 
 Result<json::value> parse_yaml(const std::string& text) {
   try {
-    return Converter().convert(YAML::Load(text), 0, false);
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+    if (documents.size() > 1) return configuration_error("it holds more than one document");
+    return documents.empty() ? json::value() : Converter().convert(documents[0], 0, false);
   } catch (const YAML::Exception& error) {
     return configuration_error("{} at line {}", error.msg, error.mark.line + 1);
   }

@@ -1,0 +1,1 @@
+relight_test(client SOURCES event_stream_test.cpp USES client)

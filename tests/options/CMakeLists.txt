@@ -1,0 +1,1 @@
+relight_test(options SOURCES options_test.cpp USES options)
