@@ -231,4 +231,10 @@ std::string escape_path(std::string_view path) {
   return escaped;
 }
 
+std::string unescape(const std::string& text) {
+  const std::unique_ptr<char, decltype(&curl_free)> plain(
+      curl_easy_unescape(nullptr, text.c_str(), 0, nullptr), curl_free);
+  return plain.get();
+}
+
 }  // namespace relight::client

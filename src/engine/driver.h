@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/result.h"
+#include "engine/adapters.h"
+#include "engine/admission.h"
+#include "engine/deployment.h"
+#include "engine/event_loop.h"
+#include "engine/fault_journal.h"
+#include "engine/fleet.h"
+#include "engine/mask_maker.h"
+#include "engine/metrics.h"
+#include "engine/request_log.h"
+#include "engine/runs.h"
+#include "engine/served_model.h"
+#include "engine/stats_line.h"
+#include "engine/status_board.h"
+#include "engine/tracer.h"
+#include "ipc/worker_group.h"
+#include "options/settings.h"
+
+namespace relight::engine {
+
+// What the engine's thread shares with those that call the engine. Each part does its own locking.
+struct Commons {
+  Commons(options::Settings given, ServedModel served, Deployment planned);
+
+  const options::Settings settings;
+  const ServedModel model;
+  const Deployment deployment;
+
+  Adapters adapters;
+  Admission admission;
+  Metrics metrics;
+  StatusBoard board;
+  const RequestLog request_log;
+  EventLoop loop;
+  std::atomic<int32_t> context;  // The longest sequence. It is final once the engine is ready.
+};
+
+// The engine's thread. It owns the workers and every running request, so none of them needs a lock;
+// other threads reach it by posting to the loop.
+class Driver {
+ public:
+  Driver(Commons& commons, std::unique_ptr<ipc::Cluster> cluster);
+
+  // Serves until it has drained, been stopped or failed, and every request has its answer.
+  Result<void> run();
+
+  void start(Job job);
+  void load_adapter(AdapterRef adapter, std::function<void(Result<void>)> done);
+  void drain();
+  // Fails what is open with `error`.
+  void stop(const Error& error);
+
+ private:
+  Duration turn();
+  void watch_life_cycle();
+  void become_ready();
+  void publish();
+
+  Commons& commons_;
+  const std::unique_ptr<ipc::Cluster> cluster_;
+  const std::unique_ptr<Tracer> tracer_;
+  FaultJournal journal_;
+  Fleet fleet_;
+  MaskMaker masks_;
+  const Workshop workshop_;
+  Runs runs_;
+  StatsLine stats_line_;
+
+  AwakeClock clock_;
+  Time now_;
+  std::vector<core::ReplicaStats> stats_;
+  Time details_due_;
+  bool was_ready_ = false;
+  std::optional<Time> drain_deadline_;
+  std::optional<Error> stopped_;  // What any request is now told.
+  std::optional<Error> failure_;
+};
+
+}  // namespace relight::engine
