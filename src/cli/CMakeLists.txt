@@ -1,11 +1,3 @@
-# The program links once the engine and the cluster have their sources.
-foreach(folder engine ipc)
-  get_target_property(type relight_${folder} TYPE)
-  if(type STREQUAL INTERFACE_LIBRARY)
-    return()
-  endif()
-endforeach()
-
 relight_library(cli
   SOURCES
     collect_env.cpp

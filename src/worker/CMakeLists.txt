@@ -12,9 +12,4 @@ else()
   target_sources(relight_worker PRIVATE gloo_absent.cpp)
 endif()
 
-# The program links once the back end and the models have their sources.
-get_target_property(cpu_type relight_cpu TYPE)
-get_target_property(models_type relight_models TYPE)
-if(cpu_type STREQUAL STATIC_LIBRARY AND models_type STREQUAL STATIC_LIBRARY)
-  relight_program(relight-worker SOURCES cpu_main.cpp USES worker cpu)
-endif()
+relight_program(relight-worker SOURCES cpu_main.cpp USES worker cpu)
