@@ -1,0 +1,137 @@
+#include "text/grammar.h"
+
+#include <algorithm>
+#include <future>
+#include <list>
+#include <mutex>
+
+#include "base/numeric.h"
+#include "base/utf8.h"
+#include "text/bridge/bridge.h"
+#include "text/grammars/lark.h"
+
+namespace relight::text {
+namespace {
+
+constexpr size_t kMaxConstraintBytes = kMiB;
+constexpr size_t kCachedGrammars = 64;
+constexpr size_t kMaxReasonBytes = 400;
+
+// llguidance's reasons run over several lines, and may quote much of the grammar.
+Error refusal(const std::string& param, std::string_view verdict, std::string_view reason) {
+  std::string clause;
+  for (const char c : reason.substr(0, kMaxReasonBytes)) {
+    const bool is_blank = c == ' ' || c == '\n';
+    if (!is_blank || !clause.ends_with(' ')) clause += is_blank ? ' ' : c;
+  }
+  clause.erase(clause.find_last_not_of(" .") + 1);
+  return invalid_request(param, "'{}' {}: {}.", param, verdict, to_valid_utf8(clause));
+}
+
+size_t size_of(const Constraint& constraint) {
+  size_t size = constraint.source.size() + constraint.whitespace_pattern.value_or("").size();
+  for (const std::string& choice : constraint.choices) size += choice.size() + 1;
+  return size;
+}
+
+}  // namespace
+
+void Matcher::Free::operator()(bridge::Matcher* matcher) const {
+  bridge::relight_matcher_free(matcher);
+}
+
+Matcher::Matcher(bridge::Matcher* handle, std::string param)
+    : handle_(handle), param_(std::move(param)) {}
+
+Matcher Matcher::clone() const { return {bridge::relight_matcher_clone(handle_.get()), param_}; }
+
+Result<TokenMask> Matcher::mask() {
+  TokenMask mask;
+  std::string reason;
+  if (!bridge::relight_matcher_mask(handle_.get(), bridge::into(mask), bridge::into(reason))) {
+    return refusal(param_, "cannot be followed any further", reason);
+  }
+  return mask;
+}
+
+Result<void> Matcher::consume(Token token) {
+  std::string reason;
+  if (bridge::relight_matcher_consume(handle_.get(), token, bridge::into(reason))) return {};
+  return refusal(param_, "cannot be followed any further", reason);
+}
+
+struct GrammarCompiler::State {
+  // Deferred: the first to wait compiles it, and others who want the same grammar wait for them.
+  using Compiled = std::shared_future<Result<Matcher>>;
+  struct Entry {
+    std::string lark;
+    Compiled compiled;
+  };
+
+  Compiled find_or_add(std::string lark) {
+    std::list<Entry> evicted;  // Freed after the lock is released.
+    const std::lock_guard lock(mutex);
+    const auto found = std::ranges::find(recent, lark, &Entry::lark);
+    if (found != recent.end()) {
+      recent.splice(recent.begin(), recent, found);
+    } else {
+      Compiled compiled = std::async(std::launch::deferred, [this, lark] { return build(lark); });
+      recent.push_front({std::move(lark), std::move(compiled)});
+    }
+    if (recent.size() > kCachedGrammars) evicted.splice(evicted.end(), recent, --recent.end());
+    return recent.front().compiled;
+  }
+
+  Result<Matcher> build(const std::string& lark) {
+    std::call_once(indexed, [&] {
+      vocabulary.reset(bridge::relight_vocabulary_new(&tokenizer.handle(), size,
+                                                      {end_of_text.data(), end_of_text.size()},
+                                                      bridge::into(vocabulary_failure)));
+    });
+    if (!vocabulary) return invalid_request("", "{}", vocabulary_failure);
+    std::string reason;
+    bridge::Matcher* handle =
+        bridge::relight_matcher_new(vocabulary.get(), bridge::text(lark), bridge::into(reason));
+    if (handle == nullptr) return invalid_request("", "{}", reason.substr(0, kMaxReasonBytes));
+    return Matcher(handle, "");
+  }
+
+  Result<Matcher> compile(const Constraint& constraint) {
+    if (size_of(constraint) > kMaxConstraintBytes) {
+      return invalid_request("", "it is longer than the limit of {} bytes", kMaxConstraintBytes);
+    }
+    const Compiled compiled = find_or_add(TRY(to_lark(constraint)));
+    const Result<Matcher>& original = compiled.get();
+    if (!original) return original.error();
+    Matcher matcher = original->clone();
+    matcher.param_ = constraint.param;
+    return matcher;
+  }
+
+  Tokenizer tokenizer;
+  int32_t size;
+  std::vector<Token> end_of_text;
+
+  std::once_flag indexed;
+  bridge::Handle<bridge::Vocabulary> vocabulary;
+  std::string vocabulary_failure;
+
+  std::mutex mutex;
+  std::list<Entry> recent;  // The latest first.
+};
+
+GrammarCompiler::GrammarCompiler(Tokenizer tokenizer, int32_t vocabulary,
+                                 std::vector<Token> end_of_text)
+    : state_(new State{.tokenizer = std::move(tokenizer),
+                       .size = vocabulary,
+                       .end_of_text = std::move(end_of_text)}) {}
+
+GrammarCompiler::~GrammarCompiler() = default;
+
+Result<Matcher> GrammarCompiler::compile(const Constraint& constraint) const {
+  Result<Matcher> matcher = state_->compile(constraint);
+  if (!matcher) return refusal(constraint.param, "cannot be enforced", matcher.error().message);
+  return matcher;
+}
+
+}  // namespace relight::text
