@@ -4,23 +4,27 @@
 #include <future>
 #include <list>
 #include <mutex>
+#include <tuple>
 
 #include "base/numeric.h"
 #include "base/utf8.h"
 #include "text/bridge/bridge.h"
 #include "text/grammars/lark.h"
+#include "text/grammars/trial.h"
 
 namespace relight::text {
 namespace {
 
 constexpr size_t kMaxConstraintBytes = kMiB;
-constexpr size_t kCachedGrammars = 64;
+constexpr TrialLimits kTrialLimits{std::chrono::seconds(3), 256 * kMiB};
+constexpr size_t kCachedGrammars = 256;
+constexpr size_t kCacheBytes = 64 * kMiB;
 constexpr size_t kMaxReasonBytes = 400;
 
 // llguidance's reasons run over several lines, and may quote much of the grammar.
 Error refusal(const std::string& param, std::string_view verdict, std::string_view reason) {
   std::string clause;
-  for (const char c : reason.substr(0, kMaxReasonBytes)) {
+  for (const char c : reason.substr(0, std::min(kMaxReasonBytes, reason.find("<backtrace>")))) {
     const bool is_blank = c == ' ' || c == '\n';
     if (!is_blank || !clause.ends_with(' ')) clause += is_blank ? ' ' : c;
   }
@@ -66,35 +70,8 @@ struct GrammarCompiler::State {
   struct Entry {
     std::string lark;
     Compiled compiled;
+    size_t bytes = 0;  // Known once it has compiled.
   };
-
-  Compiled find_or_add(std::string lark) {
-    std::list<Entry> evicted;  // Freed after the lock is released.
-    const std::lock_guard lock(mutex);
-    const auto found = std::ranges::find(recent, lark, &Entry::lark);
-    if (found != recent.end()) {
-      recent.splice(recent.begin(), recent, found);
-    } else {
-      Compiled compiled = std::async(std::launch::deferred, [this, lark] { return build(lark); });
-      recent.push_front({std::move(lark), std::move(compiled)});
-    }
-    if (recent.size() > kCachedGrammars) evicted.splice(evicted.end(), recent, --recent.end());
-    return recent.front().compiled;
-  }
-
-  Result<Matcher> build(const std::string& lark) {
-    std::call_once(indexed, [&] {
-      vocabulary.reset(bridge::relight_vocabulary_new(&tokenizer.handle(), size,
-                                                      {end_of_text.data(), end_of_text.size()},
-                                                      bridge::into(vocabulary_failure)));
-    });
-    if (!vocabulary) return invalid_request("", "{}", vocabulary_failure);
-    std::string reason;
-    bridge::Matcher* handle =
-        bridge::relight_matcher_new(vocabulary.get(), bridge::text(lark), bridge::into(reason));
-    if (handle == nullptr) return invalid_request("", "{}", reason.substr(0, kMaxReasonBytes));
-    return Matcher(handle, "");
-  }
 
   Result<Matcher> compile(const Constraint& constraint) {
     if (size_of(constraint) > kMaxConstraintBytes) {
@@ -106,6 +83,60 @@ struct GrammarCompiler::State {
     Matcher matcher = original->clone();
     matcher.param_ = constraint.param;
     return matcher;
+  }
+
+  Compiled find_or_add(const std::string& lark) {
+    const std::lock_guard lock(mutex);
+    const auto found = std::ranges::find(recent, lark, &Entry::lark);
+    if (found != recent.end()) {
+      recent.splice(recent.begin(), recent, found);
+    } else {
+      const auto build_it = [this, lark] { return build(lark); };
+      recent.push_front({.lark = lark, .compiled = std::async(std::launch::deferred, build_it)});
+    }
+    return recent.front().compiled;
+  }
+
+  Result<Matcher> build(const std::string& lark) {
+    std::call_once(indexed, [&] { index_vocabulary(); });
+    const Result<size_t> cost = run_trial(kTrialLimits, [&] { std::ignore = start(lark); });
+    const bool is_lasting = cost || cost.error().kind == ErrorKind::kInvalidRequest;
+    account(lark, is_lasting ? std::optional(2 * lark.size() + (cost ? *cost : 0)) : std::nullopt);
+    if (!cost) return cost.error();
+    return start(lark);
+  }
+
+  // Without `bytes`, the grammar is forgotten.
+  void account(const std::string& lark, std::optional<size_t> bytes) {
+    std::list<Entry> evicted;  // Freed after the lock is released.
+    const std::lock_guard lock(mutex);
+    const auto found = std::ranges::find(recent, lark, &Entry::lark);
+    if (found != recent.end()) found->bytes = bytes.value_or(0);
+    if (found != recent.end() && !bytes) evicted.splice(evicted.end(), recent, found);
+    size_t total = 0;
+    for (const Entry& entry : recent) total += entry.bytes;
+    while (recent.size() > kCachedGrammars || (total > kCacheBytes && recent.size() > 1)) {
+      total -= recent.back().bytes;
+      evicted.splice(evicted.end(), recent, std::prev(recent.end()));
+    }
+  }
+
+  void index_vocabulary() {
+    vocabulary.reset(bridge::relight_vocabulary_new(&tokenizer.handle(), size,
+                                                    {end_of_text.data(), end_of_text.size()},
+                                                    bridge::into(vocabulary_failure)));
+    // A trial forked while another thread fills one of llguidance's lazy tables would wait for
+    // ever.
+    std::ignore = start(R"(start: %json {"$ref": "#/$defs/a", "$defs": {"a": {}}})");
+  }
+
+  Result<Matcher> start(const std::string& lark) const {
+    if (!vocabulary) return invalid_request("", "{}", vocabulary_failure);
+    std::string reason;
+    bridge::Matcher* handle =
+        bridge::relight_matcher_new(vocabulary.get(), bridge::text(lark), bridge::into(reason));
+    if (handle == nullptr) return invalid_request("", "{}", reason.substr(0, kMaxReasonBytes));
+    return Matcher(handle, "");
   }
 
   Tokenizer tokenizer;
@@ -130,8 +161,8 @@ GrammarCompiler::~GrammarCompiler() = default;
 
 Result<Matcher> GrammarCompiler::compile(const Constraint& constraint) const {
   Result<Matcher> matcher = state_->compile(constraint);
-  if (!matcher) return refusal(constraint.param, "cannot be enforced", matcher.error().message);
-  return matcher;
+  if (matcher || matcher.error().kind != ErrorKind::kInvalidRequest) return matcher;
+  return refusal(constraint.param, "cannot be enforced", matcher.error().message);
 }
 
 }  // namespace relight::text

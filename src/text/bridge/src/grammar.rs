@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::{panic, thread};
 
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
@@ -74,16 +73,7 @@ extern "C" fn relight_matcher_new(
     lark: Text,
     error: Sink<u8>,
 ) -> Option<Box<Matcher>> {
-    attempt(error, || {
-        // The compiler recurses through chains of references, and an overflow would end the
-        // process. So it gets a stack in proportion to the grammar; unused pages cost nothing.
-        let lark = lark.str()?;
-        let compiler = thread::Builder::new().stack_size((8 << 20) + 512 * lark.len());
-        thread::scope(|scope| {
-            let outcome = compiler.spawn_scoped(scope, || start(vocabulary, lark))?.join();
-            outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)).map(Box::new)
-        })
-    })
+    attempt(error, || start(vocabulary, lark.str()?).map(Box::new))
 }
 
 #[no_mangle]
