@@ -112,7 +112,6 @@ event::Output commit_row(Sequence& sequence, const PlannedRow& row, protocol::Ro
   if (shape.drafts > 0) {
     // The KV of rejected guesses is overwritten by the next row.
     sequence.planned = sequence.computed = sequence.length() - 1;
-    sequence.drafter->on_verified(shape.drafts, static_cast<int32_t>(result.tokens.size()) - 1);
   }
   sequence.frontier = std::max(sequence.frontier, sequence.computed);
   if (!sequence.samples() && sequence.computed == sequence.length()) {

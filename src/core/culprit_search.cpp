@@ -10,7 +10,7 @@ namespace {
 // One good step proves little: a fault that depends on length may let each retry commit a token.
 // But strikes that never lapsed would convict a long request of unrelated faults.
 constexpr int32_t kStepsToAcquit = 8;
-constexpr size_t kMaxLoneKills = 1024;
+constexpr size_t kMaxPriors = 1024;
 
 // Where to cut the sequences of several requests in two. A prompt is likelier to be at fault than
 // a sequence that was decoding happily; failing that, each request stays whole.
@@ -30,7 +30,7 @@ CulpritSearch::Finding CulpritSearch::on_fault(const std::vector<Suspect>& suspe
                                                int32_t step_tokens) {
   healthy_turn_ = true;
   const auto has_strike = [&](const Suspect& suspect) {
-    return is_suspect(suspect.id) || lone_kills_.contains(suspect.fingerprint);
+    return is_suspect(suspect.id) || priors_.contains(suspect.fingerprint);
   };
   Finding finding{.repeated = std::ranges::any_of(suspects, has_strike)};
   if (finding.repeated && suspects.size() == 1) {
@@ -44,20 +44,24 @@ CulpritSearch::Finding CulpritSearch::on_fault(const std::vector<Suspect>& suspe
     for (const Suspect& suspect : suspects) cases_[suspect.id] = {suspect.fingerprint};
   }
   for (const Suspect& suspect : suspects) {
-    if (suspect.has_left) forget(suspect.id);
+    if (suspect.has_left) on_cancelled(suspect.id);
   }
   return finding;
 }
 
 std::optional<Accusation> CulpritSearch::on_lone_kill(const Suspect& suspect, int32_t step_tokens) {
-  if (const auto first = lone_kills_.extract(suspect.fingerprint)) {
-    return Accusation{.fingerprint = suspect.fingerprint,
-                      .tokens = std::max(first.mapped(), step_tokens),
-                      .indivisible = suspect.indivisible};
-  }
-  if (lone_kills_.size() == kMaxLoneKills) lone_kills_.erase(lone_kills_.begin());
-  lone_kills_[suspect.fingerprint] = step_tokens;
-  return std::nullopt;
+  const int32_t first = std::exchange(prior_of(suspect.fingerprint), step_tokens);
+  if (first == 0) return std::nullopt;
+  priors_.erase(suspect.fingerprint);
+  return Accusation{.fingerprint = suspect.fingerprint,
+                    .tokens = std::max(first, step_tokens),
+                    .indivisible = suspect.indivisible};
+}
+
+int32_t& CulpritSearch::prior_of(uint64_t fingerprint) {
+  if (priors_.size() == kMaxPriors && !priors_.contains(fingerprint))
+    priors_.erase(priors_.begin());
+  return priors_[fingerprint];
 }
 
 void CulpritSearch::split(std::vector<Suspect> suspects, int32_t step_tokens) {
@@ -91,10 +95,21 @@ std::optional<int32_t> CulpritSearch::on_advanced(SequenceId id) {
 std::optional<int32_t> CulpritSearch::on_finished(SequenceId id) {
   const auto closed = cases_.extract(id);
   if (!closed) return std::nullopt;
-  lone_kills_.erase(closed.mapped().fingerprint);
+  priors_.erase(closed.mapped().fingerprint);
   const auto split = splits_.find(closed.mapped().split);
   if (split == splits_.end() || --split->second.open_cases > 0) return std::nullopt;
   return splits_.extract(split).mapped().fatal_tokens;
+}
+
+void CulpritSearch::on_cancelled(SequenceId id) {
+  if (const auto found = cases_.find(id); found != cases_.end())
+    prior_of(found->second.fingerprint);
+  forget(id);
+}
+
+void CulpritSearch::on_arrival(SequenceId id, uint64_t fingerprint) {
+  if (priors_.contains(fingerprint))
+    cases_[id] = {.fingerprint = fingerprint, .cohort = next_id_++};
 }
 
 void CulpritSearch::forget(SequenceId id) {
@@ -104,7 +119,7 @@ void CulpritSearch::forget(SequenceId id) {
 void CulpritSearch::clear() {
   cases_.clear();
   splits_.clear();
-  lone_kills_.clear();
+  priors_.clear();
 }
 
 bool CulpritSearch::quarantines() const {

@@ -45,6 +45,9 @@ class CulpritSearch {
   // needs them together, and it returns the size of the step that was fatal.
   std::optional<int32_t> on_advanced(SequenceId id);
   std::optional<int32_t> on_finished(SequenceId id);
+  // A client that gives up on a suspect may send it again, and the search goes on where it was.
+  void on_cancelled(SequenceId id);
+  void on_arrival(SequenceId id, uint64_t fingerprint);
   // It left for a reason that says nothing of it.
   void forget(SequenceId id);
   void clear();
@@ -73,12 +76,13 @@ class CulpritSearch {
   void split(std::vector<Suspect> suspects, int32_t step_tokens);
   void quarantine(std::span<const Suspect> suspects, SplitId split);
   std::optional<Accusation> on_lone_kill(const Suspect& suspect, int32_t step_tokens);
+  int32_t& prior_of(uint64_t fingerprint);
 
   std::map<SequenceId, Case> cases_;
   std::map<SplitId, Split> splits_;  // Those of which no part has failed.
-  // The size of each request's first. It outlives the sequence, whose client may time out and
-  // retry.
-  std::map<uint64_t, int32_t> lone_kills_;
+  // By fingerprint, for what has killed alone or left as a suspect: the size of the step in which
+  // it killed alone, or 0.
+  std::map<uint64_t, int32_t> priors_;
   uint64_t next_id_ = 1;
   Cohort last_quarantined_ = kHealthy;
   bool healthy_turn_ = true;

@@ -10,7 +10,9 @@ namespace relight::core {
 namespace {
 
 constexpr int kMaxCandidates = 32;
-constexpr int32_t kLongestRest = 32;
+// A guessed token is worth its share of a step if it is accepted at least this often.
+constexpr double kBreakEven = 0.3;
+constexpr double kWeightOfLatest = 0.125;
 
 // Each position is indexed once, by the shortest n-gram that ends there. A position is named by the
 // number of tokens before it, so 0 can stand for none.
@@ -69,22 +71,23 @@ std::unique_ptr<Drafter> make_ngram_drafter(int32_t min_ngram, int32_t max_ngram
   return std::make_unique<NgramDrafter>(min_ngram, max_ngram);
 }
 
-PacedDrafter::PacedDrafter(std::unique_ptr<Drafter> drafter, int32_t max_tokens)
-    : drafter_(std::move(drafter)), max_tokens_(max_tokens), tokens_(std::min(max_tokens, 2)) {}
-
 std::vector<Token> PacedDrafter::propose(std::span<const Token> tokens, int32_t limit) {
-  if (rest_ == 0) return drafter_->propose(tokens, std::min(limit, tokens_));
-  --rest_;
-  return {};
+  judge_last_guess(tokens);
+  int32_t worthwhile = 0;
+  for (double chance = accuracy_; chance >= kBreakEven && worthwhile < limit; chance *= accuracy_) {
+    ++worthwhile;
+  }
+  guess_ = drafter_->propose(tokens, std::max(worthwhile, 1));
+  guessed_at_ = tokens.size();
+  return worthwhile > 0 ? guess_ : std::vector<Token>();
 }
 
-void PacedDrafter::on_verified(int32_t drafted, int32_t accepted) {
-  tokens_ = std::min(max_tokens_, accepted == drafted ? 2 * tokens_ : accepted + 1);
-  if (accepted > 0) {
-    next_rest_ = std::max(next_rest_ / 2, 1);
-  } else {
-    rest_ = next_rest_;
-    next_rest_ = std::min(2 * next_rest_, kLongestRest);
+void PacedDrafter::judge_last_guess(std::span<const Token> tokens) {
+  const std::span<const Token> actual = tokens.subspan(guessed_at_);
+  for (size_t i = 0; i < std::min(guess_.size(), actual.size()); ++i) {
+    const bool right = guess_[i] == actual[i];
+    accuracy_ += kWeightOfLatest * ((right ? 1 : 0) - accuracy_);
+    if (!right) return;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/sampling.h"
@@ -22,21 +23,22 @@ class Drafter {
 // what followed it.
 std::unique_ptr<Drafter> make_ngram_drafter(int32_t min_ngram, int32_t max_ngram);
 
-// Asks a drafter for as much as has lately been accepted, and rests it for twice as long after each
-// draft that was wrong from its first token.
+// Passes on as much of a drafter's guess as is likely to be accepted. A guess that is held back is
+// still compared with what followed, which costs the model nothing, so drafting resumes as soon as
+// it would pay.
 class PacedDrafter {
  public:
-  PacedDrafter(std::unique_ptr<Drafter> drafter, int32_t max_tokens);
+  explicit PacedDrafter(std::unique_ptr<Drafter> drafter) : drafter_(std::move(drafter)) {}
 
   std::vector<Token> propose(std::span<const Token> tokens, int32_t limit);
-  void on_verified(int32_t drafted, int32_t accepted);
 
  private:
+  void judge_last_guess(std::span<const Token> tokens);
+
   std::unique_ptr<Drafter> drafter_;
-  int32_t max_tokens_;
-  int32_t tokens_;
-  int32_t next_rest_ = 1;  // In steps.
-  int32_t rest_ = 0;
+  std::vector<Token> guess_;
+  size_t guessed_at_ = 0;
+  double accuracy_ = 0.5;  // Of recent guessed tokens whose predecessors were right.
 };
 
 }  // namespace relight::core

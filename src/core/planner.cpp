@@ -177,8 +177,7 @@ std::vector<Token> Planner::draft(Sequence& sequence, int32_t limit) {
   }
   if (!sequence.drafter) {
     const Speculation& speculation = config_.speculation;
-    sequence.drafter.emplace(make_ngram_drafter(speculation.min_ngram, speculation.max_ngram),
-                             speculation.max_draft_tokens);
+    sequence.drafter.emplace(make_ngram_drafter(speculation.min_ngram, speculation.max_ngram));
   }
   std::vector<Token> tokens = sequence.drafter->propose(sequence.spec.tokens, limit);
   if (!kv_.grow(sequence, sequence.length() + static_cast<int32_t>(tokens.size()))) return {};

@@ -25,6 +25,13 @@ bool is_news_of(const Event& event, SequenceId id) {
       event);
 }
 
+protocol::Fault hang_of(Laggard laggard, Duration silence) {
+  return {.cause = FaultCause::kHang,
+          .rank = laggard.rank,
+          .detail = fmt::format("no progress for {:.1f} s{}", to_seconds(silence),
+                                laggard.frozen ? ", frozen from outside" : "")};
+}
+
 }  // namespace
 
 Error culprit_error() {
@@ -45,13 +52,17 @@ class Replica::Machine {
     } else if (is_known_culprit(spec.fingerprint, now_)) {
       events_.emplace_back(event::Failed{.id = spec.id, .error = culprit_error()});
     } else {
+      const SequenceId id = spec.id;
       scheduler_.add(std::move(spec));
+      if (const Sequence* added = roster().find(id)) {
+        triage_.search().on_arrival(id, added->spec.fingerprint);
+      }
     }
   }
 
   void remove(SequenceId id) {
     if (Sequence* sequence = roster().find(id)) roster().remove(*sequence);
-    triage_.search().forget(id);
+    triage_.search().on_cancelled(id);
     std::erase_if(events_, [&](const Event& event) { return is_news_of(event, id); });
   }
 
@@ -98,7 +109,7 @@ class Replica::Machine {
     }
   }
 
-  void on_fault(Time now, protocol::Fault fault) {
+  void on_fault(Time now, protocol::Fault fault, bool from_outside = false) {
     if (!supervisor_.is_loading() && !supervisor_.is_ready()) return;
     const FaultCause cause = fault.cause;
     last_fault_ = fault;
@@ -108,7 +119,8 @@ class Replica::Machine {
     const FatalWork work = fatal_work();
     for (const Suspect& suspect : work.suspects) seen.in_flight.push_back(suspect.id);
 
-    Triage::Response response = triage_.on_fault(now, cause, work);
+    Triage::Response response =
+        triage_.on_fault(now, from_outside ? FaultCause::kKilled : cause, work);
     seen.response = std::move(response.description);
     events_.emplace_back(std::move(seen));
     supervisor_.restart(now, cause);
@@ -119,11 +131,10 @@ class Replica::Machine {
     if (response.forget_kv_of) scheduler_.forget_kv_of(*response.forget_kv_of);
   }
 
-  std::vector<Event> advance(Time now) {
+  std::vector<Event> advance(Time now, Laggard laggard) {
     now_ = now;
     if (const auto silence = supervisor_.hung_for(now, !scheduler_.in_flight().empty())) {
-      on_fault(now, {.cause = FaultCause::kHang,
-                     .detail = fmt::format("no progress for {:.1f} s", to_seconds(*silence))});
+      on_fault(now, hang_of(laggard, *silence), laggard.frozen);
     }
     if (supervisor_.recovery_is_overdue(now)) give_up(now);
     supervisor_.start_if_due(now);
@@ -199,7 +210,10 @@ class Replica::Machine {
     std::set<SequenceId> seen;
     for (const PlannedStep& step : scheduler_.in_flight()) {
       work.was_probe |= step.is_probe;
-      work.tokens = std::max(work.tokens, step.tokens());
+      if (step.tokens() > work.tokens) {
+        work.tokens = step.tokens();
+        work.can_shrink = step.rows.size() > 1 || (work.tokens > 1 && !step.rows[0].indivisible);
+      }
       for (const PlannedRow& row : step.rows) {
         if (!row.sequence || !seen.insert(*row.sequence).second) continue;
         work.suspects.push_back({.id = *row.sequence,
@@ -255,7 +269,7 @@ class Replica::Machine {
   std::vector<Event> events_;
   Scheduler scheduler_{config_, totals_, events_};
   Supervisor supervisor_{config_, events_};
-  Triage triage_{config_.max_num_batched_tokens};
+  Triage triage_{config_.max_num_batched_tokens, config_.max_num_seqs};
   Time now_;
   std::optional<protocol::Fault> last_fault_;
   std::optional<Error> failure_;
@@ -304,7 +318,9 @@ void Replica::on_stopped(Time now) { machine_->supervisor().on_stopped(now); }
 
 std::vector<Event> Replica::take_events() { return machine_->take_events(); }
 
-std::vector<Event> Replica::advance(Time now) { return machine_->advance(now); }
+std::vector<Event> Replica::advance(Time now, Laggard laggard) {
+  return machine_->advance(now, laggard);
+}
 
 ReplicaStats Replica::stats() const { return machine_->stats(); }
 

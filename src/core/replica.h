@@ -47,6 +47,12 @@ struct WorkersReady {
   bool kv_survived = false;
 };
 
+// The rank that the others are waiting for, which is named if the group turns out to hang.
+struct Laggard {
+  int32_t rank = 0;
+  bool frozen = false;  // From outside, as by SIGSTOP or a cut link, so no request is to blame.
+};
+
 enum class Phase : uint8_t { kStarting, kServing, kRecovering, kFailed };
 
 struct ReplicaStats {
@@ -120,7 +126,7 @@ class Replica {
   std::vector<Event> take_events();
   // Checks deadlines and plans steps. Call it after any of the above and at least every 100 ms,
   // with a clock that stands still while the front is paused. The first call starts the workers.
-  std::vector<Event> advance(Time now);
+  std::vector<Event> advance(Time now, Laggard laggard = {});
 
   ReplicaStats stats() const;
 

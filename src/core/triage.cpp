@@ -18,11 +18,11 @@ bool may_come_from_a_step(FaultCause cause) {
          cause != FaultCause::kDeviceMemory;
 }
 
-bool can_shrink(const FatalWork& work) {
-  return work.tokens > 1 && !(work.suspects.size() == 1 && work.suspects[0].indivisible);
-}
-
 }  // namespace
+
+// Bisecting n suspects that are all guilty takes under 4n faults, and halving a step under 32.
+Triage::Triage(int32_t max_step_tokens, int32_t max_suspects)
+    : longest_search_(4 * max_suspects + 32), shedder_(max_step_tokens) {}
 
 Triage::Response Triage::on_fault(Time now, FaultCause cause, const FatalWork& work) {
   doubts_device_ = !std::exchange(committed_, false);
@@ -30,7 +30,7 @@ Triage::Response Triage::on_fault(Time now, FaultCause cause, const FatalWork& w
   if (work.was_probe) return on_probe_failed(now, work.tokens);
   if (work.suspects.empty()) return {"restarting"};
 
-  narrowed_ = true;
+  narrowed_ = faults_since_commit_ < longest_search_;
   Response response = on_work_failed(now, cause, work);
   // Checksums find what changed after it was stored, but not what was stored wrong.
   response.forget_kv = ++faults_since_commit_ == kFaultsToForgetKv;
@@ -39,7 +39,7 @@ Triage::Response Triage::on_fault(Time now, FaultCause cause, const FatalWork& w
 
 Triage::Response Triage::on_work_failed(Time now, FaultCause cause, const FatalWork& work) {
   if (shedder_.undo_growth(now, work.tokens)) return describe_shedding();
-  if (can_shrink(work) && (cause == FaultCause::kOutOfMemory || shedder_.unproven())) {
+  if (work.can_shrink && (cause == FaultCause::kOutOfMemory || shedder_.unproven())) {
     shedder_.shed(now, work.tokens);
     return describe_shedding();
   }

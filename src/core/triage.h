@@ -16,7 +16,8 @@ namespace relight::core {
 // What the workers were doing when they failed.
 struct FatalWork {
   std::vector<Suspect> suspects;
-  int32_t tokens = 0;  // In the largest step.
+  int32_t tokens = 0;       // In the largest step.
+  bool can_shrink = false;  // A lower limit would make that step smaller.
   bool was_probe = false;
 };
 
@@ -34,7 +35,7 @@ class Triage {
     bool search_goes_on = false;      // The device works, and the last fault taught something.
   };
 
-  explicit Triage(int32_t max_step_tokens) : shedder_(max_step_tokens) {}
+  Triage(int32_t max_step_tokens, int32_t max_suspects);
 
   Response on_fault(Time now, protocol::FaultCause cause, const FatalWork& work);
 
@@ -55,6 +56,7 @@ class Triage {
   Response on_work_failed(Time now, protocol::FaultCause cause, const FatalWork& work);
   Response describe_shedding() const;
 
+  int32_t longest_search_;  // In faults.
   CulpritSearch search_;
   LoadShedder shedder_;
   std::optional<Accusation> accusation_;

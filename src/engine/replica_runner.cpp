@@ -61,7 +61,8 @@ std::vector<core::Event> ReplicaRunner::absorb(Time now) {
 }
 
 std::vector<core::Event> ReplicaRunner::advance(Time now) {
-  return carry_out(replica_.advance(now));
+  return carry_out(
+      replica_.advance(now, {.rank = group_.slowest_rank(), .frozen = group_.is_frozen()}));
 }
 
 std::vector<core::Event> ReplicaRunner::carry_out(std::vector<core::Event> events) {
@@ -79,10 +80,6 @@ std::vector<core::Event> ReplicaRunner::carry_out(std::vector<core::Event> event
       is_ready_ = false;
       group_.stop(stop->discard_memory);
     } else {
-      auto* seen = std::get_if<event::FaultSeen>(&next);
-      if (seen != nullptr && seen->fault.cause == protocol::FaultCause::kHang) {
-        seen->fault.rank = group_.slowest_rank();
-      }
       news.push_back(std::move(next));
     }
   }
