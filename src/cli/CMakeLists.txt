@@ -5,6 +5,6 @@ relight_library(cli
     program_folder.cpp
     serve.cpp
     talk.cpp
-  USES http client)
+  USES http client drill replay)
 
 relight_program(relight SOURCES main.cpp USES cli)

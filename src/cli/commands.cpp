@@ -7,9 +7,12 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "cli/collect_env.h"
+#include "cli/program_folder.h"
 #include "cli/serve.h"
 #include "cli/talk.h"
+#include "drill/command.h"
 #include "options/words.h"
+#include "replay/command.h"
 
 namespace relight::cli {
 namespace {
@@ -21,10 +24,19 @@ struct Command {
   std::string_view summary;
 };
 
+// For a command that starts workers.
+template <auto kRun>
+Result<int> with_programs(options::Arguments arguments) {
+  return kRun(arguments, program_folder());
+}
+
 constexpr std::array kCommands = {
     Command{"serve", run_serve, "Serve a model over HTTP"},
     Command{"chat", run_chat, "Chat with a running server"},
     Command{"complete", run_complete, "Have a running server continue text"},
+    Command{"drill", with_programs<drill::run_command>,
+            "Kill workers under load, and show the cost"},
+    Command{"replay", with_programs<replay::run_command>, "Run a crash report's steps again"},
     Command{"collect-env", run_collect_env, "Describe this machine, for a bug report"},
 };
 
