@@ -1,4 +1,5 @@
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET GLOBAL prometheus-cpp-core)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 relight_library(engine
   SOURCES adapters.cpp admission.cpp beam_lane.cpp beam_search.cpp choice_lane.cpp choice_meter.cpp
@@ -8,4 +9,4 @@ relight_library(engine
           run.cpp runs.cpp sampling_rules.cpp served_model.cpp service.cpp stats_line.cpp
           status_board.cpp task_pool.cpp tracer.cpp
   USES core ipc text checkpoint hub options client
-  PRIVATE PkgConfig::PROMETHEUS)
+  PRIVATE PkgConfig::PROMETHEUS PkgConfig::XXHASH)
