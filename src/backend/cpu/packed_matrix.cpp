@@ -13,20 +13,6 @@
 namespace relight::backend::cpu {
 namespace {
 
-Format format_of(const MatrixLayout& layout) {
-  switch (layout.encoding) {
-    case Encoding::kFp8:
-      return Format::kFp8;
-    case Encoding::kInt8:
-      return Format::kInt8;
-    case Encoding::kInt4:
-      return Format::kInt4;
-    case Encoding::kFloat:
-      break;
-  }
-  return float_format(layout.float_type);
-}
-
 PanelShape shape_of(const MatrixLayout& layout, Format format) {
   PanelShape shape{.blocks = static_cast<int32_t>(ceil_div(layout.columns, kBlockDepth)),
                    .has_zero_points = layout.has_zero_points};
@@ -87,6 +73,20 @@ constexpr std::array kGathers = {gather<Format::kF32>,  gather<Format::kF16>,
 Format float_format(DType dtype) {
   RELIGHT_CHECK(dtype == DType::kBF16 || dtype == DType::kF16 || dtype == DType::kF32);
   return dtype == DType::kBF16 ? Format::kBF16 : dtype == DType::kF16 ? Format::kF16 : Format::kF32;
+}
+
+Format format_of(const MatrixLayout& layout) {
+  switch (layout.encoding) {
+    case Encoding::kFp8:
+      return Format::kFp8;
+    case Encoding::kInt8:
+      return Format::kInt8;
+    case Encoding::kInt4:
+      return Format::kInt4;
+    case Encoding::kFloat:
+      break;
+  }
+  return float_format(layout.float_type);
 }
 
 struct PackedMatrix::SourceRow {

@@ -11,6 +11,7 @@ namespace relight::backend::cpu {
 
 // For kBF16, kF16 and kF32.
 Format float_format(DType dtype);
+Format format_of(const MatrixLayout& layout);
 
 // A matrix in the form of kernels/layout.h, in memory that it does not own: its panels, then a
 // scale and a bias for each of their lanes.

@@ -1,0 +1,166 @@
+// The CPU's targets for the tests of operations, and the tests of what only this back end has.
+
+#include <barrier>
+#include <cstdlib>
+#include <thread>
+
+#include "backend/cpu/cpu_device.h"
+#include "backend/cpu/paths.h"
+#include "backend/cpu/thread_pool.h"
+#include "tests/backend/rig.h"
+#include "tests/support/results.h"
+
+namespace relight::backend::test {
+
+std::vector<Target> targets() {
+  std::vector<Target> all;
+  for (const cpu::Path& path : cpu::runnable_paths()) {
+    const auto open = [name = std::string(path.name)](int threads) {
+      ::setenv("RELIGHT_CPU_ISA", name.c_str(), 1);
+      return must(open_cpu_device({.cpus = std::vector(threads, -1)}));
+    };
+    for (const auto& [dtype, name, tolerance] :
+         {std::tuple(DType::kBF16, "bf16", 1.5e-2), std::tuple(DType::kF16, "f16", 2e-3),
+          std::tuple(DType::kF32, "f32", 1e-5)}) {
+      all.push_back({.name = fmt::format("{}_{}", path.name, name),
+                     .open = open,
+                     .dtype = dtype,
+                     .tolerance = tolerance,
+                     .integer_tolerance = 2.5e-2,
+                     .is_invariant = true});
+    }
+  }
+  return all;
+}
+
+namespace {
+
+TEST(CpuPaths, AnUnknownOneIsRefusedWithTheChoices) {
+  ::setenv("RELIGHT_CPU_ISA", "mmx", 1);
+  EXPECT_TRUE(fails_with(cpu_path_name(), "portable"));
+  ::setenv("RELIGHT_CPU_ISA", "portable", 1);
+  EXPECT_EQ(must(cpu_path_name()), "portable");
+  ::unsetenv("RELIGHT_CPU_ISA");
+  EXPECT_EQ(must(cpu_path_name()), cpu::runnable_paths().front().title);
+}
+
+TEST(ThreadPool, RunsEveryItemOnceWithAnyNumberOfThreads) {
+  for (const int threads : {1, 2, 5, 64}) {
+    cpu::ThreadPool pool(std::vector(threads, -1));
+    Progress progress{};
+    for (int items = 0; items < 200; items += 7) {
+      std::vector<int> runs(items);
+      pool.for_each(items, progress, [&](int64_t item, int thread) {
+        runs[item] += thread >= 0 && thread < threads ? 1 : 2;
+      });
+      ASSERT_EQ(runs, std::vector(items, 1)) << threads << " threads";
+      // Long enough for the helpers to fall asleep.
+      if (items == 70) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+    EXPECT_GT(progress.host_work, 0);
+  }
+}
+
+TEST(ThreadPool, OthersTakeTheItemsOfAThreadThatIsHeldUp) {
+  cpu::ThreadPool pool(std::vector(2, -1));
+  Progress progress{};
+  std::atomic<int> done = 0;
+  pool.for_each(10, progress, [&](int64_t item, int /*thread*/) {
+    while (item == 0 && done < 9) std::this_thread::yield();
+    ++done;
+  });
+  EXPECT_EQ(done, 10);
+}
+
+// Ranks that are threads of this process.
+class ThreadGroup {
+ public:
+  static constexpr int kRanks = 3;
+
+  class Member final : public Communicator {
+   public:
+    Member(ThreadGroup& group, int rank) : group_(group), rank_(rank) {}
+
+    void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override {
+      group_.offered_[rank_] = mine;
+      group_.barrier_.arrive_and_wait();
+      auto out = all.begin();
+      for (const auto& bytes : group_.offered_) out = std::ranges::copy(bytes, out).out;
+      group_.barrier_.arrive_and_wait();
+    }
+    void send_to_next_stage(std::span<const std::byte> /*bytes*/) override { FAIL(); }
+    void receive_from_previous_stage(std::span<std::byte> /*bytes*/) override { FAIL(); }
+    Result<void> status() override { return {}; }
+
+   private:
+    ThreadGroup& group_;
+    int rank_;
+  };
+
+ private:
+  std::barrier<> barrier_{kRanks};
+  std::array<std::span<const std::byte>, kRanks> offered_;
+};
+
+TEST(TensorParallel, RanksShareTheTableTheSumsAndTheHead) {
+  constexpr int kVocabulary = 100;
+  constexpr int kShard = 34;
+  constexpr int kWidth = 48;
+  Target target = targets()[2];
+  ::unsetenv("RELIGHT_CPU_ISA");
+  target.open = [](int /*threads*/) { return must(open_cpu_device({})); };
+  Random random(1);
+  const Table table = random.table(kVocabulary, kWidth);
+  const std::array parts = {random.table(kWidth, kWidth, 0.1F), random.table(kWidth, kWidth, 0.1F),
+                            random.table(kWidth, kWidth, 0.1F)};
+  const std::vector<Token> tokens = {3, 34, 99};
+  const SamplingParams greedy{.temperature = 0};
+  const std::vector<Draw> draws = {{.row = 0, .params = &greedy, .logprobs = 0},
+                                   {.row = 2, .params = &greedy, .logprobs = 0}};
+
+  ThreadGroup group;
+  std::array<BatchOutput, ThreadGroup::kRanks> outputs;
+  const auto run_rank = [&](int rank) {
+    ThreadGroup::Member member(group, rank);
+    RigOptions options{.communicator = &member};
+    options.config.vocabulary = kVocabulary;
+    options.config.tensor_rank = rank;
+    options.config.tensor_ranks = ThreadGroup::kRanks;
+    Rig rig(target, options);
+    const int first = rank * kShard;
+    const Input in =
+        rig.input({table.begin() + first, table.begin() + std::min(first + kShard, kVocabulary)});
+    const Weight* part = rig.load(TestMatrix(parts[rank], target.dtype));
+    rig.finish();
+    const std::vector<SequenceSpan> sequences = single_rows(3, /*pooled=*/true);
+    outputs[rank] = rig.step(in, {.tokens = tokens, .sequences = sequences, .draws = draws}, [&] {
+      rig->linear_all_reduce(in.residual, in.activations, *part);
+      rig->sample(in.residual, {.weight = in.table});
+      rig->pool(in.residual, Pooling::kLast);
+    });
+  };
+  {
+    const std::jthread second(run_rank, 1);
+    const std::jthread third(run_rank, 2);
+    run_rank(0);
+  }
+
+  Table sums(tokens.size(), Row(kWidth));
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    for (const Table& part : parts) {
+      sums[i] = reference::add(sums[i], reference::multiply({part}, table[tokens[i]]));
+    }
+  }
+  EXPECT_TRUE(is_near(outputs[0].embeddings, sums, target.tolerance));
+  ASSERT_EQ(outputs[0].drawn.size(), draws.size());
+  for (size_t i = 0; i < draws.size(); ++i) {
+    const ScoredToken expected = reference::draw(reference::multiply({table}, sums[draws[i].row]),
+                                                 draws[i], LogprobsMode::kRawLogprobs);
+    EXPECT_EQ(outputs[0].drawn[i].scored.token, expected.token);
+    EXPECT_NEAR(outputs[0].drawn[i].scored.logprob, expected.logprob, 1e-4);
+  }
+  EXPECT_TRUE(outputs[1].drawn.empty() && outputs[1].embeddings.empty());
+}
+
+}  // namespace
+}  // namespace relight::backend::test
