@@ -25,9 +25,7 @@ std::unique_ptr<text::ReplyParser> make_call_parser(const ParsingPlan& plan) {
 }  // namespace
 
 void ParsingPlan::adapt_to(const engine::EncodedPrompt& prompt) {
-  if (reasoning_format != nullptr && reasoning_format->is_closed_by(prompt.text)) {
-    reasoning_format = nullptr;
-  }
+  if (reasoning_format && reasoning_format->is_closed_by(prompt.text)) reasoning_format.reset();
 }
 
 std::string ParsingPlan::new_call_id(std::string_view prefix) const {
@@ -36,7 +34,7 @@ std::string ParsingPlan::new_call_id(std::string_view prefix) const {
 }
 
 ChoiceParser::ChoiceParser(const ParsingPlan& plan)
-    : plan_(plan), parser_(make_call_parser(plan)), reasoning_(plan.reasoning_format != nullptr) {
+    : plan_(plan), parser_(make_call_parser(plan)), reasoning_(plan.reasoning_format.has_value()) {
   if (reasoning_) parser_ = text::make_reasoning_parser(*plan.reasoning_format, std::move(parser_));
 }
 

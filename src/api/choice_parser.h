@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +27,7 @@ struct ParsingPlan {
   const text::Tokenizer* tokenizer = nullptr;
   ToolUse tools;
   const text::ToolFormat* tool_format = nullptr;
-  const text::ReasoningFormat* reasoning_format = nullptr;  // Null if the reply has no reasoning.
+  std::optional<text::ReasoningFormat> reasoning_format;  // None if the reply has no reasoning.
   bool include_reasoning = true;
 
   // A template may close the reasoning itself, which shows only once it is rendered.

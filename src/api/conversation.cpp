@@ -90,7 +90,7 @@ Result<void> plan_reasoning(const Context& context, const Conversation& conversa
   if (settings.reasoning_parser.empty()) return {};
   const text::ReasoningFormat* format = TRY(text::find_reasoning_format(settings.reasoning_parser));
   if (!may_reason(settings, *format, conversation.chat)) return {};
-  plan.reasoning_format = format;
+  plan.reasoning_format = *format;
   request.reasoning = {.start = std::string(format->start),
                        .end = std::string(format->end),
                        .token_budget = conversation.reasoning_budget};
@@ -193,6 +193,10 @@ Result<ParsingPlan> prepare(const Context& context, Conversation conversation,
   request.prompts.emplace_back(to_prompt(context, conversation));
   plan.tools = std::move(conversation.tools);
   TRY(plan_tools(context.settings.chat, plan, request));
+  // The engine starts a grammar, and stops a budget, only at the reasoning's own end marker.
+  if (plan.reasoning_format && (request.constraint || conversation.reasoning_budget)) {
+    plan.reasoning_format->implicit_end = {};
+  }
   return plan;
 }
 
