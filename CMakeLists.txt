@@ -20,7 +20,7 @@ include(cmake/Targets.cmake)
 
 set(folders base protocol core ipc checkpoint backend models worker)
 if(RELIGHT_FRONT)
-  list(APPEND folders options client hub text engine api http replay drill cli)
+  list(APPEND folders options client hub text engine status_page api http replay drill cli)
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})

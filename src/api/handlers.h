@@ -40,4 +40,9 @@ Result<Answer> report_version(const Context& context);
 Result<Answer> report_replicas(const Context& context);
 Result<Answer> accept_retry(const Context& context);
 
+// status.cpp
+Result<Answer> show_status_page(const Context& context);
+Result<Answer> report_status(const Context& context);
+Result<Answer> find_crash_report(const Context& context);
+
 }  // namespace relight::api

@@ -53,6 +53,10 @@ constexpr Route kRoutes[] = {
     {"GET", "/load", report_load, kProbe, "The number of open requests"},
     {"GET", "/version", report_version, kProbe, "Relight's version"},
 
+    {"GET", "/", show_status_page, kUnguarded | kWhileStarting, "The status page, with no data"},
+    {"GET", "/status", report_status, kWhileStarting, "Health, load, workers and recent faults"},
+    {"GET", "/status/faults/{id}", find_crash_report, kWhileStarting, "One fault's crash report"},
+
     {"GET", "/fault_tolerance/status", report_replicas, kWhileStarting, "Each replica's state"},
     {"POST", "/fault_tolerance/apply", accept_retry, kReadsBody,
      "Does nothing: retries are automatic"},
