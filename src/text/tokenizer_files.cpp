@@ -29,6 +29,8 @@ constexpr auto kDefaultTokens = std::to_array<DefaultToken>({
     {"Llama", "bos_token", "<s>"},
     {"Llama", "eos_token", "</s>"},
     {"Llama", "unk_token", "<unk>"},
+    {"XLMRoberta", "bos_token", "<s>"},
+    {"XLMRoberta", "eos_token", "</s>"},
     {"Bert", "unk_token", "[UNK]"},
     {"Bert", "sep_token", "[SEP]"},
     {"Bert", "pad_token", "[PAD]"},
@@ -39,6 +41,7 @@ constexpr auto kDefaultTokens = std::to_array<DefaultToken>({
 std::string_view default_class(std::string_view model_type) {
   if (model_type == "gpt2") return "GPT2Tokenizer";
   if (model_type == "bert") return "BertTokenizer";
+  if (model_type == "xlm-roberta") return "XLMRobertaTokenizer";
   return "PreTrainedTokenizerFast";
 }
 
