@@ -116,8 +116,10 @@ void read_auto_round(const Fields& fields, QuantizationConfig& config) {
     read_gptq(fields, config);
   } else if (packing == "auto_round:auto_awq") {
     read_awq(fields, config);
+  } else if (packing == "auto_round" || packing == "auto_round:gptqmodel") {
+    read_packed_integers(fields, QuantizedFormat::kGptq, config);  // Zero points as they are.
   } else {
-    fields.reject("packing_format", "it must be auto_round:auto_gptq or auto_round:auto_awq");
+    fields.reject("packing_format", "Relight supports only the GPTQ and AWQ packings");
   }
 }
 

@@ -79,7 +79,7 @@ float quantize_group(const Group& group, Encoding encoding, uint8_t* codes) {
   const float extreme = extreme_of(group);
   const float ideal = extreme == 0                  ? 0
                       : encoding == Encoding::kInt4 ? search_int4_scale(group, extreme)
-                                                    : std::fabs(extreme) / range.highest;
+                                                    : extreme / range.lowest;
   const float scale = f16_to_float(float_to_f16(ideal));
   const float inverse_scale = scale == 0 ? 0 : 1 / scale;
   Group shifted;
