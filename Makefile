@@ -9,7 +9,7 @@ FUZZ_SECONDS ?= 60
 export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: all configure serve test asan tsan fuzz lint format clean
+.PHONY: all configure configure-python python wheel docs serve test asan tsan fuzz lint format clean
 
 all: configure
 	cmake --build build --target programs
@@ -22,8 +22,23 @@ configure:
 serve: all
 	build/bin/relight serve $(MODEL) $(ARGS)
 
-test: configure
+# The Python package, in build/python.
+python: configure-python
+	cmake --build build --target programs _native
+
+configure-python: configure
 	@scripts/setup test
+	@grep -q RELIGHT_PYTHON_MODULE:BOOL=ON build/CMakeCache.txt || \
+	  cmake -B build -DRELIGHT_PYTHON_MODULE=ON -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+
+wheel:
+	@scripts/setup build test
+	scripts/wheel $(ARGS)
+
+docs: all
+	build/bin/relight serve --help=markdown > docs/flags.md
+
+test: configure-python
 	cmake --build build
 	ctest --preset release
 	$(VENV)/bin/pytest $(ARGS)

@@ -1,0 +1,3 @@
+from relight.sampling_params import PoolingParams
+
+__all__ = ["PoolingParams"]

@@ -1,0 +1,3 @@
+from relight.engine.async_llm_engine import AsyncLLM
+
+__all__ = ["AsyncLLM"]

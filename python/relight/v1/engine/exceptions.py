@@ -1,0 +1,3 @@
+from relight.exceptions import EngineDeadError, EngineGenerateError
+
+__all__ = ["EngineDeadError", "EngineGenerateError"]
