@@ -1,0 +1,128 @@
+"""Each kind of checkpoint, as a client sees it. tests/models has every architecture and format."""
+
+import json
+import math
+import shutil
+
+import pytest
+from harness import ROOT, concurrently, refusal
+
+FIXTURES = ROOT / "tests/fixtures"
+LORAS = ["--enable-lora", "--max-loras", 2, "--lora-modules"]
+LORAS += [f"{name}={FIXTURES / f'tiny-lora-{name}'}" for name in "ab"]
+
+
+def expected(name):
+    return json.loads((FIXTURES / name / "expected.json").read_text())
+
+
+def logprob_error(server, name, **body):
+    record = expected(name)
+    prompt = record["prompt"][:-1]
+    (choice,) = server.complete(prompt, max_tokens=1, prompt_logprobs=0, **body)["choices"]
+    rows = zip(prompt[1:], choice["prompt_logprobs"][1:], record["logprobs"], strict=False)
+    errors = [abs(row[str(token)]["logprob"] - wanted) for token, row, wanted in rows]
+    assert len(errors) == len(prompt) - 1
+    return sum(errors) / len(errors)
+
+
+def generate(server, tokens, seed=0, **body):
+    body |= {"prompt": list(range(5, 30 + 7 * seed)), "max_tokens": tokens, "seed": seed}
+    return server.stream(**body, ignore_eos=True, logprobs=0, return_token_ids=True)
+
+
+def outcome(stream):
+    return stream.finished().token_ids(), stream.logprobs()
+
+
+def embed(server, texts):
+    return [item["embedding"] for item in server.ok("/v1/embeddings", input=texts)["data"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "bound"),
+    [
+        ("tiny-mixtral", ["--dtype", "float32"], 1e-4),
+        ("gemma2", ["--dtype", "bfloat16", "--pipeline-parallel-size", 2], 0.03),
+        ("tiny-llama", ["--quantization", "int8", "--kv-cache-dtype", "fp8"], 0.15),
+        ("gptq-4bit-reordered", ["--quantization", "gptq", "--tensor-parallel-size", 2], 0.08),
+        ("ct-w4a16-reordered-experts", ["--tensor-parallel-size", 2], 0.08),
+    ],
+)
+def test_output_is_right_and_survives_a_changed_batch_and_a_killed_worker(serve, name, flags, bound):
+    longer = ["--hf-overrides", '{"max_position_embeddings": 4096}', "--max-model-len", 4096]
+    server = serve(*flags, *longer, "--max-num-batched-tokens", 48, model=FIXTURES / name)
+    assert logprob_error(server, name) < bound
+
+    alone = outcome(generate(server, 1500))
+    streams = [generate(server, 1500, seed) for seed in range(4)]
+    server.kill_worker(*streams)
+    assert [outcome(stream) for stream in streams][0] == alone
+
+
+def test_adapters_share_a_batch_and_survive_a_killed_worker(serve):
+    server = serve("--dtype", "float32", *LORAS, model=FIXTURES / "tiny-llama")
+    assert logprob_error(server, "tiny-lora-a", model="a") < 1e-4
+    assert logprob_error(server, "tiny-lora-b", model="b") < 1e-4
+    assert logprob_error(server, "tiny-llama") < 1e-4
+
+    models = ["a", "b", server.model]
+    alone = [outcome(generate(server, 1000, model=model)) for model in models]
+    streams = [generate(server, 1000, model=model) for model in models]
+    server.kill_worker(*streams)
+    assert [outcome(stream) for stream in streams] == alone
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("tiny-bert", []),
+        ("xlm-roberta", ["--tensor-parallel-size", 2, "--pipeline-parallel-size", 2]),
+        ("qwen3-embedding", []),
+        ("mistral-embedding", []),
+    ],
+)
+def test_embeddings_match_sentence_transformers_in_any_batch(serve, name, flags):
+    server = serve("--dtype", "float32", *flags, model=FIXTURES / name)
+    record = expected(name)
+    together = embed(server, record["texts"])
+    for actual, wanted in zip(together, record["embeddings"], strict=True):
+        assert math.dist(actual, wanted) < 1e-4 * math.hypot(*wanted)
+
+    server.kill_worker()
+    assert concurrently(lambda text: embed(server, text)[0], record["texts"]) == together
+    assert 400 <= server.post("/v1/completions", prompt="Hello").status_code < 500
+
+
+def test_a_checkpoint_that_would_be_misread_stops_start_up_by_name(tmp_path):
+    def refused(name, overrides):
+        return refusal("--hf-overrides", json.dumps(overrides), model=FIXTURES / name)
+
+    assert "MambaForCausalLM" in refused("tiny-llama", {"architectures": ["MambaForCausalLM"]})
+    assert "k_norm.weight" in refused("qwen3", {"architectures": ["LlamaForCausalLM"]})
+    assert "[96, 64]" in refused("tiny-llama", {"intermediate_size": 96})
+
+    copy = shutil.copytree(FIXTURES / "llama-biased", tmp_path / "model")
+    shard = max(copy.glob("*.safetensors"))
+    shard.write_bytes(shard.read_bytes()[:-1])
+    assert f"{shard.name}: it is cut short" in refusal(model=copy)
+    shard.unlink()
+    assert f"{shard.name} is missing" in refusal(model=copy)
+
+
+def test_an_impossible_split_lists_the_sizes_that_work():
+    line = refusal("--tensor-parallel-size", 3, model=FIXTURES / "tiny-llama")
+    assert "The sizes that work are 1, 2, 4." in line
+
+
+def test_an_adapter_for_another_model_stops_start_up():
+    flags = ["--enable-lora", "--lora-modules", f"other={FIXTURES / 'phi3-lora'}"]
+    assert "lora_A.weight" in refusal(*flags, model=FIXTURES / "tiny-llama")
+
+
+def test_trust_remote_code_runs_none(serve, tmp_path):
+    copy = shutil.copytree(FIXTURES / "tiny-llama", tmp_path / "model")
+    (copy / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
+    auto_map = json.dumps({"auto_map": {"AutoModelForCausalLM": "custom.Model"}})
+    serve("--trust-remote-code", "--hf-overrides", auto_map, model=copy).complete("Hello")
+    assert not (tmp_path / "ran").exists()
