@@ -16,8 +16,6 @@ using core::ReplicaStats;
 // A shorter recovery is no reason for a load balancer to send traffic elsewhere.
 constexpr Duration kUnreadyAfter = std::chrono::seconds(2);
 
-Time real_now() { return std::chrono::steady_clock::now(); }
-
 int64_t count_in(std::span<const ReplicaStats> replicas, Phase phase) {
   return std::ranges::count(replicas, phase, &ReplicaStats::phase);
 }
@@ -70,7 +68,9 @@ Health judge_health(std::span<const ReplicaStats> replicas, Time now, bool drain
 }
 
 StatusBoard::StatusBoard(Duration silence_limit)
-    : silence_limit_(silence_limit), started_(real_now()), posted_at_(started_) {}
+    : silence_limit_(silence_limit),
+      started_(std::chrono::steady_clock::now()),
+      posted_at_(started_) {}
 
 void StatusBoard::post(Health health, std::span<const ReplicaStats> replicas) {
   int64_t blocks = 0;
@@ -85,7 +85,7 @@ void StatusBoard::post(Health health, std::span<const ReplicaStats> replicas) {
     blocks_in_use += replica.blocks_in_use;
   }
   status_.kv_usage = static_cast<double>(blocks_in_use) / std::max<int64_t>(blocks, 1);
-  posted_at_ = real_now();
+  posted_at_ = std::chrono::steady_clock::now();
   changed_.notify_all();
 }
 
@@ -138,12 +138,14 @@ void StatusBoard::announce_stopped(const Result<void>& outcome) {
 
 Health StatusBoard::health() const {
   std::unique_lock lock(mutex_);
-  const auto is_fresh = [&] { return outcome_ || real_now() - posted_at_ < silence_limit_; };
+  const auto is_fresh = [&] {
+    return outcome_ || std::chrono::steady_clock::now() - posted_at_ < silence_limit_;
+  };
   // If the whole process was paused, the engine's thread is about to post.
   if (changed_.wait_for(lock, 2 * kTick, is_fresh)) return status_.health;
   return {.state = status_.health.state,
           .detail = fmt::format("The engine's own thread has been stuck for {:.0f} s.",
-                                to_seconds(real_now() - posted_at_))};
+                                to_seconds(std::chrono::steady_clock::now() - posted_at_))};
 }
 
 Status StatusBoard::status() const {
@@ -151,7 +153,7 @@ Status StatusBoard::status() const {
   const std::scoped_lock lock(mutex_);
   Status status = status_;
   status.health = std::move(present);
-  status.uptime = real_now() - started_;
+  status.uptime = std::chrono::steady_clock::now() - started_;
   return status;
 }
 
