@@ -146,9 +146,9 @@ void Attender::attend_by_bundle(const Layer& layer) {
     const Bundle& bundle = bundles_[item];
     const auto [queries, partials, totals] = scratch_[thread];
     pack_queries(layer, bundle, queries);
-    attend_tile(layer, bundle, bundle.tiles.begin, queries, totals);
+    attend_tile(layer, item, bundle.tiles.begin, queries, totals);
     for (int32_t tile = bundle.tiles.begin + 1; tile < bundle.tiles.end; ++tile) {
-      attend_tile(layer, bundle, tile, queries, partials);
+      attend_tile(layer, item, tile, queries, partials);
       merge(layer, bundle, totals, partials);
     }
     write_out(layer, bundle, totals);
@@ -159,8 +159,7 @@ void Attender::attend_by_piece(const Layer& layer) {
   context_.for_each(std::ssize(pieces_), [&](int64_t item, int thread) {
     const Piece& piece = pieces_[item];
     pack_queries(layer, bundles_[piece.bundle], scratch_[thread].queries);
-    attend_tile(layer, bundles_[piece.bundle], piece.tile, scratch_[thread].queries,
-                piece.partials);
+    attend_tile(layer, piece.bundle, piece.tile, scratch_[thread].queries, piece.partials);
   });
   const int64_t values =
       std::ssize(pieces_) / std::ssize(bundles_) * bundles_[0].count * heads_.size;
@@ -201,13 +200,25 @@ void Attender::pack_queries(const Layer& layer, const Bundle& bundle, std::byte*
   if (layer.format == Format::kFp8) factor *= attention.key_scale * kFp8ReadScale;
   for (int32_t i = 0; i < bundle.count; ++i) {
     context_.kernels.attention[static_cast<int>(layer.format)].pack_query(
-        head_of(layer.qkv, layer, bundle, i), heads_.size, factor,
-        queries + sizeof(float) * heads_.padded_size * i);
+        head_of(layer.qkv, layer, bundle, i), heads_.size, factor, queries + i * kQueryBlockBytes,
+        bundle.count * kQueryBlockBytes);
   }
 }
 
-void Attender::attend_tile(const Layer& layer, const Bundle& bundle, int32_t tile,
+TilePages Attender::pages_of(const Layer& layer, const Bundle& bundle, int32_t tile) const {
+  const int32_t end = visible_keys(layer, bundle, bundle.count - 1).end;
+  const size_t head_offset = bundle.kv_head * page_bytes(layer.format, heads_.padded_size);
+  TilePages pages;
+  for (int32_t i = 0, key = tile * kKeyTile; i < std::ssize(pages); ++i, key += kPageSlots) {
+    pages[i] = key < end ? page(layer, bundle.sequence, key) + head_offset : pages[i - 1];
+  }
+  return pages;
+}
+
+void Attender::attend_tile(const Layer& layer, int64_t bundle_index, int32_t tile,
                            const std::byte* queries, float* partials) const {
+  const Bundle& bundle = bundles_[bundle_index];
+  const Bundle& following = bundles_[std::min(bundle_index + 1, std::ssize(bundles_) - 1)];
   const int32_t first_key = tile * kKeyTile;
   std::array<KeyRange, kBundleQueries> visible;
   for (int32_t i = 0; i < bundle.count; ++i) {
@@ -215,19 +226,17 @@ void Attender::attend_tile(const Layer& layer, const Bundle& bundle, int32_t til
     visible[i] = {std::clamp(keys.begin - first_key, 0, kKeyTile),
                   std::clamp(keys.end - first_key, 0, kKeyTile)};
   }
-  KeyTileTask task{.queries = queries,
-                   .visible = visible.data(),
-                   .count = bundle.count,
-                   .padded_size = heads_.padded_size,
-                   .softcap = layer.attention.softcap * kLog2E,
-                   .partials = partials};
-  const size_t head_offset = bundle.kv_head * page_bytes(layer.format, heads_.padded_size);
-  for (int32_t i = 0; i < std::ssize(task.pages); ++i) {
-    task.pages[i] = i * kPageSlots < visible[bundle.count - 1].end
-                        ? page(layer, bundle.sequence, first_key + i * kPageSlots) + head_offset
-                        : task.pages[i - 1];
-  }
-  context_.kernels.attention[static_cast<int>(layer.format)].attend(task);
+  context_.kernels.attention[static_cast<int>(layer.format)].attend(
+      {.queries = queries,
+       .visible = visible.data(),
+       .count = bundle.count,
+       .padded_size = heads_.padded_size,
+       .softcap = layer.attention.softcap * kLog2E,
+       .pages = pages_of(layer, bundle, tile),
+       .next_pages = tile + 1 < bundle.tiles.end
+                         ? pages_of(layer, bundle, tile + 1)
+                         : pages_of(layer, following, following.tiles.begin),
+       .partials = partials});
 }
 
 void Attender::merge(const Layer& layer, const Bundle& bundle, float* totals,

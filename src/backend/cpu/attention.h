@@ -70,7 +70,8 @@ class Attender {
   float* head_of(Rows rows, const Layer& layer, const Bundle& bundle, int32_t query) const;
   std::byte* page(const Layer& layer, int32_t sequence, int32_t position) const;
   void pack_queries(const Layer& layer, const Bundle& bundle, std::byte* queries) const;
-  void attend_tile(const Layer& layer, const Bundle& bundle, int32_t tile, const std::byte* queries,
+  TilePages pages_of(const Layer& layer, const Bundle& bundle, int32_t tile) const;
+  void attend_tile(const Layer& layer, int64_t bundle_index, int32_t tile, const std::byte* queries,
                    float* partials) const;
   void merge(const Layer& layer, const Bundle& bundle, float* totals, const float* partials) const;
   void write_out(const Layer& layer, const Bundle& bundle, const float* totals) const;

@@ -10,6 +10,13 @@ namespace {
 // Zeros hash to zero, and memory that was never written must not pass for intact.
 constexpr uint32_t kWritten = 0x52656c69;
 
+// Attention reads the same page of many sheaves. At a stride that is a multiple of a large power of
+// two, all of those would compete for the same few sets of each cache.
+int64_t spread_over_cache_sets(int64_t bytes) {
+  constexpr int64_t kStagger = 4096;
+  return bytes > 0 && bytes % (8 * kStagger) == 0 ? bytes + kStagger : bytes;
+}
+
 }  // namespace
 
 KvCache::KvCache(Context& context, Vault& vault, const KvShape& shape)
@@ -21,20 +28,21 @@ KvCache::KvCache(Context& context, Vault& vault, const KvShape& shape)
              .size = shape.head_size,
              .padded_size = round_up(shape.head_size, kBlockDepth)},
       all_heads_bytes_(static_cast<int64_t>(page_bytes(format_, heads_.padded_size)) *
-                       heads_.heads) {}
+                       heads_.heads),
+      sheaf_bytes_(spread_over_cache_sets(all_heads_bytes_ * layers_)) {}
 
 int64_t KvCache::bytes_per_block() const {
   constexpr int64_t kChecksumBytes = kPageSlots * sizeof(uint32_t);
-  return (all_heads_bytes_ + kChecksumBytes) * layers_ * (context_.config.block_size / kPageSlots);
+  return (sheaf_bytes_ + kChecksumBytes * layers_) * (context_.config.block_size / kPageSlots);
 }
 
 Result<bool> KvCache::attach(int32_t blocks) {
   TRY(context_.memory.charge(Purpose::kKv, blocks * bytes_per_block()));
-  const int64_t pages = int64_t{blocks} * (context_.config.block_size / kPageSlots) * layers_;
+  const int64_t sheaves = int64_t{blocks} * (context_.config.block_size / kPageSlots);
   arena_.emplace(TRY(Arena::open("kv", TRY(host_address_space()), vault_)));
-  const Arena::Span pool = TRY(arena_->claim("pages", pages * all_heads_bytes_));
+  const Arena::Span pool = TRY(arena_->claim("pages", sheaves * sheaf_bytes_));
   const Arena::Span checksums =
-      TRY(arena_->claim("checksums", pages * kPageSlots * sizeof(uint32_t)));
+      TRY(arena_->claim("checksums", sheaves * layers_ * kPageSlots * sizeof(uint32_t)));
   const Arena::Span is_huge = TRY(arena_->claim("huge", ceil_div(pool.size, kHugePage)));
   pages_ = pool.data;
   checksums_ = reinterpret_cast<uint32_t*>(checksums.data);
@@ -51,7 +59,7 @@ void KvCache::prepare(const Batch& batch) {
     for (int32_t position = round_up(sequence.first_position, kPageSlots);
          position < end && !sequence.blocks.empty(); position += kPageSlots) {
       const int64_t offset = page(sequence.blocks, 0, position) - pages_;
-      const int64_t last = (offset + layers_ * all_heads_bytes_ - 1) / kHugePage;
+      const int64_t last = (offset + sheaf_bytes_ - 1) / kHugePage;
       for (int64_t huge = offset / kHugePage; huge <= last; ++huge) {
         if (std::exchange(is_huge_[huge], 1) == 0) fresh_.push_back(huge);
       }
@@ -64,22 +72,22 @@ void KvCache::prepare(const Batch& batch) {
 
 void KvCache::store(std::span<const int32_t> blocks, int32_t layer, int32_t position,
                     KvStore store) const {
-  const int64_t index = page_index(blocks, layer, position);
-  store.pages = pages_ + index * all_heads_bytes_;
+  const int64_t sheaf = sheaf_index(blocks, position);
+  store.pages = page_at(sheaf, layer);
   store.slot = position % kPageSlots;
-  checksums_[index * kPageSlots + store.slot] =
+  checksums_at(sheaf, layer)[store.slot] =
       context_.kernels.kv[static_cast<int>(format_)].store(store, heads_) ^ kWritten;
 }
 
 bool KvCache::is_intact(const KvCheck& check) const {
   for (int32_t first = 0; first < check.slots; first += kPageSlots) {
+    const int64_t sheaf = sheaf_index({&check.block, 1}, first);
     for (int32_t layer = 0; layer < layers_; ++layer) {
-      const int64_t index = page_index({&check.block, 1}, layer, first);
       std::array<uint32_t, kPageSlots> found;
-      context_.kernels.kv[static_cast<int>(format_)].checksums(pages_ + index * all_heads_bytes_,
-                                                               heads_, found.data());
+      context_.kernels.kv[static_cast<int>(format_)].checksums(page_at(sheaf, layer), heads_,
+                                                               found.data());
       for (int slot = 0; slot < std::min(kPageSlots, check.slots - first); ++slot) {
-        if ((found[slot] ^ kWritten) != checksums_[index * kPageSlots + slot]) return false;
+        if ((found[slot] ^ kWritten) != checksums_at(sheaf, layer)[slot]) return false;
       }
     }
   }

@@ -10,8 +10,9 @@
 
 namespace relight::backend::cpu {
 
-// The pool of KV blocks, in an arena that outlives the worker. A block is [pages][layers][KV heads]
-// of kernels/layout.h's pages, so the memory that is touched grows with the blocks that are used.
+// The pool of KV blocks, in an arena that outlives the worker. A block is a run of sheaves, and a
+// sheaf is the [layers][KV heads] pages of kPageSlots positions, so the memory that is touched
+// grows with the blocks that are used.
 class KvCache {
  public:
   KvCache(Context& context, Vault& vault, const KvShape& shape);
@@ -27,7 +28,7 @@ class KvCache {
 
   // The page of the first KV head that holds this position.
   std::byte* page(std::span<const int32_t> blocks, int32_t layer, int32_t position) const {
-    return pages_ + page_index(blocks, layer, position) * all_heads_bytes_;
+    return page_at(sheaf_index(blocks, position), layer);
   }
   // Fills in the place of `store`.
   void store(std::span<const int32_t> blocks, int32_t layer, int32_t position, KvStore store) const;
@@ -36,11 +37,17 @@ class KvCache {
   void damage(int32_t block) const;
 
  private:
-  int64_t page_index(std::span<const int32_t> blocks, int32_t layer, int32_t position) const {
+  int64_t sheaf_index(std::span<const int32_t> blocks, int32_t position) const {
     const int32_t block_size = context_.config.block_size;
     const int64_t slot =
         int64_t{blocks[position / block_size]} * block_size + position % block_size;
-    return slot / kPageSlots * layers_ + layer;
+    return slot / kPageSlots;
+  }
+  std::byte* page_at(int64_t sheaf, int32_t layer) const {
+    return pages_ + sheaf * sheaf_bytes_ + layer * all_heads_bytes_;
+  }
+  uint32_t* checksums_at(int64_t sheaf, int32_t layer) const {
+    return checksums_ + (sheaf * layers_ + layer) * kPageSlots;
   }
   bool is_intact(const KvCheck& check) const;
 
@@ -50,11 +57,12 @@ class KvCache {
   int32_t layers_;
   HeadShape heads_;
   int64_t all_heads_bytes_;
+  int64_t sheaf_bytes_;
 
   std::optional<Arena> arena_;
   std::byte* pages_ = nullptr;
-  uint32_t* checksums_ = nullptr;  // kPageSlots for each page index.
-  uint8_t* is_huge_ = nullptr;     // For each huge page's worth of `pages_`: it has been asked for.
+  uint32_t* checksums_ = nullptr;
+  uint8_t* is_huge_ = nullptr;  // For each huge page's worth of `pages_`: it has been asked for.
   std::vector<int64_t> fresh_;
 };
 

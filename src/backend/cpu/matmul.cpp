@@ -10,6 +10,9 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 // With this many items for each thread, the last to finish keeps the others waiting little.
 constexpr int64_t kItemsPerThread = 4;
+// With this many rows each, threads divide the rows and not the panels. All of them then read the
+// whole matrix, but a row stays in one core's cache from one operation to the next.
+constexpr int64_t kRowsWorthOwning = 96;
 
 int64_t second_level_cache_bytes() {
   return std::max<int64_t>(::sysconf(_SC_LEVEL2_CACHE_SIZE), kMiB / 2);
@@ -63,6 +66,7 @@ void Multiplier::multiply(std::span<const Product> products) {
 void Multiplier::plan(std::span<const Product> products) {
   int64_t panels = 0;
   for (const Product& product : products) panels += product.matrix->panels();
+  const int64_t threads = context_.pool.threads();
   plans_.clear();
   tiles_ = items_ = 0;
   size_t used_bytes = 0;
@@ -72,8 +76,11 @@ void Multiplier::plan(std::span<const Product> products) {
     const MatmulKernels& kernels = context_.kernels.matmul[static_cast<int>(matrix.format())];
     const int64_t bytes = product.rows * matrix.shape().blocks * kernels.input_block_bytes;
     const int64_t tiles = ceil_div(product.rows, kernels.tile_rows);
-    const int64_t bands = std::max(ceil_div(bytes, band_bytes_),
-                                   ceil_div(kItemsPerThread * context_.pool.threads(), panels));
+    int64_t bands =
+        std::max(ceil_div(bytes, band_bytes_), ceil_div(kItemsPerThread * threads, panels));
+    if (products.size() == 1 && product.rows >= kRowsWorthOwning * threads) {
+      bands = round_up(bands, threads);
+    }
     plans_.push_back({.product = &product,
                       .kernels = &kernels,
                       .inputs = inputs_.data() + used_bytes,

@@ -16,6 +16,8 @@ namespace avx2 { Kernels kernels(); }
 namespace avx512 { Kernels kernels(); }
 namespace avx512_vnni { Kernels kernels(); }
 namespace avx512_bf16 { Kernels kernels(); }
+namespace neon { Kernels kernels(); }
+namespace neon_bf16 { Kernels kernels(); }
 // clang-format on
 
 std::vector<Path> runnable_paths() {
@@ -40,6 +42,11 @@ std::vector<Path> runnable_paths() {
   if (has_bf16 && __builtin_cpu_is("intel")) {
     std::swap(slowest_first.rbegin()[0], slowest_first.rbegin()[1]);
   }
+#elif defined(__aarch64__)
+  const bool has_dot =
+      add_if((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, {"neon", "NEON", neon::kernels});
+  add_if(has_dot && (::getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0,
+         {"neon_bf16", "NEON BF16", neon_bf16::kernels});
 #endif
   return {slowest_first.rbegin(), slowest_first.rend()};
 }

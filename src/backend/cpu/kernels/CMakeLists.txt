@@ -21,7 +21,7 @@ relight_cpu_kernels(portable LAYER ${layers}/isa_portable.h LANES 4)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND isas avx2 avx512 avx512_vnni avx512_bf16)
-  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx2 -mavx2 -mfma -mf16c -mprfchw)
   # GCC 12 warns of its own _mm512_undefined_ps.
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -Wno-uninitialized)
   relight_cpu_kernels(avx2 LAYER ${layers}/isa_avx2.h LANES 8 OPTIONS ${avx2})
@@ -30,6 +30,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     OPTIONS ${avx512} -mavx512vnni)
   relight_cpu_kernels(avx512_bf16 LAYER ${layers}/isa_avx512.h LANES 16
     OPTIONS ${avx512} -mavx512vnni -mavx512bf16 -DRELIGHT_BF16_DOT)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND isas neon neon_bf16)
+  relight_cpu_kernels(neon LAYER ${layers}/isa_neon.h LANES 4 OPTIONS -march=armv8.2-a+dotprod)
+  relight_cpu_kernels(neon_bf16 LAYER ${layers}/isa_neon.h LANES 4
+    OPTIONS -march=armv8.2-a+dotprod+bf16 -DRELIGHT_BF16_DOT)
 endif()
 
 set(RELIGHT_CPU_ISAS ${isas} CACHE INTERNAL "The instruction sets that the kernels are built for")

@@ -1,13 +1,10 @@
-#include <algorithm>
-
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/kernels/tile.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 namespace {
 
-constexpr int kTileQueries = std::min(kFloatTileRows, 8);
-constexpr int kTilePages = kKeyTile / kPageSlots;
+constexpr int kTileQueries = kFloatTileRows;
 
 // A query's scores. They become its weights in place, as the format's inputs.
 using Scores = float[kKeyTile];
@@ -15,50 +12,50 @@ using Scores = float[kKeyTile];
 // Some queries of a task, and the keys that any of them sees.
 struct Queries {
   const std::byte* packed;
+  const KeyRange* visible;
+  int count;
   float* partials;
   KeyRange keys;
-  bool first;  // They are the first to read this tile, which is then not in the cache.
+  bool first;  // To read this tile, which is then not in the cache.
+  bool last;
 };
 
 constexpr KeyRange widen(KeyRange range, int multiple) {
   return {range.begin / multiple * multiple, (range.end + multiple - 1) / multiple * multiple};
 }
 
+// While it reads keys it fetches their values, and weigh_values fetches the next tile's keys.
 template <Format kFormat, int kRows>
 [[gnu::noinline]] void score(const KeyTileTask& task, const Queries& queries, Scores* scores) {
   using Sums = Tile<kFormat, kRows>;
   using Input = typename Arithmetic<kFormat>::Input;
   constexpr int kStepBytes = kPageSlots * lane_bytes(kFormat);
   constexpr int kPagesAtOnce = (Sums::kWidth + kPageSlots - 1) / kPageSlots;
-  const int size = task.padded_size;
-  const size_t values_offset = page_bytes(kFormat, size) / 2;
+  const size_t values_offset = page_bytes(kFormat, task.padded_size) / 2;
+  const size_t block_stride = task.count * kQueryBlockBytes;
 
   const KeyRange keys = widen(queries.keys, Sums::kWidth);
-  for (int key = keys.begin; key < keys.end; key += Sums::kWidth) {
+  for (unsigned key = keys.begin; key < keys.end; key += Sums::kWidth) {
     const std::byte* pages[kPagesAtOnce];
-    const std::byte* next_pages[kPagesAtOnce];
     RELIGHT_UNROLL
     for (int i = 0; i < kPagesAtOnce; ++i) {
-      const int page = key / kPageSlots + i;
-      pages[i] = task.pages[page] + key % kPageSlots * lane_bytes(kFormat);
-      next_pages[i] = task.pages[std::min(page + kPagesAtOnce, kTilePages - 1)];
+      pages[i] = task.pages[key / kPageSlots + i] + size_t{key % kPageSlots} * lane_bytes(kFormat);
     }
     Sums tile;
-    const auto* inputs = reinterpret_cast<const Input*>(queries.packed);
-    for (size_t offset = 0; offset < values_offset; offset += kStepBytes) {
-      if (queries.first) {
-        RELIGHT_UNROLL
-        for (int i = 0; i < kPagesAtOnce; ++i) {
-          __builtin_prefetch(next_pages[i] + offset);
-          __builtin_prefetch(pages[i] + values_offset + offset);
+    const std::byte* block = queries.packed;
+    for (size_t offset = 0; offset < values_offset; block += block_stride) {
+      for (int k = 0; k < kBlockDepth; k += lane_depth(kFormat), offset += kStepBytes) {
+        if (queries.first) {
+          RELIGHT_UNROLL
+          for (const std::byte* page : pages)
+            __builtin_prefetch(page + values_offset + offset, 0, 2);
         }
+        const auto lanes = [&](int vector) {
+          const int slot = vector * kLanes;
+          return pages[slot / kPageSlots] + slot % kPageSlots * lane_bytes(kFormat) + offset;
+        };
+        tile.step(lanes, reinterpret_cast<const Input*>(block) + k, kQueryBlockBytes);
       }
-      const auto lanes = [&](int vector) {
-        const int slot = vector * kLanes;
-        return pages[slot / kPageSlots] + slot % kPageSlots * lane_bytes(kFormat) + offset;
-      };
-      tile.step(lanes, inputs, size * sizeof(float));
-      inputs += lane_depth(kFormat);
     }
     tile.for_each(
         [&](Vec sum, int row, int vector) { store(&scores[row][key + vector * kLanes], sum); });
@@ -66,28 +63,47 @@ template <Format kFormat, int kRows>
 }
 
 // Keys that the query does not see get a weight of 0, which changes no sum.
-template <Format kFormat>
-PartialTotals softmax(float* scores, KeyRange all, KeyRange visible, float softcap) {
-  using Math = Arithmetic<kFormat>;
+RELIGHT_INLINE void cap_and_mask(float* scores, KeyRange all, KeyRange visible, float softcap) {
   if (softcap != 0) {
     for (int key = all.begin; key < all.end; key += kLanes) {
       store(scores + key, tanh(load(scores + key)) * softcap);
     }
   }
-  for (int key = all.begin; key < visible.begin; ++key) scores[key] = -kInfinity;
-  for (int key = visible.end; key < all.end; ++key) scores[key] = -kInfinity;
-
-  Vec maxima = splat(std::numeric_limits<float>::lowest());
-  for (int key = all.begin; key < all.end; key += kLanes) maxima = max(maxima, load(scores + key));
-  const float max_score = max_of(maxima);
-
-  Vec sums{};
-  for (int key = all.begin; key < all.end; key += kLanes) {
-    const Vec weights = exp2(load(scores + key) - max_score);
-    Math::store_inputs(reinterpret_cast<typename Math::Input*>(scores) + key, weights);
-    sums += weights;
+  for (int key = all.begin; key < visible.begin; key += kLanes) {
+    const Int keys = as<Int>(count_from(key));
+    store(scores + key, keys < visible.begin ? splat(-kInfinity) : load(scores + key));
   }
-  return {.max_score = max_score, .weight = sum_of(sums)};
+  for (int key = visible.end & -kLanes; key < all.end; key += kLanes) {
+    const Int keys = as<Int>(count_from(key));
+    store(scores + key, keys < visible.end ? load(scores + key) : splat(-kInfinity));
+  }
+}
+
+// Each pass is over all the queries, so that one's chain of latencies overlaps the next one's.
+template <Format kFormat>
+void softmax(const KeyTileTask& task, const Queries& queries, Scores* scores) {
+  using Math = Arithmetic<kFormat>;
+  const KeyRange all = widen(queries.keys, kLanes);
+  float max_scores[kTileQueries];
+  for (int row = 0; row < queries.count; ++row) {
+    cap_and_mask(scores[row], all, queries.visible[row], task.softcap);
+    Vec maxima = splat(std::numeric_limits<float>::lowest());
+    for (int key = all.begin; key < all.end; key += kLanes) {
+      maxima = max(maxima, load(&scores[row][key]));
+    }
+    max_scores[row] = max_of(maxima);
+  }
+  for (int row = 0; row < queries.count; ++row) {
+    const float max_score = max_scores[row];
+    Vec sums{};
+    for (int key = all.begin; key < all.end; key += kLanes) {
+      const Vec weights = exp2(load(&scores[row][key]) - max_score);
+      Math::store_inputs(reinterpret_cast<typename Math::Input*>(scores[row]) + key, weights);
+      sums += weights;
+    }
+    store(&queries.partials[row * partial_floats(task.padded_size) + task.padded_size],
+          PartialTotals{.max_score = max_score, .weight = sum_of(sums)});
+  }
 }
 
 template <Format kFormat, int kRows>
@@ -95,21 +111,32 @@ template <Format kFormat, int kRows>
                                     const Scores* scores) {
   using Sums = Tile<kFormat, kRows>;
   constexpr int kDepth = lane_depth(kFormat);
+  constexpr int kBytesRead = Sums::kWidth * lane_bytes(kFormat);
   const auto* weights = reinterpret_cast<const typename Arithmetic<kFormat>::Input*>(scores);
   const int size = task.padded_size;
   const size_t step_bytes = size_t{1} * size * lane_bytes(kFormat);
   const int begin = queries.keys.begin / kDepth * kDepth;
   const int end = queries.keys.end / kDepth * kDepth;
 
+  const size_t values_offset = page_bytes(kFormat, size) / 2;
   for (int column = 0; column < size; column += Sums::kWidth) {
-    const size_t offset = page_bytes(kFormat, size) / 2 + size_t{1} * column * lane_bytes(kFormat);
+    const size_t offset = values_offset + size_t{1} * column * lane_bytes(kFormat);
     const auto lanes_of = [&](unsigned key) {
       return task.pages[key / kPageSlots] + offset + key % kPageSlots / kDepth * step_bytes;
     };
     Sums tile;
     for (int key = begin; key < end;) {
-      const int page_end = std::min(end, (key | (kPageSlots - 1)) + 1);
+      const int next_page = (key | (kPageSlots - 1)) + 1;
+      const int page_end = next_page < end ? next_page : end;
+      const ptrdiff_t to_next_keys =
+          task.next_pages[key / kPageSlots] - task.pages[key / kPageSlots] - values_offset;
       for (const std::byte* lanes = lanes_of(key); key < page_end; key += kDepth) {
+        if (queries.last) {
+          RELIGHT_UNROLL
+          for (int byte = 0; byte < kBytesRead; byte += kCacheLine) {
+            __builtin_prefetch(lanes + to_next_keys + byte, 0, 2);
+          }
+        }
         tile.step(lanes, weights + key, sizeof(Scores));
         lanes += step_bytes;
       }
@@ -138,17 +165,17 @@ void attend(const KeyTileTask& task) {
     const int64_t first = tiles.start(tile);
     const auto count = static_cast<int>(tiles.size(tile));
     const KeyRange* visible = task.visible + first;
-    const Queries queries{.packed = task.queries + first * size * sizeof(float),
+    const Queries queries{.packed = task.queries + first * kQueryBlockBytes,
+                          .visible = visible,
+                          .count = count,
                           .partials = task.partials + first * partial_floats(size),
                           .keys = {visible[0].begin, visible[count - 1].end},
-                          .first = tile == 0};
+                          .first = tile == 0,
+                          .last = tile + 1 == tiles.parts};
     alignas(kCacheLine) Scores scores[kTileQueries];
     with_rows<kTileQueries>(count,
                             [&](auto rows) { score<kFormat, rows()>(task, queries, scores); });
-    for (int row = 0; row < count; ++row) {
-      store(&queries.partials[row * partial_floats(size) + size],
-            softmax<kFormat>(scores[row], widen(queries.keys, kLanes), visible[row], task.softcap));
-    }
+    softmax<kFormat>(task, queries, scores);
     with_rows<kTileQueries>(
         count, [&](auto rows) { weigh_values<kFormat, rows()>(task, queries, scores); });
   }
@@ -176,12 +203,14 @@ void merge(float* total, const float* partial, int32_t padded_size) {
 }
 
 template <Format kFormat>
-void pack_query(const float* query, int32_t size, float factor, std::byte* out) {
+void pack_query(const float* query, int32_t size, float factor, std::byte* blocks, size_t stride) {
   using Math = Arithmetic<kFormat>;
-  const int padded_size = widen({0, size}, kBlockDepth).end;
-  for (int i = 0; i < padded_size; i += kLanes) {
-    Math::store_inputs(reinterpret_cast<typename Math::Input*>(out) + i,
-                       load_first(query + i, size - i) * factor);
+  for (int first = 0; first < size; first += kBlockDepth, blocks += stride) {
+    RELIGHT_UNROLL
+    for (int i = 0; i < kBlockDepth; i += kLanes) {
+      Math::store_inputs(reinterpret_cast<typename Math::Input*>(blocks) + i,
+                         load_first(query + first + i, size - first - i) * factor);
+    }
   }
 }
 

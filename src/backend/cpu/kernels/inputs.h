@@ -27,10 +27,13 @@ template <Format kFormat>
 struct InputBlock<kFormat> {
   using Math = Arithmetic<kFormat>;
 
+  // A sum below 2^22 that starts from kRounder's bits is a float without being converted.
+  static constexpr bool kSumsAreFloats = Math::kInputLimit * 255 < (1 << 22) / kBlockDepth;
+
   typename Math::Input values[kBlockDepth];
   float scale;
-  float minus_sum;  // Times a zero point, this corrects a sum of raw codes.
-  int32_t offset;   // That correction for the middle code.
+  int32_t start;    // Of a sum of raw codes, so that the middle code counts as zero.
+  float minus_sum;  // Times its distance from the middle code, this corrects for a zero point.
 
   RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
     // As integers a NaN is the largest, so it reaches the scale and from there the outputs.
@@ -41,21 +44,20 @@ struct InputBlock<kFormat> {
     const auto largest = as<float>(reduce(magnitudes, larger));
     const float inverse = largest > 1e-30F ? Math::kInputLimit / largest : 0;
 
-    int32_t codes[kBlockDepth];
     Bits sums{};
     RELIGHT_UNROLL
     for (int i = 0; i < kBlockVectors; ++i) {
       const Bits rounded =
           as<Bits>(fma(inputs[i], splat(inverse), splat(kRounder))) - as<uint32_t>(kRounder);
-      store(&codes[i * kLanes], rounded);
+      store_narrowed(&values[i * kLanes], rounded);
       sums += rounded;
     }
-    for (int i = 0; i < kBlockDepth; ++i) values[i] = static_cast<typename Math::Input>(codes[i]);
 
     const uint32_t negated = -sum_of(sums);
     scale = largest * (1.0F / Math::kInputLimit);
     minus_sum = static_cast<float>(static_cast<int32_t>(negated));
-    offset = static_cast<int32_t>(negated * (middle_code(kFormat) - Math::kCodeBias));
+    start = static_cast<int32_t>(negated * (middle_code(kFormat) - Math::kCodeBias) +
+                                 (kSumsAreFloats ? as<uint32_t>(kRounder) : 0));
   }
 };
 

@@ -49,7 +49,6 @@ struct ByteDot {
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
     return sums + as<Int>(_mm256_madd_epi16(as<__m256i>(weights), as<__m256i>(inputs)));
   }
-  RELIGHT_INLINE static Int total(Int sums) { return sums; }
 };
 
 // A block's sums fit the halves of a lane: 16 × 15 × 127 < 2^15.
@@ -64,7 +63,7 @@ struct NibbleDot {
     const __m256i pairs = _mm256_maddubs_epi16(as<__m256i>(weights), as<__m256i>(inputs));
     return as<Int>(_mm256_add_epi16(as<__m256i>(sums), pairs));
   }
-  RELIGHT_INLINE static Int total(Int sums) {
+  RELIGHT_INLINE static Int add_halves(Int sums) {
     return as<Int>(_mm256_madd_epi16(as<__m256i>(sums), _mm256_set1_epi16(1)));
   }
 };

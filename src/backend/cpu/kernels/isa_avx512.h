@@ -11,7 +11,7 @@ namespace relight::backend::cpu::RELIGHT_ISA {
 
 inline constexpr int kRegisters = 32;
 inline constexpr int kFloatTileRows = 12;
-inline constexpr int kIntegerTileRows = 8;
+inline constexpr int kIntegerTileRows = 12;
 
 RELIGHT_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 RELIGHT_INLINE Vec max(Vec a, Vec b) { return _mm512_max_ps(a, b); }
@@ -60,7 +60,6 @@ struct ByteDot {
     return as<Int>(
         _mm512_dpbusd_epi32(as<__m512i>(sums), as<__m512i>(weights), as<__m512i>(inputs)));
   }
-  RELIGHT_INLINE static Int total(Int sums) { return sums; }
 };
 
 using NibbleDot = ByteDot;
@@ -84,7 +83,6 @@ struct ByteDot {
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
     return sums + as<Int>(_mm512_madd_epi16(as<__m512i>(weights), as<__m512i>(inputs)));
   }
-  RELIGHT_INLINE static Int total(Int sums) { return sums; }
 };
 
 struct NibbleDot {
@@ -98,7 +96,7 @@ struct NibbleDot {
     const __m512i pairs = _mm512_maddubs_epi16(as<__m512i>(weights), as<__m512i>(inputs));
     return as<Int>(_mm512_add_epi16(as<__m512i>(sums), pairs));
   }
-  RELIGHT_INLINE static Int total(Int sums) {
+  RELIGHT_INLINE static Int add_halves(Int sums) {
     return as<Int>(_mm512_madd_epi16(as<__m512i>(sums), _mm512_set1_epi16(1)));
   }
 };

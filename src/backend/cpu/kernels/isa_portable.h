@@ -60,11 +60,10 @@ struct ByteDot {
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
     return weights * inputs + sums;
   }
-  // Of one block's sums.
-  RELIGHT_INLINE static Int total(Int sums) { return sums; }
 };
 
-// The same for codes below 16.
+// The same for codes below 16. It may keep a block's sums in the halves of each lane, and then has
+//   static Int add_halves(Int sums)
 using NibbleDot = ByteDot;
 
 // A layer with RELIGHT_BF16_DOT also has these:

@@ -67,15 +67,21 @@ struct KeyRange {
   int32_t end = 0;
 };
 
+// Packed queries are [padded size / kBlockDepth][queries] blocks of this size.
+inline constexpr size_t kQueryBlockBytes = kBlockDepth * sizeof(float);
+
+// All must be readable, but only the visible slots need to have been written.
+using TilePages = std::array<const std::byte*, kKeyTile / kPageSlots>;
+
 // Some queries of one KV head against one tile of its keys.
 struct KeyTileTask {
-  const std::byte* queries = nullptr;  // From pack_query, 4 × padded_size bytes apart.
-  const KeyRange* visible = nullptr;   // Within the tile. Neither end falls from query to query.
+  const std::byte* queries = nullptr;
+  const KeyRange* visible = nullptr;  // Within the tile. Neither end falls from query to query.
   int32_t count = 0;
   int32_t padded_size = 0;
   float softcap = 0;  // score = softcap × tanh(query · key), unless 0.
-  // All must be readable, but only the visible slots need to have been written.
-  std::array<const std::byte*, kKeyTile / kPageSlots> pages{};
+  TilePages pages;
+  TilePages next_pages;  // Of the tile that is likely to follow, whose keys are fetched meanwhile.
   float* partials = nullptr;
 };
 
@@ -96,7 +102,8 @@ struct HeadShape {
 };
 
 struct AttentionKernels {
-  void (*pack_query)(const float* query, int32_t size, float factor, std::byte* out) = nullptr;
+  void (*pack_query)(const float* query, int32_t size, float factor, std::byte* blocks,
+                     size_t stride) = nullptr;
   void (*attend)(const KeyTileTask& task) = nullptr;
   void (*merge)(float* total, const float* partial, int32_t padded_size) = nullptr;
 };

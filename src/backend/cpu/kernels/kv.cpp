@@ -42,13 +42,6 @@ RELIGHT_INLINE Bits hash(Bits values, Bits places) {
   return product ^ product >> 15;
 }
 
-RELIGHT_INLINE Bits count_from(uint32_t first) {
-  Bits places{};
-  RELIGHT_UNROLL
-  for (int lane = 0; lane < kLanes; ++lane) places[lane] = lane;
-  return places + first;
-}
-
 template <Format kFormat>
 [[gnu::flatten]] uint32_t store_slot(const KvStore& slot, const HeadShape& shape) {
   constexpr int kDepth = lane_depth(kFormat);
@@ -60,6 +53,8 @@ template <Format kFormat>
     Stored<kFormat>* keys = &page[slot.slot * kDepth];
     Stored<kFormat>* values =
         &page[(kPageSlots + slot.slot / kDepth * kDepth) * padded + slot.slot % kDepth];
+    // A key is spread over many cache lines, whose misses the stores would take one by one.
+    for (int i = 0; i < padded; i += kDepth) __builtin_prefetch(&keys[i * kPageSlots], 1);
     for (int i = 0; i < padded; i += kLanes) {
       const Bits key =
           encode<kFormat>(load_first(slot.keys + head * size + i, size - i), slot.key_scale);
@@ -67,11 +62,17 @@ template <Format kFormat>
           encode<kFormat>(load_first(slot.values + head * size + i, size - i), slot.value_scale);
       const Bits places = count_from(2 * head * padded + i);
       checksum += hash(key, places) + hash(value, places + as<uint32_t>(padded));
+      Stored<kFormat> narrow[2][kLanes];
+      store_narrowed(narrow[0], key);
+      store_narrowed(narrow[1], value);
+      // Copying through memory is cheaper than extracting each lane from its register.
+      asm("" : "+m"(narrow));
       RELIGHT_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) {
-        keys[(i + lane / kDepth * kDepth) * kPageSlots + lane % kDepth] = key[lane];
-        values[(i + lane) * kDepth] = value[lane];
+      for (int lane = 0; lane < kLanes; lane += kDepth) {
+        std::memcpy(&keys[(i + lane) * kPageSlots], &narrow[0][lane], lane_bytes(kFormat));
       }
+      RELIGHT_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) values[(i + lane) * kDepth] = narrow[1][lane];
     }
   }
   return sum_of(checksum);

@@ -1,10 +1,9 @@
 #include "backend/cpu/kernels/inputs.h"
+#include "backend/cpu/kernels/outputs.h"
 #include "backend/cpu/kernels/table.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 namespace {
-
-using PanelSums = float[kPanelWidth];
 
 constexpr int tile_rows(Format format) {
   return is_integer(format) ? kIntegerTileRows : kFloatTileRows;
@@ -15,11 +14,13 @@ struct Prefetcher {
   const std::byte* next;
   size_t stride;
 
-  template <int kBytesRead>
+  template <int kRows, int kBytesRead>
   RELIGHT_INLINE void advance() {
+    // What a tall tile asks for is a whole panel away, and would only crowd the first-level cache.
+    constexpr int kLocality = kRows <= kFloatTileRows / 3 ? 3 : 2;
     RELIGHT_UNROLL
     for (int read = 0; read < kBytesRead; read += kCacheLine) {
-      __builtin_prefetch(next);
+      __builtin_prefetch(next, 0, kLocality);
       next += stride;
     }
   }
@@ -29,9 +30,8 @@ template <Format kFormat, int kRows>
 RELIGHT_INLINE void multiply_block(Tile<kFormat, kRows>& tile, const std::byte* lanes,
                                    const InputBlock<kFormat>* inputs, Prefetcher& prefetcher) {
   constexpr int kDepth = lane_depth(kFormat);
-#pragma GCC unroll 2
   for (int k = 0; k < kBlockDepth; k += kDepth, lanes += kPanelWidth * lane_bytes(kFormat)) {
-    prefetcher.advance<Tile<kFormat, kRows>::kWidth * lane_bytes(kFormat)>();
+    prefetcher.advance<kRows, Tile<kFormat, kRows>::kWidth * lane_bytes(kFormat)>();
     tile.step(lanes, &inputs->values[k], sizeof *inputs);
   }
 }
@@ -58,12 +58,49 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
       [&](Vec sum, int row, int vector) { store(&sums[row][column + vector * kLanes], sum); });
 }
 
+template <Format kFormat, int kRows>
+RELIGHT_INLINE void multiply_integers(Tile<kFormat, kRows>& tile, const std::byte* lanes,
+                                      const InputBlock<kFormat>* inputs, Prefetcher& prefetcher) {
+  using Math = Arithmetic<kFormat>;
+  if constexpr (requires { Math::add_halves(Int{}); }) {
+    multiply_block(tile, lanes, inputs, prefetcher);
+    tile.for_each([&](Int& sum, int row, int) { sum = Math::add_halves(sum) + inputs[row].start; });
+  } else {
+    tile.for_each([&](Int& sum, int row, int) { sum = Int{} + inputs[row].start; });
+    multiply_block(tile, lanes, inputs, prefetcher);
+  }
+}
+
+// Scales a block's integer sums and adds them to the running sums.
+template <bool kHasZeroPoints, Format kFormat, int kRows>
+RELIGHT_INLINE void add_block(float* running, Tile<kFormat, kRows>& tile, const uint16_t* header,
+                              const InputBlock<kFormat>* inputs) {
+  RELIGHT_UNROLL
+  for (ptrdiff_t vector = 0; vector < tile.kVectors; ++vector) {
+    const Vec scales = load_f16(&header[vector * kLanes]);
+    const Vec minus_rounder = scales * -kRounder;  // Exact, since a scale has only 11 bits.
+    Vec zeros{};
+    if constexpr (kHasZeroPoints) {
+      constexpr float kMiddle = middle_code(kFormat);
+      zeros = (load_f16(&header[kPanelWidth + vector * kLanes]) - kMiddle) * scales;
+    }
+    RELIGHT_UNROLL
+    for (ptrdiff_t row = 0; row < kRows; ++row) {
+      const Int sum = tile.sums[row][vector];
+      Vec scaled = InputBlock<kFormat>::kSumsAreFloats ? fma(as<Vec>(sum), scales, minus_rounder)
+                                                       : __builtin_convertvector(sum, Vec) * scales;
+      if constexpr (kHasZeroPoints) scaled = fma(zeros, splat(inputs[row].minus_sum), scaled);
+      float* place = &running[row * kPanelWidth + vector * kLanes];
+      store(place, fma(scaled, splat(inputs[row].scale), load(place)));
+    }
+  }
+}
+
 // The integer sums of a block take the registers, and the running sums stay in memory.
 template <Format kFormat, int kRows>
   requires(is_integer(kFormat))
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
-  using Math = Arithmetic<kFormat>;
   using Sums = Tile<kFormat, kRows>;
   const PanelShape shape = task.shape;
   for (int row = 0; row < kRows; ++row) {
@@ -76,28 +113,16 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
       header = reinterpret_cast<const uint16_t*>(next) + column;
       next += shape.header_bytes;
       left_in_group = shape.blocks_per_group - 1;
-      prefetcher.advance<kCacheLine>();
+      prefetcher.advance<kRows, kCacheLine>();
     }
     Sums tile;
-    multiply_block(tile, next + column * lane_bytes(kFormat), inputs, prefetcher);
-
-    Vec scales[Sums::kVectors];
-    RELIGHT_UNROLL
-    for (int i = 0; i < Sums::kVectors; ++i) scales[i] = load_f16(&header[i * kLanes]);
-    const auto add = [&](Vec exact, int row, int vector) {
-      float* sum = &sums[row][column + vector * kLanes];
-      store(sum, fma(exact, scales[vector] * inputs[row].scale, load(sum)));
-    };
+    multiply_integers(tile, next + column * lane_bytes(kFormat), inputs, prefetcher);
+    float* running = &sums[0][column];
+    asm volatile("" : "+r"(running));  // Or the compiler would try to keep these in registers too.
     if (shape.has_zero_points) {
-      tile.for_each([&](Int sum, int row, int vector) {
-        const Vec zeros = load_f16(&header[kPanelWidth + vector * kLanes]) - Math::kCodeBias;
-        const Vec raw = __builtin_convertvector(Math::total(sum), Vec);
-        add(fma(zeros, splat(inputs[row].minus_sum), raw), row, vector);
-      });
+      add_block<true>(running, tile, header, inputs);
     } else {
-      tile.for_each([&](Int sum, int row, int vector) {
-        add(__builtin_convertvector(Math::total(sum) + inputs[row].offset, Vec), row, vector);
-      });
+      add_block<false>(running, tile, header, inputs);
     }
     next += block_bytes(kFormat);
     inputs += kRows;
@@ -113,54 +138,6 @@ template <Format kFormat, int kRows>
     multiply_columns<kFormat, kRows>(task, inputs, column, prefetcher, sums);
   }
   shared_prefetcher = prefetcher;
-}
-
-// The normal distribution function, by formula 26.2.17 of Abramowitz and Stegun: within 1e-7.
-RELIGHT_INLINE Vec normal_cdf(Vec x) {
-  const Vec t = 1 / fma(abs(x), splat(0.2316419F), splat(1));
-  Vec series = splat(1.330274429F);
-  series = fma(series, t, splat(-1.821255978F));
-  series = fma(series, t, splat(1.781477937F));
-  series = fma(series, t, splat(-0.356563782F));
-  series = fma(series, t, splat(0.319381530F));
-  const Vec tail = series * t * 0.39894228F * exp2(x * x * (-kLog2E / 2));
-  return x < 0 ? tail : 1 - tail;
-}
-
-RELIGHT_INLINE Vec activate(Vec x, Activation activation) {
-  switch (activation) {
-    case Activation::kNone:
-      break;
-    case Activation::kSilu:
-      return times_sigmoid(x, x);
-    case Activation::kGelu:
-      return x * normal_cdf(x);
-    case Activation::kGeluTanh:
-      return times_sigmoid(x, x * fma(x * x, splat(0.0713548163F), splat(1.5957691216F)));
-  }
-  return x;
-}
-
-void write_outputs(const PanelTask& shared_task, const PanelSums* sums, int64_t first_row,
-                   int rows) {
-  const PanelTask task = shared_task;  // Which the stores below cannot then be thought to change.
-  for (int column = 0; column < task.outputs; column += kLanes) {
-    const int count = task.outputs - column;
-    for (int64_t row = first_row; row < first_row + rows; ++row) {
-      const auto output = [&](int lane, int64_t addend_column) {
-        Vec value = load(&sums[row - first_row][lane]);
-        if (task.scales != nullptr) value *= load(task.scales + lane);
-        if (task.bias != nullptr) value += load(task.bias + lane);
-        if (task.addend != nullptr) {
-          value += load_first(task.addend + row * task.addend_stride + addend_column, count);
-        }
-        return value;
-      };
-      Vec value = activate(output(column, column), task.activation);
-      if (task.gated) value *= output(kPanelWidth / 2 + column, task.up_offset + column);
-      store_first(task.out + row * task.out_stride + column, value, count);
-    }
-  }
 }
 
 // A single pass over a panel fetches just ahead of itself. Several share out the next panel, so
@@ -182,6 +159,7 @@ void multiply(const PanelTask& task) {
     const auto rows = static_cast<int>(task.tiles.start(tile + 1) - first_row);
     const auto* inputs =
         reinterpret_cast<const InputBlock<kFormat>*>(task.inputs) + first_row * task.shape.blocks;
+    prefetch_outputs(task, first_row, rows);
     alignas(kCacheLine) PanelSums sums[tile_rows(kFormat)];
     with_rows<tile_rows(kFormat)>(
         rows, [&](auto count) { multiply_tile<kFormat, count()>(task, inputs, prefetcher, sums); });

@@ -47,6 +47,13 @@ RELIGHT_INLINE float max_of(Vec values) {
   return reduce(values, [](Vec a, Vec b) { return max(a, b); });
 }
 
+RELIGHT_INLINE Bits count_from(uint32_t first) {
+  Bits numbers{};
+  RELIGHT_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers + first;
+}
+
 // The first `count` values, which may be none or more than fit, and `padding` in the other lanes.
 RELIGHT_INLINE Vec load_first(const float* values, int64_t count, float padding = 0) {
   if (count >= kLanes) [[likely]] {

@@ -55,4 +55,10 @@ RELIGHT_INLINE Int load_widened(const void* address) {
   return __builtin_convertvector(load<Narrows>(address), Int);
 }
 
+template <typename Narrow>
+RELIGHT_INLINE void store_narrowed(Narrow* out, Bits values) {
+  typedef Narrow Narrows __attribute__((vector_size(sizeof(Narrow) * kLanes)));
+  store(out, __builtin_convertvector(values, Narrows));
+}
+
 }  // namespace relight::backend::cpu::RELIGHT_ISA
