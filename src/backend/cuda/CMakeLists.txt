@@ -1,0 +1,51 @@
+# The host's side. It links with relight_cuda_card below, or with the tests' stand-in for that.
+relight_library(cuda
+  SOURCES
+    context.cpp
+    cuda_backend.cpp
+    cuda_device.cpp
+    doctor.cpp
+    experts.cpp
+    kv_cache.cpp
+    linear.cpp
+    paged_attention.cpp
+    plan/attention_plan.cpp
+    plan/budget.cpp
+    plan/draw_plan.cpp
+    plan/packing.cpp
+    plan/step_plan.cpp
+    runtime/blas.cpp
+    runtime/buffers.cpp
+    runtime/card.cpp
+    runtime/card_address_space.cpp
+    runtime/counters.cpp
+    runtime/errors.cpp
+    runtime/graphs.cpp
+    runtime/nccl_communicator.cpp
+    runtime/stream.cpp
+    sampler.cpp
+    uploader.cpp
+    weights.cpp
+  USES backend)
+target_include_directories(relight_cuda SYSTEM PUBLIC ${RELIGHT_CUDA_INCLUDES})
+
+function(relight_kernels target)
+  target_link_libraries(${target} PRIVATE relight_cuda)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+endfunction()
+
+add_library(relight_cuda_card STATIC kernels/module.cu runtime/libraries.cpp)
+relight_kernels(relight_cuda_card)
+list(JOIN RELIGHT_CUDA_RPATH : rpath)
+target_link_libraries(relight_cuda_card PRIVATE ${CUDART_LIBRARY} ${CMAKE_DL_LIBS} rt)
+target_link_options(relight_cuda_card INTERFACE LINKER:--enable-new-dtags,-rpath,${rpath})
+
+foreach(size IN LISTS RELIGHT_FLASHINFER_HEAD_SIZES)
+  add_library(relight_flashinfer_${size} OBJECT flashinfer/paged.cu)
+  relight_kernels(relight_flashinfer_${size})
+  target_include_directories(relight_flashinfer_${size} PRIVATE ${RELIGHT_FLASHINFER_INCLUDES})
+  target_compile_definitions(relight_flashinfer_${size} PRIVATE RELIGHT_HEAD_SIZE=${size})
+  target_sources(relight_cuda_card PRIVATE $<TARGET_OBJECTS:relight_flashinfer_${size}>)
+endforeach()
