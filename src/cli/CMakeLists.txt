@@ -2,6 +2,7 @@ relight_library(cli
   SOURCES
     collect_env.cpp
     commands.cpp
+    doctor.cpp
     program_folder.cpp
     serve.cpp
     talk.cpp

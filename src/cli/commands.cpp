@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "cli/collect_env.h"
+#include "cli/doctor.h"
 #include "cli/program_folder.h"
 #include "cli/serve.h"
 #include "cli/talk.h"
@@ -37,6 +38,7 @@ constexpr std::array kCommands = {
     Command{"drill", with_programs<drill::run_command>,
             "Kill workers under load, and show the cost"},
     Command{"replay", with_programs<replay::run_command>, "Run a crash report's steps again"},
+    Command{"doctor", run_doctor, "Check that this machine can run Relight"},
     Command{"collect-env", run_collect_env, "Describe this machine, for a bug report"},
 };
 
