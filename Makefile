@@ -6,10 +6,12 @@ ARGS ?=
 # switches to a unit for each file, which is quicker when you edit and rebuild.
 UNITY ?=
 FUZZ_SECONDS ?= 60
+CUDA_ARCHS ?= 80 86 89 90
 export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
 .PHONY: all configure configure-python python wheel docs serve test asan tsan fuzz lint format clean
+.PHONY: cuda cuda-test gpu-pack
 
 all: configure
 	cmake --build build --target programs
@@ -42,6 +44,24 @@ test: configure-python
 	cmake --build build
 	ctest --preset release
 	$(VENV)/bin/pytest $(ARGS)
+
+# These three are described in docs/cuda.md.
+cuda: configure
+	@scripts/setup-cuda >/dev/null
+	cmake --preset release -DRELIGHT_CUDA=ON -DRELIGHT_CUDA_ARCHS="$(CUDA_ARCHS)"
+	cmake --build build --target programs
+
+cuda-test: cuda
+	@scripts/setup test
+	cmake --build build --target cuda_test cuda_card_test cuda_stand_in_worker
+	ctest --preset release --tests-regex ^cuda
+	$(VENV)/bin/pytest tests/e2e/test_doctor.py
+	scripts/gpu-check --stand-in recovery
+
+gpu-pack: cuda
+	@scripts/setup test pack
+	cmake --build build --target cuda_card_test
+	scripts/gpu-check --pack
 
 # The same tests under the address and undefined-behaviour sanitizers, or the thread sanitizer.
 asan tsan:

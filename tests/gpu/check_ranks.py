@@ -1,0 +1,19 @@
+"""A served model on two cards, one of which fails."""
+
+import pytest
+from common import STAND_IN, assert_follows, generate, random_tokens, report, small_server
+from harness import relight
+
+COUNT = 12 if STAND_IN else 200
+
+
+@pytest.mark.parametrize("layout", ["--tensor-parallel-size", "--pipeline-parallel-size"])
+def test_a_group_that_loses_a_rank_names_it_and_loses_no_token(layout):
+    if "(GPU 1," not in relight("doctor").stdout:
+        report(f"{layout} 2", "not run: there is only one card")
+        pytest.skip("There is only one card.")
+    prompt = random_tokens(20, 0)
+    with small_server(layout, 2, "--inject-fault", "corrupt-kv-then-crash=6") as server:
+        assert_follows(server, prompt, generate(server, prompt, COUNT), COUNT)
+        assert server.restarts() == server.restarts(cause="device_error") == 1
+        assert "rank 1" in server.log().lower()

@@ -1,0 +1,54 @@
+"""Streams across real faults on the device."""
+
+import pytest
+from common import STAND_IN, assert_follows, await_standby, generate, random_tokens, small_server
+from harness import wait_until
+
+COUNT = 24 if STAND_IN else 800
+PROMPTS = [random_tokens(20 + 7 * i, i) for i in range(2 if STAND_IN else 8)]
+
+
+def start_all(server):
+    return [generate(server, prompt, COUNT) for prompt in PROMPTS]
+
+
+def assert_all_follow(server, streams):
+    for prompt, stream in zip(PROMPTS, streams, strict=True):
+        assert_follows(server, prompt, stream, COUNT)
+
+
+def test_after_an_illegal_access_the_standby_takes_over_and_only_damaged_kv_is_recomputed():
+    with small_server("--inject-fault", "corrupt-kv-then-crash=12") as server:
+        await_standby(server)
+        first, standby = server.workers()
+        assert_all_follow(server, start_all(server))
+        assert server.restarts() == server.restarts(cause="device_error") == 1
+        assert "illegal memory access" in server.log()
+        assert server.metric("relight:damaged_kv_blocks_total") == 1
+        assert standby in server.workers()
+        assert first not in server.workers()
+
+
+def test_kv_in_the_keepers_hands_outlives_a_killed_worker():
+    with small_server() as server:
+        await_standby(server)
+        prompt = random_tokens(70, 0)
+        before = generate(server, prompt, 4).finished()
+        server.kill_worker()
+        after = generate(server, prompt, 4).finished()
+        assert server.metric("vllm:prefix_cache_hits_total") >= 64
+        assert server.metric("relight:damaged_kv_blocks_total") == 0
+        assert after.logprobs()[0] == pytest.approx(before.logprobs()[0], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("crash-on-token=7", "device_error"), ("hang-on-token=7", "hang")]
+)
+def test_a_request_that_kills_workers_fails_alone(fault, cause):
+    with small_server("--inject-fault", fault, "--hang-timeout", 1 if STAND_IN else 2) as server:
+        streams = [stream.started() for stream in start_all(server)]
+        assert generate(server, [11, 7, 12], 4).ended().error
+        assert_all_follow(server, streams)
+        wait_until(lambda: server.status("/ready") == 200, "it is ready again")
+        assert server.restarts(cause=cause) >= 2
+        assert server.metric("relight:culprits_found_total") == 1
