@@ -26,6 +26,13 @@ AttentionTensors separate_attention(const checkpoint::ModelConfig& config,
           .output = {module + ".o_proj", config.hidden_size, queries, config.output_bias}};
 }
 
+AttentionTensors normalized_attention(Loader& load, const std::string& module, NormKind kind) {
+  AttentionTensors tensors = separate_attention(load.config(), module);
+  tensors.query_norm = load.norm(module + ".q_norm", kind, load.config().head_size);
+  tensors.key_norm = load.norm(module + ".k_norm", kind, load.config().head_size);
+  return tensors;
+}
+
 AttentionTensors fused_attention(const checkpoint::ModelConfig& config, const std::string& module,
                                  const Projection& qkv, const Projection& output) {
   const int64_t queries = int64_t{config.heads} * config.head_size;

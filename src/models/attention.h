@@ -22,6 +22,9 @@ struct AttentionTensors {
 AttentionTensors separate_attention(const checkpoint::ModelConfig& config,
                                     const std::string& module);
 
+// The same, with q_norm and k_norm.
+AttentionTensors normalized_attention(Loader& load, const std::string& module, NormKind kind);
+
 // The outputs of `qkv` are the queries, the keys and then the values.
 AttentionTensors fused_attention(const checkpoint::ModelConfig& config, const std::string& module,
                                  const Projection& qkv, const Projection& output);

@@ -7,21 +7,14 @@ namespace {
 
 constexpr NormKind kNorm = NormKind::kRmsPlusOne;
 
-AttentionTensors attention_tensors(Loader& load, const std::string& module) {
-  const checkpoint::ModelConfig& config = load.config();
-  AttentionTensors tensors = separate_attention(config, module);
-  if (config.architecture == checkpoint::Architecture::kGemma3) {
-    tensors.query_norm = load.norm(module + ".q_norm", kNorm, config.head_size);
-    tensors.key_norm = load.norm(module + ".k_norm", kNorm, config.head_size);
-  }
-  return tensors;
-}
-
 class GemmaLayer final : public Layer {
  public:
   GemmaLayer(Loader& load, const LayerName& layer)
       : before_attention_(load.norm(layer + "input_layernorm", kNorm)),
-        attention_(load, layer.index, attention_tensors(load, layer + "self_attn")),
+        attention_(load, layer.index,
+                   load.config().architecture == checkpoint::Architecture::kGemma3
+                       ? normalized_attention(load, layer + "self_attn", kNorm)
+                       : separate_attention(load.config(), layer + "self_attn")),
         after_attention_(load.norm(layer + "post_attention_layernorm", kNorm)),
         before_mlp_(load.norm(layer + "pre_feedforward_layernorm", kNorm)),
         mlp_(load_mlp(load,

@@ -11,7 +11,7 @@ Projection conv1d(std::string module, int64_t outputs, int64_t inputs) {
   return projection;
 }
 
-std::unique_ptr<Layer> load_layer(Loader& load, const LayerName& layer) {
+std::unique_ptr<Layer> load_block(Loader& load, const LayerName& layer) {
   const checkpoint::ModelConfig& config = load.config();
   const int64_t hidden = config.hidden_size;
   const int64_t wide = config.intermediate_size;
@@ -39,7 +39,7 @@ Network load_gpt2(Loader& load) {
   load_vocabulary(load, root + "wte", "lm_head", network);
   if (load.is_first_stage()) network.positions = load.position_table(root + "wpe");
   network.layers = load_layers(load, [&](int32_t index) {
-    return load_layer(load, {index, fmt::format("{}h.{}.", root, index)});
+    return load_block(load, {index, fmt::format("{}h.{}.", root, index)});
   });
   if (load.is_last_stage()) network.final_norm = load.norm(root + "ln_f", NormKind::kLayer);
   return network;

@@ -42,23 +42,13 @@ Result<void> check_options(const ModelConfig& config, const LoadOptions& options
     return configuration_error("--max-model-len is {}, but this model has only {} positions.",
                                options.max_model_len, config.learned_positions);
   }
-  if (options.quantize_to != Encoding::kFloat && !config.quantization.method.empty()) {
-    return configuration_error(
-        "This checkpoint is already quantized, with {}. Leave out --quantization.",
-        config.quantization.method);
-  }
   return checkpoint::check_split(config, options.tensor_ranks, options.stages);
 }
 
 class Stage final : public Model {
  public:
   Stage(ModelConfig config, LoadOptions options, Backend& backend)
-      : config_(std::move(config)), options_(std::move(options)), backend_(backend) {
-    // vLLM's command lines often name the method that the checkpoint already has.
-    if (options_.quantize_to == Encoding::kFp8 && config_.quantization.method == "fp8") {
-      options_.quantize_to = Encoding::kFloat;
-    }
-  }
+      : config_(std::move(config)), options_(std::move(options)), backend_(backend) {}
 
   Result<void> load() {
     TRY(check_options(config_, options_));

@@ -5,17 +5,6 @@
 namespace relight::models {
 namespace {
 
-AttentionTensors attention_tensors(Loader& load, const std::string& module) {
-  using enum checkpoint::Architecture;
-  const checkpoint::ModelConfig& config = load.config();
-  AttentionTensors tensors = separate_attention(config, module);
-  if (config.architecture == kQwen3 || config.architecture == kQwen3Moe) {
-    tensors.query_norm = load.norm(module + ".q_norm", NormKind::kRms, config.head_size);
-    tensors.key_norm = load.norm(module + ".k_norm", NormKind::kRms, config.head_size);
-  }
-  return tensors;
-}
-
 std::unique_ptr<FeedForward> load_feed_forward(Loader& load, const LayerName& layer) {
   const checkpoint::ModelConfig& config = load.config();
   if (!config.layers[layer.index].has_experts) {
@@ -33,8 +22,13 @@ std::unique_ptr<FeedForward> load_feed_forward(Loader& load, const LayerName& la
 }  // namespace
 
 Network load_qwen(Loader& load) {
+  using enum checkpoint::Architecture;
+  const checkpoint::ModelConfig& config = load.config();
+  const bool is_qwen3 = config.architecture == kQwen3 || config.architecture == kQwen3Moe;
   return load_decoder(load, [&](const LayerName& layer) {
-    const AttentionTensors attention = attention_tensors(load, layer + "self_attn");
+    const AttentionTensors attention =
+        is_qwen3 ? normalized_attention(load, layer + "self_attn", NormKind::kRms)
+                 : separate_attention(config, layer + "self_attn");
     return load_llama_layer(load, layer, attention, load_feed_forward(load, layer));
   });
 }

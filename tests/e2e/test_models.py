@@ -57,7 +57,8 @@ def test_output_is_right_and_survives_a_changed_batch_and_a_killed_worker(serve,
     alone = outcome(generate(server, 1500))
     streams = [generate(server, 1500, seed) for seed in range(4)]
     server.kill_worker(*streams)
-    assert [outcome(stream) for stream in streams][0] == alone
+    assert outcome(streams[0]) == alone
+    assert all(len(stream.finished().token_ids()) == 1500 for stream in streams)
 
 
 def test_adapters_share_a_batch_and_survive_a_killed_worker(serve):
@@ -108,6 +109,10 @@ def test_a_checkpoint_that_would_be_misread_stops_start_up_by_name(tmp_path):
     assert f"{shard.name}: it is cut short" in refusal(model=copy)
     shard.unlink()
     assert f"{shard.name} is missing" in refusal(model=copy)
+
+
+def test_a_quantized_checkpoint_is_not_quantized_again():
+    assert "already quantized with awq" in refusal("--quantization", "int8", model=FIXTURES / "awq")
 
 
 def test_an_impossible_split_lists_the_sizes_that_work():

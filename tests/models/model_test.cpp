@@ -97,6 +97,14 @@ INSTANTIATE_TEST_SUITE_P(, Format,
                                          "gptq-v2", "awq", "auto-round", "auto-round-asymmetric"),
                          test_name);
 
+// The layout of AutoFP8, which llmcompressor keeps under another quant_method.
+TEST(Fp8, MayHaveOneScaleForEachMatrix) {
+  const Deployment deployment{.folder = fixture("ct-fp8-static"),
+                              .overrides = R"({"quantization_config":
+                                  {"quant_method": "fp8", "activation_scheme": "static"}})"};
+  EXPECT_LT(mean_error(score(deployment), logprobs_of("ct-fp8-static")), kFloat32Error);
+}
+
 TEST(Rope, EveryTypeMatchesTransformers) {
   const json::object variants = expected_of("llama-biased").at("variants").as_object();
   ASSERT_GE(variants.size(), 5);
@@ -130,13 +138,6 @@ TEST(QuantizeAtLoad, StaysCloseOnAnyNumberOfRanks) {
       }
     }
   }
-}
-
-TEST(QuantizeAtLoad, RefusesAQuantizedCheckpointUnlessItNamesItsMethod) {
-  EXPECT_TRUE(fails_with(try_loading({.folder = fixture("awq"), .quantize_to = Encoding::kInt8}),
-                         "already quantized, with awq"));
-  EXPECT_EQ(score({.folder = fixture("fp8-block"), .quantize_to = Encoding::kFp8}),
-            score({.folder = fixture("fp8-block")}));
 }
 
 TEST(Fp8Cache, UsesTheCheckpointsScales) {
