@@ -1,5 +1,8 @@
-// No file of a checkpoint may crash its reader. An input is config.json, a zero byte, and then
-// model.safetensors, so a fixture's two files make a seed.
+// No file of a checkpoint may crash its reader. An input is a fixture's name, a config.json and a
+// safetensors header, with zero bytes between. The tensors' data are that fixture's.
+
+#include <algorithm>
+#include <map>
 
 #include "base/check.h"
 #include "checkpoint/adapter_config.h"
@@ -8,10 +11,38 @@
 #include "checkpoint/safetensors.h"
 #include "checkpoint/stored_matrix.h"
 #include "tests/checkpoint/dequantize.h"
-#include "tests/support/temp_folder.h"
+#include "tests/support/checkpoint_copy.h"
 
 namespace relight::checkpoint {
 namespace {
+
+struct Seeds {
+  TempFolder corpus;
+  std::map<std::string, std::string, std::less<>> data;
+
+  Seeds() {
+    for (const auto& folder : std::filesystem::directory_iterator(fixture(""))) {
+      const Result<std::string> file = read_file(folder.path() / "model.safetensors");
+      if (!file) continue;
+      const std::string name = folder.path().filename();
+      auto [header, tensors] = split_safetensors(*file);
+      corpus.write(name,
+                   name + '\0' + must(read_file(folder.path() / "config.json")) + '\0' + header);
+      data[name] = std::move(tensors);
+    }
+  }
+};
+
+Seeds& seeds() {
+  static Seeds all;
+  return all;
+}
+
+std::string_view take_part(std::string_view& input) {
+  const std::string_view part = input.substr(0, input.find('\0'));
+  input.remove_prefix(std::min(part.size() + 1, input.size()));
+  return part;
+}
 
 void read_a_matrix(const ModelConfig& config, TensorStore& store) {
   const StoredMatrix matrix{.module = "model.layers.0.mlp.down_proj",
@@ -27,8 +58,11 @@ void read_a_matrix(const ModelConfig& config, TensorStore& store) {
 
 void fuzz(std::string_view input) {
   static const TempFolder folder;
-  const std::string_view settings = input.substr(0, input.find('\0'));
-  const std::string_view weights = input.substr(std::min(settings.size() + 1, input.size()));
+  static_cast<void>(parse_safetensors(std::as_bytes(std::span(input))));
+  const auto data = seeds().data.find(take_part(input));
+  const std::string_view settings = take_part(input);
+  const std::string weights =
+      safetensors_file(input, data != seeds().data.end() ? data->second : "");
 
   if (const auto tensors = parse_safetensors(std::as_bytes(std::span(weights)))) {
     size_t bytes = 0;
@@ -53,6 +87,19 @@ void fuzz(std::string_view input) {
 
 }  // namespace
 }  // namespace relight::checkpoint
+
+// Adds the seeds to the command line, as one more corpus.
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  static std::string corpus = relight::checkpoint::seeds().corpus.path();
+  static std::vector<char*> arguments(*argv, *argv + *argc);
+  const auto is_folder = [](const char* word) { return std::filesystem::is_directory(word); };
+  if (std::ranges::any_of(arguments, is_folder)) {  // And not one input that is being run again.
+    arguments.push_back(corpus.data());
+    *argc = static_cast<int>(arguments.size());
+    *argv = arguments.data();
+  }
+  return 0;
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   relight::checkpoint::fuzz({reinterpret_cast<const char*>(data), size});

@@ -76,7 +76,29 @@ TEST(TensorStore, NamesAMissingShardAndSaysWhatToDoWithoutSafetensors) {
   EXPECT_TRUE(fails_with(TensorStore::open_folder(pickled.path()), "save_pretrained"));
 }
 
-// That the whole is right is shown in tests/models, against the makers' own values.
+TEST(StoredMatrix, EveryQuantizedOneHoldsWhatItsMakerDequantizes) {
+  int checked = 0;
+  for (const auto& folder : std::filesystem::directory_iterator(fixture(""))) {
+    const Result<json::object> expected = read_json_object(folder.path() / "expected.json");
+    if (!expected || !expected->contains("weights")) continue;
+    const ModelConfig config = must(read_model_config(folder));
+    TensorStore store = must(TensorStore::open_folder(folder));
+    for (const auto& module : expected->at("weights").as_object()) {
+      const json::array& fingerprint = module.value().as_array();
+      const StoredMatrix matrix{module.key(), fingerprint[0].as_int64(), fingerprint[1].as_int64()};
+      const Source source = must(open_matrix(store, config.quantization, matrix,
+                                             {{0, matrix.rows}, {0, matrix.columns}}, DType::kF32));
+      const std::vector<float> values = dequantize(*source, matrix.columns);
+      double sum = 0;
+      for (size_t i = 0; i < values.size(); ++i) sum += values[i] * std::sin(i);
+      // Some makers round what they dequantize to 16 bits.
+      EXPECT_NEAR(sum, fingerprint[2].to_number<double>(), 0.08) << folder << " " << matrix.module;
+    }
+    ++checked;
+  }
+  EXPECT_GE(checked, 15);
+}
+
 TEST(StoredMatrix, AnyWindowOfAnyFormatEqualsThatPartOfTheWhole) {
   std::mt19937 random(1);
   const auto any_range = [&](int64_t size) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -21,6 +22,13 @@ inline std::string safetensors_file(std::string_view header, std::string_view da
   return std::string(reinterpret_cast<const char*>(&length), sizeof length)
       .append(header)
       .append(data);
+}
+
+// Its header and its data.
+inline std::pair<std::string, std::string> split_safetensors(const std::string& file) {
+  uint64_t length = 0;
+  std::memcpy(&length, file.data(), sizeof length);
+  return {file.substr(sizeof length, length), file.substr(sizeof length + length)};
 }
 
 // A fixture that a test may change.
@@ -41,14 +49,11 @@ class CheckpointCopy : public TempFolder {
   // Replaces a part of every tensor's name that has it.
   void rename_tensors(std::string_view from, std::string_view to,
                       const std::string& file = "model.safetensors") const {
-    const std::string bytes = must(read_file(path() / file));
-    uint64_t length = 0;
-    std::memcpy(&length, bytes.data(), sizeof length);
-    std::string header = bytes.substr(sizeof length, length);
+    auto [header, data] = split_safetensors(must(read_file(path() / file)));
     for (size_t at = 0; (at = header.find(from, at)) != std::string::npos; at += to.size()) {
       header.replace(at, from.size(), to);
     }
-    write(file, safetensors_file(header, std::string_view(bytes).substr(sizeof length + length)));
+    write(file, safetensors_file(header, data));
   }
 };
 
