@@ -32,6 +32,9 @@ Result<json::value> parse_json(std::string_view text) {
   boost::system::error_code failure;
   const size_t parsed = parser.write(text.data(), text.size(), failure);
   if (!failure) return parser.release();
+  if (text.find('\n') == std::string_view::npos) {
+    return invalid_request("", "Invalid JSON at byte {}: {}.", parsed, failure.message());
+  }
   const auto line = 1 + std::ranges::count(text.substr(0, parsed), '\n');
   return invalid_request("", "Invalid JSON on line {}, at byte {}: {}.", line, parsed,
                          failure.message());
