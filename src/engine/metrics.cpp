@@ -9,6 +9,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <deque>
 #include <vector>
 
@@ -175,6 +177,23 @@ struct ReplicaSeries {
 
 void raise_to(Counter& counter, uint64_t total) {
   counter.Increment(static_cast<double>(total) - counter.Value());
+}
+
+// Before version 3, Prometheus matches a bucket's label as text, and vLLM writes "1.0" for "1".
+std::string with_pythons_bucket_labels(std::string_view text) {
+  constexpr std::string_view kLabel = R"(,le=")";
+  constexpr double kLeastWithExponent = 1e6;
+  std::string out;
+  for (size_t found = 0; (found = text.find(kLabel)) != std::string_view::npos;) {
+    out += text.substr(0, found + kLabel.size());
+    text.remove_prefix(found + kLabel.size());
+    double bound = 0;
+    const char* end = std::from_chars(text.begin(), text.end(), bound).ptr;
+    if (end == text.begin() || bound != std::trunc(bound) || bound >= kLeastWithExponent) continue;
+    out += fmt::format("{:.1f}", bound);
+    text = {end, text.end()};
+  }
+  return out.append(text);
 }
 
 const char* python_bool(bool value) { return value ? "True" : "False"; }
@@ -348,7 +367,8 @@ void Metrics::add_totals_to(Status& status) const {
 }
 
 std::string Metrics::text() const {
-  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+  return with_pythons_bucket_labels(
+      prometheus::TextSerializer().Serialize(families_->registry.Collect()));
 }
 
 }  // namespace relight::engine

@@ -1,6 +1,7 @@
 #include "engine/tracer.h"
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
@@ -19,12 +20,15 @@ constexpr size_t kSpansWorthSending = 512;
 constexpr Duration kSendInterval = std::chrono::seconds(1);
 constexpr Duration kSendTimeout = std::chrono::seconds(3);
 
+// 0.7, where a plain conversion would give 0.699999988079071.
+double as_written(float value) { return std::stod(fmt::to_string(value)); }
+
 std::vector<otlp::Attribute> attributes_of(const Job& job, const Timeline& timeline) {
   std::vector<otlp::Attribute> attributes = {
       {"gen_ai.request.id", job.id},
       {"gen_ai.request.n", int64_t{job.n}},
-      {"gen_ai.request.top_p", double{job.pattern.sampling.top_p}},
-      {"gen_ai.request.temperature", double{job.pattern.sampling.temperature}},
+      {"gen_ai.request.top_p", as_written(job.pattern.sampling.top_p)},
+      {"gen_ai.request.temperature", as_written(job.pattern.sampling.temperature)},
       {"gen_ai.request.max_tokens", int64_t{timeline.max_tokens}},
       {"gen_ai.usage.prompt_tokens", timeline.prompt_tokens},
       {"gen_ai.usage.completion_tokens", timeline.generated_tokens}};
