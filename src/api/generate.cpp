@@ -46,7 +46,8 @@ Result<Answer> generate(const Context& context) {
   read_max_tokens(body, "max_tokens", request);
   request.detokenizing.enabled = body.get("detokenize", true);
   read_stream(context, request);
-  body.refuse({"logprobs", "prompt_logprobs", "guided_decoding", "thinking_token_budget"});
+  body.refuse({"logprobs", "prompt_logprobs", "prompt_logprob_token_ids", "extra_args",
+               "guided_decoding", "thinking_token_budget"});
   TRY(body.check());
   return submit(context, std::move(request), std::make_unique<GenerateWriter>(),
                 {.stream_type = "application/x-ndjson", .repeats_prompt = true});

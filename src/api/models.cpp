@@ -87,6 +87,7 @@ Result<Answer> load_adapter(const Context& context) {
   const engine::AdapterInfo adapter{.name = require_text(context.body, "lora_name"),
                                     .path = require_text(context.body, "lora_path")};
   const bool replace = context.body.get("load_inplace", false);
+  context.body.refuse({"is_3d_lora_weight"});
   TRY(check_adapter_call(context));
   TRY(context.engine.load_adapter(adapter, replace));
   return success(adapter.name, "added");

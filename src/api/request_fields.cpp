@@ -158,6 +158,10 @@ StreamOptions read_stream(const Context& context, engine::Request& request) {
   if (request.streamed && request.sampling.prompt_logprobs.value_or(0) != 0) {
     body.fail("prompt_logprobs", "cannot be streamed");
   }
+  request.stream_interval = body.get<int64_t>("stream_interval", 1);
+  if (request.stream_interval < 1 || request.stream_interval > kMaxStreamInterval) {
+    body.fail("stream_interval", fmt::format("must be from 1 to {}", kMaxStreamInterval));
+  }
   StreamOptions options;
   body.with("stream_options", [&](Fields& fields) {
     options.final_usage = fields.get("include_usage", false);

@@ -78,7 +78,7 @@ class ChoiceLane final : public Lane {
     } else if (guide_) {
       workshop_.masks.request(id_, guide_, pending.tokens.back().token);
     }
-    const bool has_enough = is_first || std::ssize(pending.tokens) >= workshop_.stream_interval;
+    const bool has_enough = is_first || std::ssize(pending.tokens) >= job_.stream_interval;
     if (pending.finish || (job_.streamed && has_enough)) owner_.on_delta(writer_.take());
   }
 

@@ -57,11 +57,8 @@ Driver::Driver(Commons& commons, std::unique_ptr<ipc::Cluster> cluster)
                commons.metrics, commons.board),
       fleet_(make_runners(commons, *cluster_), journal_),
       masks_(commons.loop, fleet_),
-      workshop_{.model = commons.model,
-                .fleet = fleet_,
-                .masks = masks_,
-                .metrics = commons.metrics,
-                .stream_interval = commons.settings.reply.stream_interval},
+      workshop_{
+          .model = commons.model, .fleet = fleet_, .masks = masks_, .metrics = commons.metrics},
       runs_(workshop_, run_limits(commons.deployment), commons.loop, commons.request_log,
             tracer_.get()),
       stats_line_(commons.settings.logs, commons.deployment.cluster.device, commons.metrics),

@@ -63,7 +63,9 @@ Result<Job> Intake::prepare(const Request& request, int32_t context) {
   Job job{.id = request.id,
           .traceparent = request.traceparent,
           .task = request.task,
-          .streamed = request.streamed};
+          .streamed = request.streamed,
+          .stream_interval =
+              std::max<int64_t>(request.stream_interval, settings_.reply.stream_interval)};
   job.adapter = TRY(adapters_.find(request.model));
   if (job.adapter) job.pattern.adapter = job.adapter->for_workers.id;
   job.pattern.cache_salt = request.cache_salt;

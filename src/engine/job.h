@@ -36,6 +36,7 @@ struct Job {
 
   Task task = Task::kGenerate;
   bool streamed = true;
+  int64_t stream_interval = 1;
   std::vector<JobPrompt> prompts;
   int32_t n = 1;
   bool use_beam_search = false;

@@ -22,7 +22,6 @@ struct Workshop {
   Fleet& fleet;
   MaskMaker& masks;
   Metrics& metrics;
-  int32_t stream_interval = 1;
 };
 
 // The request, as its lanes see it.

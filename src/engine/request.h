@@ -84,6 +84,7 @@ struct Request {
   std::string model;  // A served name or an adapter's; empty is the model itself.
   Task task = Task::kGenerate;
   bool streamed = true;  // If not, each choice comes in one delta, and the reader sleeps till then.
+  int64_t stream_interval = 1;  // Tokens to gather in a delta, if the server's own is lower.
 
   std::vector<Prompt> prompts;  // Choice index = prompt × n + i.
   Tokenizing tokenizing;

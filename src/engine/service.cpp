@@ -150,8 +150,8 @@ class Service final : public Engine {
   void take_in(Arrival& arrival) {
     Result<Job> prepared = prepare(arrival);
     if (!prepared) {
-      arrival.mailbox->put(prepared.error());
-      return arrival.ticket.reset();
+      arrival.ticket.reset();  // First, so that a client's next request finds room.
+      return arrival.mailbox->put(prepared.error());
     }
     const auto job = std::make_shared<Job>(*std::move(prepared));
     job->arrived = arrival.time;
