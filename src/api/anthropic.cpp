@@ -16,7 +16,7 @@ void add_paragraph(std::string& text, std::string_view more) {
 }
 
 // A string, or a list of text blocks.
-std::string read_text(Fields& fields, std::string_view name) {
+std::string read_text_blocks(Fields& fields, std::string_view name) {
   if (fields.has_string(name)) return fields.get<std::string>(name, {});
   std::string text;
   fields.each(name, [&](Fields& block) {
@@ -49,7 +49,7 @@ struct Turn {
     if (type == "tool_result") {
       results.push_back(json::object{{"role", "tool"},
                                      {"tool_call_id", block.require<std::string>("tool_use_id")},
-                                     {"content", read_text(block, "content")}});
+                                     {"content", read_text_blocks(block, "content")}});
     }
   }
 };
@@ -60,7 +60,7 @@ void read_message(Fields& message, text::Chat& chat) {
   message.require("content");
   Turn turn;
   if (message.has_string("content")) {
-    turn.text = read_text(message, "content");
+    turn.text = read_text_blocks(message, "content");
   } else {
     message.each("content", [&](Fields& block) { turn.read_block(block); });
   }
@@ -110,7 +110,7 @@ Conversation read_conversation(const Context& context, engine::Request& request)
   Fields& body = context.body;
   Conversation conversation;
   text::Chat& chat = conversation.chat;
-  if (const std::string system = read_text(body, "system"); !system.empty()) {
+  if (const std::string system = read_text_blocks(body, "system"); !system.empty()) {
     chat.messages.push_back(json::object{{"role", "system"}, {"content", system}});
   }
   const size_t before = chat.messages.size();

@@ -7,7 +7,7 @@
 namespace relight::api {
 namespace {
 
-using Kind = Part::Kind;
+using PartKind = Part::Kind;
 
 // A call that was cut short has no object to give, and the stop reason says so.
 json::value input_of(const Part& call) {
@@ -18,9 +18,9 @@ json::value input_of(const Part& call) {
 Object write_block(const Part& part, std::string_view signature) {
   Object block;
   switch (part.kind) {
-    case Kind::kReasoning:
+    case PartKind::kReasoning:
       return block.add("type", "thinking").add("thinking", part.text).add("signature", signature);
-    case Kind::kText:
+    case PartKind::kText:
       return block.add("type", "text").add("text", part.text);
     default:
       return block.add("type", "tool_use")
@@ -65,17 +65,17 @@ class AnthropicWriter final : public PartsWriter {
   void extend_part(std::string& out, std::string_view text,
                    std::span<const ScoredToken> /*tokens*/) override {
     switch (parts().back().kind) {
-      case Kind::kReasoning:
+      case PartKind::kReasoning:
         return send_delta(out, "thinking_delta", "thinking", text);
-      case Kind::kText:
+      case PartKind::kText:
         return send_delta(out, "text_delta", "text", text);
-      case Kind::kCall:
+      case PartKind::kCall:
         return send_delta(out, "input_json_delta", "partial_json", text);
     }
   }
 
   void close_part(std::string& out) override {
-    if (parts().back().kind == Kind::kReasoning) {
+    if (parts().back().kind == PartKind::kReasoning) {
       send_delta(out, "signature_delta", "signature", signature_);
     }
     send(out, "content_block_stop", about_block());

@@ -7,7 +7,7 @@
 namespace relight::api {
 namespace {
 
-using Kind = text::ReplyPiece::Kind;
+using PieceKind = text::ReplyPiece::Kind;
 
 struct ChatOptions {
   std::string role;
@@ -25,10 +25,10 @@ struct Message {
 
   Message(const text::ReplyPieces& pieces, int32_t earlier_calls) {
     for (const text::ReplyPiece& piece : pieces) {
-      if (piece.kind == Kind::kReasoning) reasoning += piece.text;
-      if (piece.kind == Kind::kContent) content += piece.text;
-      if (piece.kind == Kind::kCallName) calls.push_back({earlier_calls++, piece.text});
-      if (piece.kind != Kind::kCallArguments) continue;
+      if (piece.kind == PieceKind::kReasoning) reasoning += piece.text;
+      if (piece.kind == PieceKind::kContent) content += piece.text;
+      if (piece.kind == PieceKind::kCallName) calls.push_back({earlier_calls++, piece.text});
+      if (piece.kind != PieceKind::kCallArguments) continue;
       if (calls.empty()) calls.push_back({earlier_calls - 1});
       calls.back().arguments += piece.text;
     }

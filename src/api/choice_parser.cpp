@@ -7,7 +7,7 @@
 namespace relight::api {
 namespace {
 
-using Kind = text::ReplyPiece::Kind;
+using PieceKind = text::ReplyPiece::Kind;
 
 std::unique_ptr<text::ReplyParser> make_call_parser(const ParsingPlan& plan) {
   switch (plan.tools.choice) {
@@ -51,9 +51,9 @@ text::ReplyPieces ChoiceParser::parse(const engine::Delta& delta) {
 }
 
 bool ChoiceParser::is_shown(const text::ReplyPiece& piece) {
-  if (piece.kind == Kind::kReasoning) return plan_.include_reasoning;
-  if (piece.kind == Kind::kContent) return true;
-  if (piece.kind == Kind::kCallName) {
+  if (piece.kind == PieceKind::kReasoning) return plan_.include_reasoning;
+  if (piece.kind == PieceKind::kContent) return true;
+  if (piece.kind == PieceKind::kCallName) {
     hiding_calls_ = calls_ > 0 && !plan_.tools.parallel;
     if (!hiding_calls_) ++calls_;
   }

@@ -4,7 +4,6 @@ namespace relight::api {
 namespace {
 
 using text::Constraint;
-using Kind = Constraint::Kind;
 
 constexpr std::string_view kAnyObject = R"({"type":"object"})";
 
@@ -14,7 +13,7 @@ class Reader {
   Reader(Fields& fields, std::optional<Constraint>& constraint)
       : fields_(fields), constraint_(constraint) {}
 
-  void set(std::string_view name, Kind kind, std::string_view source) {
+  void set(std::string_view name, Constraint::Kind kind, std::string_view source) {
     if (constraint_) {
       fields_.fail(name, fmt::format("cannot be combined with '{}'", constraint_->param));
     }
@@ -22,7 +21,7 @@ class Reader {
   }
 
   // JSON, or a string that holds it.
-  void document(std::string_view name, Kind kind) {
+  void document(std::string_view name, Constraint::Kind kind) {
     const std::optional<json::value> value = fields_.get<json::value>(name);
     if (!value) return;
     if (value->is_string()) return set(name, kind, value->get_string());
@@ -30,7 +29,7 @@ class Reader {
     set(name, kind, to_json(*value));
   }
 
-  void pattern(std::string_view name, Kind kind) {
+  void pattern(std::string_view name, Constraint::Kind kind) {
     if (const auto source = fields_.get<std::string>(name)) set(name, kind, *source);
   }
 
@@ -38,17 +37,17 @@ class Reader {
     std::optional<Strings> choices = fields_.get<Strings>(name);
     if (!choices) return;
     if (choices->items.empty()) fields_.fail(name, "must not be empty");
-    set(name, Kind::kChoice, "");
+    set(name, Constraint::Kind::kChoice, "");
     constraint_->choices = std::move(choices->items);
   }
 
   // The forms that structured_outputs and, after `prefix`, the old fields share.
   void common_forms(const std::string& prefix) {
-    document(prefix + "json", Kind::kJsonSchema);
-    pattern(prefix + "regex", Kind::kRegex);
-    pattern(prefix + "grammar", Kind::kGrammar);
+    document(prefix + "json", Constraint::Kind::kJsonSchema);
+    pattern(prefix + "regex", Constraint::Kind::kRegex);
+    pattern(prefix + "grammar", Constraint::Kind::kGrammar);
     choice(prefix + "choice");
-    document("structural_tag", Kind::kStructuralTag);
+    document("structural_tag", Constraint::Kind::kStructuralTag);
   }
 
  private:
@@ -62,15 +61,17 @@ void read_response_format(Fields& body, std::optional<Constraint>& constraint) {
     format.require("type");
     const std::string type =
         format.one_of("type", {"text", "json_object", "json_schema", "structural_tag"});
-    if (type == "json_object") Reader(body, constraint).set(kName, Kind::kJsonSchema, kAnyObject);
+    if (type == "json_object")
+      Reader(body, constraint).set(kName, Constraint::Kind::kJsonSchema, kAnyObject);
     if (type == "structural_tag") {
-      Reader(body, constraint).set(kName, Kind::kStructuralTag, to_json(*body.peek(kName)));
+      Reader(body, constraint)
+          .set(kName, Constraint::Kind::kStructuralTag, to_json(*body.peek(kName)));
     }
     if (type != "json_schema") return;
     format.require("json_schema");
     format.with("json_schema", [&](Fields& wrapper) {
       wrapper.require("schema");
-      Reader(wrapper, constraint).document("schema", Kind::kJsonSchema);
+      Reader(wrapper, constraint).document("schema", Constraint::Kind::kJsonSchema);
     });
   });
 }
@@ -85,7 +86,8 @@ void read_constraint(Fields& body, std::optional<Constraint>& constraint) {
   body.with("structured_outputs", [&](Fields& options) {
     Reader reader(options, constraint);
     reader.common_forms("");
-    if (options.get("json_object", false)) reader.set("json_object", Kind::kJsonSchema, kAnyObject);
+    if (options.get("json_object", false))
+      reader.set("json_object", Constraint::Kind::kJsonSchema, kAnyObject);
     compact = options.get("disable_any_whitespace", false);
     if (auto pattern = options.get<std::string>("whitespace_pattern")) whitespace = pattern;
     options.refuse({"disable_additional_properties"});
@@ -103,10 +105,10 @@ void read_constraint(Fields& body, std::optional<Constraint>& constraint) {
 void read_flat_format(Fields& format, std::optional<Constraint>& constraint) {
   const std::string type = format.one_of("type", {"text", "json_object", "json_schema"});
   Reader reader(format, constraint);
-  if (type == "json_object") reader.set("type", Kind::kJsonSchema, kAnyObject);
+  if (type == "json_object") reader.set("type", Constraint::Kind::kJsonSchema, kAnyObject);
   if (type == "text" || type == "json_object") return;
   format.require("schema");
-  reader.document("schema", Kind::kJsonSchema);
+  reader.document("schema", Constraint::Kind::kJsonSchema);
 }
 
 }  // namespace relight::api

@@ -9,21 +9,6 @@ namespace {
 
 using Choice = ToolUse::Choice;
 
-// OpenAI renamed the system role. Most templates would print the new name, or refuse it.
-void rename_developer_role(const Context& context, text::Chat& chat) {
-  std::optional<bool> is_known;
-  for (json::value& message : chat.messages) {
-    json::value& role = message.as_object()["role"];
-    if (role != "developer") continue;
-    if (!is_known) {
-      const std::string source =
-          chat.template_source.value_or(context.engine.model().chat_template);
-      is_known = source.find("developer") != std::string::npos;
-    }
-    if (!*is_known) role = "system";
-  }
-}
-
 Result<void> constrain_to_calls(const ToolUse& use, engine::Request& request) {
   if (request.constraint) {
     return invalid_request("tool_choice", "'tool_choice' cannot force a call while '{}' is set.",
@@ -63,11 +48,7 @@ Result<void> plan_tools(const options::ChatSettings& settings, ParsingPlan& plan
                            "\"auto\" tool choice requires --enable-auto-tool-choice and "
                            "--tool-call-parser to be set. Or set 'tool_choice' to another value.");
   }
-  if (request.constraint && request.constraint->kind != text::Constraint::Kind::kStructuralTag) {
-    use.choice = Choice::kNone;  // The constraint leaves no way to write a call.
-  } else if (plan.tool_format->needs_special_tokens) {
-    keep_special_tokens(request);
-  }
+  if (plan.tool_format->needs_special_tokens) keep_special_tokens(request);
   return {};
 }
 
@@ -177,7 +158,6 @@ void read_tool_choice(Fields& body, ToolUse& tools, FunctionRef<std::string(Fiel
 
 text::Chat to_prompt(const Context& context, Conversation& conversation) {
   text::Chat chat = std::move(conversation.chat);
-  rename_developer_role(context, chat);
   if (conversation.tools.choice == Choice::kNone &&
       context.settings.chat.exclude_tools_when_tool_choice_none) {
     chat.tools.clear();

@@ -39,7 +39,7 @@ struct Delivery {
   ErrorStyle errors = ErrorStyle::kOpenAi;
 };
 
-// The next bytes of a stream. Its status is 200 once any have come.
+// The next bytes of a stream, if there are any.
 struct Piece {
   std::string bytes;
   bool last = false;
@@ -51,6 +51,9 @@ class Generation {
   Generation(engine::Reply reply, std::unique_ptr<Writer> writer, Delivery delivery);
 
   std::string_view stream_type() const { return delivery_.stream_type; }
+
+  // Whether the request was accepted and is streamed, so that its status is 200.
+  bool stream_is_open() const { return stream_is_open_; }
 
   // As engine::Reply::on_update: `notify` says that `collect` has something to take.
   void on_update(std::function<void()> notify) { reply_.on_update(std::move(notify)); }

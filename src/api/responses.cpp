@@ -16,7 +16,7 @@ constexpr std::string_view kNothingIsStored =
     "Relight stores no responses; send the whole conversation as 'input'";
 
 // A string, or a list of text parts.
-std::string read_text(Fields& item, std::string_view name) {
+std::string read_text_parts(Fields& item, std::string_view name) {
   if (item.has_string(name)) return item.get<std::string>(name, {});
   std::string text;
   const char* separator = "";
@@ -50,9 +50,9 @@ void read_item(Fields& item, json::array& messages) {
   } else if (type == "function_call_output") {
     messages.push_back(json::object{{"role", "tool"},
                                     {"tool_call_id", item.require<std::string>("call_id")},
-                                    {"content", read_text(item, "output")}});
+                                    {"content", read_text_parts(item, "output")}});
   } else if (type == "reasoning") {
-    const std::string text = read_text(item, item.has("content") ? "content" : "summary");
+    const std::string text = read_text_parts(item, item.has("content") ? "content" : "summary");
     messages.push_back(json::object{{"role", "assistant"}, {"reasoning", text}});
   } else {
     const auto role = item.require<std::string>("role");
@@ -60,7 +60,7 @@ void read_item(Fields& item, json::array& messages) {
     json::object& message = role == "assistant"
                                 ? assistant_turn(messages, "content")
                                 : messages.emplace_back(json::object{{"role", role}}).get_object();
-    message["content"] = read_text(item, "content");
+    message["content"] = read_text_parts(item, "content");
   }
 }
 

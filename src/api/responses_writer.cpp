@@ -6,7 +6,7 @@
 namespace relight::api {
 namespace {
 
-using Kind = Part::Kind;
+using PartKind = Part::Kind;
 
 class ResponsesWriter final : public PartsWriter {
  public:
@@ -38,33 +38,33 @@ class ResponsesWriter final : public PartsWriter {
  private:
   void open_part(std::string& out) override {
     const Part& part = parts().back();
-    const char* prefix = part.kind == Kind::kCall   ? "fc_"
-                         : part.kind == Kind::kText ? "msg_"
-                                                    : "rs_";
+    const char* prefix = part.kind == PartKind::kCall   ? "fc_"
+                         : part.kind == PartKind::kText ? "msg_"
+                                                        : "rs_";
     item_id_ = prefix + random_hex(16);
     send(out, "response.output_item.added",
          about_output().add("item", item("in_progress", Array())));
-    if (part.kind == Kind::kCall) return;
+    if (part.kind == PartKind::kCall) return;
     send(out, "response.content_part.added", about_item().add("part", content()));
   }
 
   void extend_part(std::string& out, std::string_view text,
                    std::span<const ScoredToken> tokens) override {
     Object event = about_item().add("delta", text);
-    if (parts().back().kind == Kind::kText) event.add("logprobs", logprobs(tokens));
+    if (parts().back().kind == PartKind::kText) event.add("logprobs", logprobs(tokens));
     send(out, fmt::format("response.{}.delta", stream_name()), event);
   }
 
   void close_part(std::string& out) override {
     const Part& part = parts().back();
     Object event = about_item();
-    if (part.kind == Kind::kCall) event.add("name", part.name);
-    if (part.kind == Kind::kText) event.add("logprobs", logprobs(part.tokens));
-    event.add(part.kind == Kind::kCall ? "arguments" : "text", part.text);
+    if (part.kind == PartKind::kCall) event.add("name", part.name);
+    if (part.kind == PartKind::kText) event.add("logprobs", logprobs(part.tokens));
+    event.add(part.kind == PartKind::kCall ? "arguments" : "text", part.text);
     send(out, fmt::format("response.{}.done", stream_name()), event);
 
     Array contents;
-    if (part.kind != Kind::kCall) {
+    if (part.kind != PartKind::kCall) {
       const Object done = content();
       contents.add(done);
       send(out, "response.content_part.done", about_item().add("part", done));
@@ -79,23 +79,23 @@ class ResponsesWriter final : public PartsWriter {
   std::string_view final_status() const { return reached_limit() ? "incomplete" : "completed"; }
 
   std::string_view stream_name() const {
-    const Kind kind = parts().back().kind;
-    if (kind == Kind::kCall) return "function_call_arguments";
-    return kind == Kind::kText ? "output_text" : "reasoning_text";
+    const PartKind kind = parts().back().kind;
+    if (kind == PartKind::kCall) return "function_call_arguments";
+    return kind == PartKind::kText ? "output_text" : "reasoning_text";
   }
 
   Object about_output() const { return Object().add("output_index", parts().size() - 1); }
 
   Object about_item() const {
     Object event = about_output().add("item_id", item_id_);
-    if (parts().back().kind != Kind::kCall) event.add("content_index", 0);
+    if (parts().back().kind != PartKind::kCall) event.add("content_index", 0);
     return event;
   }
 
   Object content() const {
     const Part& part = parts().back();
     Object content = Object().add("type", stream_name()).add("text", part.text);
-    if (part.kind == Kind::kText) {
+    if (part.kind == PartKind::kText) {
       content.add("annotations", Array()).add("logprobs", logprobs(part.tokens));
     }
     return content;
@@ -105,9 +105,9 @@ class ResponsesWriter final : public PartsWriter {
     const Part& part = parts().back();
     Object item = Object().add("id", item_id_).add("status", status);
     switch (part.kind) {
-      case Kind::kReasoning:
+      case PartKind::kReasoning:
         return item.add("type", "reasoning").add("summary", Array()).add("content", contents);
-      case Kind::kText:
+      case PartKind::kText:
         return item.add("type", "message").add("role", "assistant").add("content", contents);
       default:
         return item.add("type", "function_call")

@@ -152,7 +152,7 @@ class Exchange {
         co_return;
       }
       const api::Piece piece = std::get<api::Piece>(std::move(output));
-      if (!piece.bytes.empty() || piece.last) co_await stream(generation, piece.bytes, piece.last);
+      if (generation.stream_is_open()) co_await stream(generation, piece.bytes, piece.last);
       if (piece.last) co_return;
     }
     if (!stream_framing_) log_access(kClientHungUp);
@@ -195,7 +195,7 @@ class Exchange {
     }
     append_framed(out, bytes, *stream_framing_, last);
     keep_alive_ &= co_await connection_.write(out);
-    last_write_ = Clock::now();
+    if (!out.empty()) last_write_ = Clock::now();
   }
 
   Task<> send(const api::Response& response) {
