@@ -24,7 +24,7 @@ endif()
 
 set(folders base protocol core ipc checkpoint backend models worker)
 if(RELIGHT_FRONT)
-  list(APPEND folders options client hub text engine status_page api http replay drill cli)
+  list(APPEND folders options client hub text engine status_page api http batch replay drill cli)
 endif()
 if(RELIGHT_PYTHON_MODULE)
   list(APPEND folders python)

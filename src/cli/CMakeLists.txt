@@ -4,8 +4,9 @@ relight_library(cli
     commands.cpp
     doctor.cpp
     program_folder.cpp
+    run_batch.cpp
     serve.cpp
     talk.cpp
-  USES http client drill replay)
+  USES batch http client drill replay)
 
 relight_program(relight SOURCES main.cpp USES cli)

@@ -9,6 +9,7 @@
 #include "cli/collect_env.h"
 #include "cli/doctor.h"
 #include "cli/program_folder.h"
+#include "cli/run_batch.h"
 #include "cli/serve.h"
 #include "cli/talk.h"
 #include "drill/command.h"
@@ -33,6 +34,7 @@ Result<int> with_programs(options::Arguments arguments) {
 
 constexpr std::array kCommands = {
     Command{"serve", run_serve, "Serve a model over HTTP"},
+    Command{"run-batch", run_batch, "Answer a file of requests"},
     Command{"chat", run_chat, "Chat with a running server"},
     Command{"complete", run_complete, "Have a running server continue text"},
     Command{"drill", with_programs<drill::run_command>,
