@@ -1,9 +1,10 @@
 """Races running servers against each other, in interleaved rounds.
 
-    race.py relight=8000 llama.cpp=8001 vllm=8002 > results.jsonl
+    race.py relight=8000,llama.cpp=8001,vllm=8002 > results.jsonl
 
-The first server is the one being judged. Each workload prints one JSON line: every server's median
-tokens a second, and the median over the rounds of the first server's ratio to the fastest other.
+Each argument is a match: the server being judged, then its rivals. A server that is in several
+matches runs once a round. Each match and workload prints one JSON line, with each server's median
+tokens a second and the median over the rounds of the first one's ratio to the fastest other.
 """
 
 import argparse
@@ -39,12 +40,12 @@ WORKLOADS = {
     "batch": Workload(streams=16, prompt_tokens=128, output_tokens=64),
     "long": Workload(streams=1, prompt_tokens=4096, output_tokens=1),
 }
+WARM_UP = Workload(streams=1, prompt_tokens=512, output_tokens=8)
 
 
 class Server:
-    def __init__(self, name_and_port: str) -> None:
-        self.name, _, port = name_and_port.rpartition("=")
-        self.url = f"http://127.0.0.1:{int(port)}/v1"
+    def __init__(self, port: int) -> None:
+        self.url = f"http://127.0.0.1:{port}/v1"
         self.model = self.call("models")["data"][0]["id"]
 
     def call(self, route: str, body: object = None) -> Any:
@@ -61,7 +62,7 @@ class Server:
         body = {"model": self.model, "prompt": prompt, "temperature": 0, "ignore_eos": True}
         usage = self.call("completions", body | {"max_tokens": workload.output_tokens})["usage"]
         if usage["total_tokens"] != workload.prompt_tokens + workload.output_tokens:
-            raise SystemExit(f"{self.name} did other work than it was asked to: {usage}")
+            raise SystemExit(f"{self.url} did other work than it was asked to: {usage}")
 
     def tokens_per_second(self, workload: Workload) -> float:
         time.sleep(SETTLE_SECONDS)
@@ -71,16 +72,13 @@ class Server:
             return workload.counted_tokens / (time.perf_counter() - began)
 
 
-def race(servers: list[Server], workload: Workload, rounds: int) -> dict[str, object]:
-    for server in servers:
-        server.complete(Workload(streams=1, prompt_tokens=64, output_tokens=4))  # Warms it up.
-    speeds = [[server.tokens_per_second(workload) for server in servers] for _ in range(rounds)]
+def judge(match: list[str], rounds: list[dict[str, float]]) -> dict[str, object]:
+    judged, *rivals = match
+    ratios = [speeds[judged] / max(speeds[rival] for rival in rivals) for speeds in rounds]
+    medians = {name: statistics.median(speeds[name] for speeds in rounds) for name in match}
     return {
-        "tokens_per_second": {
-            server.name: round(statistics.median(row[column] for row in speeds), 1)
-            for column, server in enumerate(servers)
-        },
-        "ratio": round(statistics.median(first / max(rest) for first, *rest in speeds), 2),
+        "ratio": round(statistics.median(ratios), 2),
+        "tokens_per_second": {name: round(median, 1) for name, median in medians.items()},
     }
 
 
@@ -88,15 +86,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("judged", type=Server, metavar="NAME=PORT")
-    parser.add_argument("rivals", type=Server, nargs="+", metavar="NAME=PORT")
+    parser.add_argument("matches", nargs="+", metavar="NAME=PORT,NAME=PORT...")
     parser.add_argument("--workload", choices=WORKLOADS, action="append", help="all but long")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--label", default="", help="copied into each line")
     arguments = parser.parse_args()
-    for name in arguments.workload or ["prefill", "decode", "batch"]:
-        result = race([arguments.judged, *arguments.rivals], WORKLOADS[name], arguments.rounds)
-        print(json.dumps({"label": arguments.label, "workload": name} | result), flush=True)
+    matches = [dict(entry.split("=") for entry in match.split(",")) for match in arguments.matches]
+    servers = {name: Server(int(port)) for match in matches for name, port in match.items()}
+    for server in servers.values():
+        server.complete(WARM_UP)
+
+    for workload in arguments.workload or ["prefill", "decode", "batch"]:
+        rounds = [
+            {
+                name: server.tokens_per_second(WORKLOADS[workload])
+                for name, server in servers.items()
+            }
+            for _ in range(arguments.rounds)
+        ]
+        for match in map(list, matches):
+            line = {"model": servers[match[0]].model, "workload": workload} | judge(match, rounds)
+            print(json.dumps(line), flush=True)
 
 
 if __name__ == "__main__":
