@@ -1,9 +1,9 @@
-"""Draws the ratios in race.py's results: chart.py results.jsonl > chart.svg"""
+"""Draws the ratios in race.py's results: chart.py < results.jsonl > chart.svg"""
 
-import fileinput
 import html
 import json
 import math
+import sys
 from collections import defaultdict
 
 COLOURS = {"prefill": "#2166ac", "decode": "#e08214", "batch": "#1b7837", "long": "#762a83"}
@@ -19,7 +19,7 @@ def text(x: float, y: float, words: str, anchor: str = "start") -> str:
 
 def main() -> None:
     matches: dict[str, dict[str, float]] = defaultdict(dict)
-    for result in map(json.loads, fileinput.input()):
+    for result in map(json.loads, sys.stdin):
         title = f"{result['model'].split('/')[-1]}, {next(iter(result['tokens_per_second']))}"
         matches[title][result["workload"]] = result["ratio"]
     largest = math.ceil(max(ratio for ratios in matches.values() for ratio in ratios.values()))
