@@ -21,8 +21,8 @@ relight_library(text
   SOURCES chat_template.cpp conversation.cpp detokenizer.cpp grammar.cpp jinja.cpp
           plain_vocabulary.cpp reply_parser.cpp stop_strings.cpp template_files.cpp tokenizer.cpp
           tokenizer_files.cpp
-          grammars/forced_calls.cpp grammars/gbnf.cpp grammars/lark.cpp grammars/structural_tag.cpp
-          grammars/trial.cpp
+          grammars/forced_calls.cpp grammars/gbnf.cpp grammars/lark.cpp grammars/reasons.cpp
+          grammars/structural_tag.cpp grammars/trial.cpp
           parsers/calls.cpp parsers/json_calls.cpp parsers/parameter_types.cpp
           parsers/python_literal.cpp parsers/pythonic_calls.cpp parsers/reasoning.cpp
           parsers/scanning.cpp parsers/xml_calls.cpp

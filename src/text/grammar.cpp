@@ -7,9 +7,10 @@
 #include <tuple>
 
 #include "base/numeric.h"
-#include "base/utf8.h"
 #include "text/bridge/bridge.h"
+#include "text/grammars/gbnf.h"
 #include "text/grammars/lark.h"
+#include "text/grammars/reasons.h"
 #include "text/grammars/trial.h"
 
 namespace relight::text {
@@ -19,17 +20,11 @@ constexpr size_t kMaxConstraintBytes = kMiB;
 constexpr TrialLimits kTrialLimits{std::chrono::seconds(3), 256 * kMiB};
 constexpr size_t kCachedGrammars = 256;
 constexpr size_t kCacheBytes = 64 * kMiB;
-constexpr size_t kMaxReasonBytes = 400;
+constexpr size_t kKeptErrorBytes = 4096;
 
-// llguidance's reasons run over several lines, and may quote much of the grammar.
-Error refusal(const std::string& param, std::string_view verdict, std::string_view reason) {
-  std::string clause;
-  for (const char c : reason.substr(0, std::min(kMaxReasonBytes, reason.find("<backtrace>")))) {
-    const bool is_blank = c == ' ' || c == '\n';
-    if (!is_blank || !clause.ends_with(' ')) clause += is_blank ? ' ' : c;
-  }
-  clause.erase(clause.find_last_not_of(" .") + 1);
-  return invalid_request(param, "'{}' {}: {}.", param, verdict, to_valid_utf8(clause));
+Error failure_midway(const std::string& param, std::string_view reason) {
+  return invalid_request(param, "'{}' cannot be followed any further: {}.", param,
+                         plain_reason(reason, false));
 }
 
 size_t size_of(const Constraint& constraint) {
@@ -53,7 +48,7 @@ Result<TokenMask> Matcher::mask() {
   TokenMask mask;
   std::string reason;
   if (!bridge::relight_matcher_mask(handle_.get(), bridge::into(mask), bridge::into(reason))) {
-    return refusal(param_, "cannot be followed any further", reason);
+    return failure_midway(param_, reason);
   }
   return mask;
 }
@@ -61,7 +56,7 @@ Result<TokenMask> Matcher::mask() {
 Result<void> Matcher::consume(Token token) {
   std::string reason;
   if (bridge::relight_matcher_consume(handle_.get(), token, bridge::into(reason))) return {};
-  return refusal(param_, "cannot be followed any further", reason);
+  return failure_midway(param_, reason);
 }
 
 struct GrammarCompiler::State {
@@ -135,7 +130,7 @@ struct GrammarCompiler::State {
     std::string reason;
     bridge::Matcher* handle =
         bridge::relight_matcher_new(vocabulary.get(), bridge::text(lark), bridge::into(reason));
-    if (handle == nullptr) return invalid_request("", "{}", reason.substr(0, kMaxReasonBytes));
+    if (handle == nullptr) return invalid_request("", "{}", reason.substr(0, kKeptErrorBytes));
     return Matcher(handle, "");
   }
 
@@ -162,7 +157,10 @@ GrammarCompiler::~GrammarCompiler() = default;
 Result<Matcher> GrammarCompiler::compile(const Constraint& constraint) const {
   Result<Matcher> matcher = state_->compile(constraint);
   if (matcher || matcher.error().kind != ErrorKind::kInvalidRequest) return matcher;
-  return refusal(constraint.param, "cannot be enforced", matcher.error().message);
+  const bool wrote_lark = constraint.kind == Constraint::Kind::kGrammar &&
+                          constraint.param != "tools" && !is_gbnf(constraint.source);
+  return invalid_request(constraint.param, "'{}' cannot be enforced: {}.", constraint.param,
+                         plain_reason(matcher.error().message, wrote_lark));
 }
 
 }  // namespace relight::text

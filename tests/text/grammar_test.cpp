@@ -86,6 +86,27 @@ TEST_F(Grammar, FollowsASchema) {
   check(of(Kind::kJsonSchema, "true"), {"[1, null]", "\"a\""}, {"a"});
 }
 
+TEST_F(Grammar, AcceptsKeywordsThatAskForNothing) {
+  check(of(Kind::kJsonSchema, R"({"propertyNames": {"type": "string"}, "properties": {
+          "uniqueItems": false, "a": {"anyOf": [{"type": "array", "uniqueItems": false}]}}})"),
+        {R"({"a": [1, 1]})"}, {R"({"uniqueItems": 1})"});
+}
+
+TEST_F(Grammar, FollowsWideSchemasAndManyTools) {
+  json::object properties;
+  std::vector<Tool> tools;
+  for (int i = 0; i < 1000; ++i) {
+    const json::object number = {{"const", i}};
+    properties[fmt::format("k{}", i)] = number;
+    tools.push_back({fmt::format("f{}", i), json::object{{"properties", {{"n", number}}}}});
+  }
+  check(of(Kind::kJsonSchema, to_json(json::object{{"properties", properties}})),
+        {R"({"k1": 1, "k999": 999})"}, {R"({"k1": 2})"});
+  check(must(required_calls_constraint(tools, false)),
+        {R"([{"name": "f999", "arguments": {"n": 999}}])"},
+        {R"([{"name": "f999", "arguments": {"n": 99}}])"});
+}
+
 TEST_F(Grammar, BoundsWhitespace) {
   Constraint constraint = of(Kind::kJsonSchema, kPerson);
   check(constraint, {}, {"{\"age\":\n\n7}", "{\n" + std::string(33, ' ') + "\"age\":7}"});
@@ -142,7 +163,11 @@ TEST_F(Grammar, FollowsStructuralTags) {
 TEST_F(Grammar, RefusesWhatItCannotEnforce) {
   check_refused(of(Kind::kJsonSchema, R"({"type": "array", "uniqueItems": true})"), "uniqueItems");
   check_refused(of(Kind::kJsonSchema, R"({"not": {}, "x-guidance": {"lenient": true}})"), "not");
-  check_refused(of(Kind::kJsonSchema, R"({"type": "text"})"), "text");
+  check_refused(of(Kind::kJsonSchema, R"({"type": "text"})"),
+                "enforced: failed to compile JSON schema: Invalid type: text.");
+  check_refused(of(Kind::kJsonSchema, R"({"oneOf": [{"minimum": 1}, {"maximum": 2}]})"),
+                "use anyOf.");
+  check_refused(of(Kind::kJsonSchema, R"({"$ref": "#"})"), "no text can match it.");
   check_refused(of(Kind::kJsonSchema, R"({"$ref": "#/$defs/Missing"})"), "Missing");
   check_refused(of(Kind::kJsonSchema, R"({"type": "integer", "minimum": 2, "maximum": 1})"),
                 "minimum");
@@ -150,7 +175,7 @@ TEST_F(Grammar, RefusesWhatItCannotEnforce) {
   check_refused(of(Kind::kJsonSchema, "{"), "JSON");
   check_refused(of(Kind::kRegex, "(?=a)b"), "look-around");
   check_refused(of(Kind::kRegex, "a\\"), "backslash");
-  check_refused(of(Kind::kGrammar, "start: missing"), "missing");
+  check_refused(of(Kind::kGrammar, "start: missing"), R"(at 1(8): unknown name: "missing".)");
   check_refused(of(Kind::kGrammar, "root ::= missing"), "'missing' is not defined");
   check_refused(of(Kind::kGrammar, "root ::= \"a\"\nb ::= (\"b\""), "expected ')' on line 2");
   check_refused(of(Kind::kGrammar, "root ::= " + std::string(100'000, '(')), "nested");

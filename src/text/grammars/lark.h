@@ -14,7 +14,7 @@ namespace relight::text {
 
 // A space, or a line break and an indent. Left unbounded, whitespace is where a model hides from a
 // schema until its tokens run out.
-inline constexpr std::string_view kJsonWhitespace = R"(\x20|\n[\x20\t]{0,32})";
+inline constexpr std::string_view kJsonWhitespace = R"(\x20|\n\x20{0,32}|\n\t{1,8})";
 
 Result<std::string> to_lark(const Constraint& constraint);
 

@@ -49,7 +49,11 @@ extern "C" fn relight_vocabulary_new(
         // This leaves the model free to spell a fixed string in any tokens.
         let env: TokEnv = Arc::new(ApproximateTokEnv::new(trie));
         let mut factory = ParserFactory::new_simple(&env)?;
-        factory.quiet().limits_mut().verbose_errors = false;
+        let limits = factory.quiet().limits_mut();
+        limits.verbose_errors = false;
+        // The defaults give out at an object with some 500 optional properties.
+        limits.max_items_in_row = 20_000;
+        limits.step_max_items = 500_000;
         Ok(Box::new(Vocabulary(factory)))
     })
 }
