@@ -2,7 +2,8 @@
 
 const POLL_MS = 1000;
 const POLL_TIMEOUT_MS = 5000;
-const PLOTTED_SECONDS = 120;
+const PLOTTED_SECONDS = 300;
+const AVERAGED_POLLS = 5;
 const REPLY_TOKENS = 512;
 
 const $ = (id) => document.getElementById(id);
@@ -65,16 +66,19 @@ function duration(seconds) {
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
 }
 
-// Plots. A series is a function of two successive statuses; null is a gap.
+// Plots. A series is a function of the latest status and an earlier one; null is a gap.
 
 const ratio = (total, per) => (now, before) =>
   before && now[per] > before[per] ? (now[total] - before[total]) / (now[per] - before[per]) : null;
+
+const linear = (least) => ({ range: (_, low, high) => [0, Math.max(least, 1.1 * high)] });
+const TICK_STEPS = [-3, -2, -1, 0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((n) => Number(`${n}e${power}`)));
 
 const PLOTS = [
   {
     title: "Throughput",
     format: count,
-    least: 10,
+    scale: linear(10),
     series: {
       "output tokens/s": ratio("generated_tokens", "uptime_seconds"),
       "prompt tokens/s": ratio("prompt_tokens", "uptime_seconds"),
@@ -83,7 +87,8 @@ const PLOTS = [
   {
     title: "Latency",
     format: duration,
-    least: 0.05,
+    // Logarithmic: a first token can take a thousand times as long as the next.
+    scale: { distr: 3, range: (_, low, high) => uPlot.rangeLog(Math.min(low || 1, 0.01), high || 1, 10, true) },
     series: {
       "between tokens": ratio("seconds_between_tokens", "token_gaps"),
       "to first token": ratio("seconds_to_first_tokens", "first_tokens"),
@@ -92,14 +97,14 @@ const PLOTS = [
   {
     title: "Queue",
     format: count,
-    least: 4,
+    scale: linear(4),
     series: { running: (now) => now.running, waiting: (now) => now.waiting },
   },
-  { title: "KV cache", format: percent, least: 0.01, series: { "in use": (now) => now.kv_usage } },
+  { title: "KV cache", format: percent, scale: linear(0.01), series: { "in use": (now) => now.kv_usage } },
 ];
 
 // Returns the function that adds a status to the plot.
-function addPlot({ title, format, least, series }) {
+function addPlot({ title, format, scale, series }) {
   const tones = ["first", "second"];
   const color = (name) => () => getComputedStyle(main).getPropertyValue(`--${name}`);
   const values = Object.keys(series).map(() => element("b", "", "–"));
@@ -121,21 +126,23 @@ function addPlot({ title, format, least, series }) {
       legend: { show: false },
       cursor: { show: false },
       scales: {
-        x: { time: false, range: [-PLOTTED_SECONDS, 0] },
-        y: { range: (_, low, high) => [0, Math.max(least, 1.1 * high)] },
+        x: { time: false, range: (_, oldest) => [Math.min(-60, 60 * Math.floor(oldest / 60)), 0] },
+        y: scale,
       },
       axes: [
         {
           ...axis,
           size: 20,
           grid: { show: false },
-          splits: [-PLOTTED_SECONDS, -PLOTTED_SECONDS / 2, 0],
+          splits: (_, axis, oldest) => [oldest, 0],
           values: (_, marks) => marks.map((mark) => (mark ? `${-mark / 60} min ago` : "now")),
         },
         {
           ...axis,
           size: 48,
           space: 24,
+          incrs: TICK_STEPS,
+          ...(scale.distr && { splits: powersOfTen, filter: (_, marks) => marks }),
           grid: { stroke: color("line"), width: 1 },
           values: (_, marks) => marks.map(format),
         },
@@ -168,6 +175,10 @@ function addPlot({ title, format, least, series }) {
   };
 }
 
+function powersOfTen(_plot, _axis, low, high) {
+  return [0.001, 0.01, 0.1, 1, 10, 100, 1000].filter((mark) => low <= mark && mark <= high);
+}
+
 function lonely(column) {
   const isGap = (i) => (column[i] ?? null) === null;
   return [...column.keys()].filter((i) => !isGap(i) && isGap(i - 1) && isGap(i + 1));
@@ -186,9 +197,14 @@ function showHealth(word, tone, detail) {
   document.title = `${word} · Relight`;
 }
 
-function workerRow({ replica, rank, device, host, pid, epoch, state }) {
-  const cells = [replica, rank, device, host, pid, epoch].map((value) => element("td", "", value));
-  return element("tr", "", ...cells, element("td", `state ${toneOf(state)}`, capitalized(state)));
+function workerItem({ replica, rank, device, host, pid, epoch, state }) {
+  const account = element(
+    "div",
+    "",
+    element("p", "", element("b", "", `Replica ${replica}, rank ${rank}`), ` · ${device}`),
+    element("p", "quiet", `${host} · process ${pid} · epoch ${epoch}`),
+  );
+  return element("li", "", account, element("span", `state ${toneOf(state)}`, capitalized(state)));
 }
 
 function faultItem(fault) {
@@ -227,7 +243,7 @@ function showStatus(status) {
   else if (status.degraded) showHealth("Degraded", "wary", status.detail);
   else showHealth("Healthy", "good", status.detail);
   $("about").textContent = `${status.model} · version ${status.version} · up ${duration(status.uptime_seconds)}`;
-  showList("workers", status.workers, workerRow);
+  showList("workers", status.workers, workerItem);
   showList("faults", status.faults.toReversed(), faultItem);
   $("no-faults").hidden = status.faults.length > 0;
   $("try").hidden = !status.generates;
@@ -240,9 +256,9 @@ function showStatus(status) {
 
 const plots = PLOTS.map(addPlot);
 let latest = null;
+let recent = [];
 
 async function poll() {
-  const before = latest;
   try {
     latest = await (await call("/status", { signal: AbortSignal.timeout(POLL_TIMEOUT_MS) })).json();
     showStatus(latest);
@@ -252,7 +268,9 @@ async function poll() {
     showHealth("Unreachable", "bad", error instanceof Refusal ? error.message : "The server does not answer.");
     main.classList.add("stale");
   }
-  for (const add of plots) add(latest, before);
+  if (!latest) recent = [];
+  for (const add of plots) add(latest, recent[0]);
+  if (latest) recent = [...recent, latest].slice(-AVERAGED_POLLS);
   setTimeout(poll, POLL_MS);
 }
 
