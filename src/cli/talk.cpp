@@ -31,7 +31,8 @@ class Session {
   using Turn = std::function<Result<void>(const std::string&)>;
 
   options::FlagGroup flags() {
-    using namespace options;
+    using options::integer;
+    using options::text;
     return {
         "Flags",
         {

@@ -13,7 +13,7 @@ constexpr Duration kProbePeriod = 90ms;
 constexpr Duration kQuietAfter = 400ms;
 constexpr Duration kReapPeriod = 2ms;
 // A new keeper waits for the old tree's memory to be freed, but not for ever.
-constexpr Duration kReapPatience = 10s;
+constexpr Duration kLostTreePatience = 10s;
 
 }  // namespace
 
@@ -101,7 +101,7 @@ void Host::probe() {
 
 void Host::reap() {
   if (!tree_->kill_and_reap()) {
-    if (now_ - lost_at_ < kReapPatience) return poller_.set_alarm(kReapPeriod);
+    if (now_ - lost_at_ < kLostTreePatience) return poller_.set_alarm(kReapPeriod);
     unkillable_.push_back(std::make_unique<ProcessTree>(std::move(*tree_)));
   }
   tree_.reset();

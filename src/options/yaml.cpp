@@ -2,6 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "options/words.h"
 
@@ -40,7 +42,9 @@ class Converter {
   int nodes_ = 0;
 };
 
-Result<json::value> parse_yaml(const std::string& text) {
+Result<json::value> parse_yaml(std::string text) {
+  // YAML ends a line at a lone CR too. yaml-cpp does not, and lets a comment swallow the file.
+  std::ranges::replace(text, '\r', '\n');
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });

@@ -154,6 +154,7 @@ TEST_F(Options, FilesSavedOnWindowsReadLikeCleanOnes) {
   EXPECT_EQ(settings.model.model, "m");
   EXPECT_EQ(settings.http.port, 81);
   EXPECT_EQ(settings.chat.chat_template, "{{ a }}\n{{ b }}");
+  EXPECT_EQ(parse("m " + config("# Old line ends.\rport: 82\r")).http.port, 82);
 }
 
 TEST_F(Options, BadFilesAreNamed) {
