@@ -34,6 +34,7 @@ if(RELIGHT_FRONT)
   require_header(curl/curl.h libcurl4-openssl-dev)
   require_header(yaml-cpp/yaml.h libyaml-cpp-dev)
   require_header(prometheus/registry.h prometheus-cpp-dev)
+  require_header(protozero/pbf_writer.hpp libprotozero-dev)
 
   set(crate ${PROJECT_SOURCE_DIR}/src/text/bridge)
   file(STRINGS ${crate}/Cargo.toml wanted_rust REGEX "^rust-version")
