@@ -38,13 +38,16 @@ class Keeper:
 def count_hosts(capacities: Sequence[float], ranks: int, asked: int | None, unit: str) -> int:
     """The fewest hosts that can share the ranks equally, or as many as were asked for."""
     for hosts in [asked] if asked else range(1, ranks + 1):
-        if ranks % hosts == 0 and sum(capacity >= ranks // hosts for capacity in capacities) >= hosts:
+        if (
+            ranks % hosts == 0
+            and sum(capacity >= ranks // hosts for capacity in capacities) >= hosts
+        ):
             return hosts
     offered = ", ".join(f"{capacity:g}" for capacity in capacities)
     where = f"{asked} hosts" if asked else "its hosts"
     raise PlacementError(
-        f"The Ray cluster cannot share {ranks} workers equally among {where}: its nodes have {offered} "
-        f"{unit}s, and each worker needs one. Add nodes, or lower the parallel sizes."
+        f"The Ray cluster cannot share {ranks} workers equally among {where}: its nodes have "
+        f"{offered} {unit}s, and each worker needs one. Add nodes, or lower the parallel sizes."
     )
 
 
@@ -55,19 +58,24 @@ def reserve(ray: Any, ranks: int, asked_hosts: int | None, unit: str) -> Any:
     group = ray.util.placement_group([{unit: ranks // hosts}] * hosts, strategy="STRICT_SPREAD")
     if not group.wait(PLACEMENT_SECONDS):
         raise PlacementError(
-            f"Ray did not free {ranks} {unit}s within {PLACEMENT_SECONDS} s. See `ray status` for what holds them."
+            f"Ray did not free {ranks} {unit}s within {PLACEMENT_SECONDS} s. "
+            "See `ray status` for what holds them."
         )
     return group
 
 
-def start_keepers(ray: Any, group: Any, program: str, address: str, port: int, secret: str) -> list[Any]:
+def start_keepers(
+    ray: Any, group: Any, program: str, address: str, port: int, secret: str
+) -> list[Any]:
     """Returns a future for each host, which is done only if the host has given up."""
     actor = ray.remote(max_restarts=-1, max_task_retries=-1)(Keeper)
     return [
         actor.options(
             num_cpus=bundle.get("CPU", 0),
             num_gpus=bundle.get("GPU", 0),
-            scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group, node_rank),
+            scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
+                group, node_rank
+            ),
         )
         .remote()
         .keep.options(retry_exceptions=[InterruptedError])
@@ -78,16 +86,18 @@ def start_keepers(ray: Any, group: Any, program: str, address: str, port: int, s
 
 def connect() -> Any:
     try:
-        import ray  # noqa: PLC0415 (its absence is an answer to the front, not a traceback)
+        import ray  # Here, so that its absence is an answer to the front and not a traceback.
     except ImportError as error:
         raise PlacementError(
-            f"Ray is not installed for {sys.executable}. Run `pip install ray`, or set RELIGHT_PYTHON "
-            "to the interpreter that has it."
+            f"Ray is not installed for {sys.executable}. Run `pip install ray`, or set "
+            "RELIGHT_PYTHON to the interpreter that has it."
         ) from error
     try:
         ray.init(address="auto", logging_level=logging.ERROR)
     except ConnectionError as error:
-        raise PlacementError("No Ray cluster is running. Run `ray start --head`, or set RAY_ADDRESS.") from error
+        raise PlacementError(
+            "No Ray cluster is running. Run `ray start --head`, or set RAY_ADDRESS."
+        ) from error
     return ray
 
 
@@ -97,7 +107,9 @@ def drive(front: socket.socket, arguments: argparse.Namespace) -> None:
     address = ray.util.get_node_ip_address()
     front.sendall(json.dumps({"hosts": group.bundle_count, "address": address}).encode() + b"\n")
     invitation = json.loads(front.makefile().readline())
-    running = start_keepers(ray, group, arguments.keeper, address, invitation["port"], invitation["secret"])
+    running = start_keepers(
+        ray, group, arguments.keeper, address, invitation["port"], invitation["secret"]
+    )
     # The front says nothing more, so its socket is readable once it has shut down.
     while not select.select([front], [], [], 0.5)[0]:
         ended, running = ray.wait(running, timeout=0)
@@ -109,7 +121,9 @@ def drive(front: socket.socket, arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keeper", required=True, help="relight-keeper, at the same path on every host")
+    parser.add_argument(
+        "--keeper", required=True, help="relight-keeper, at the same path on every host"
+    )
     parser.add_argument("--ranks", required=True, type=int)
     parser.add_argument("--hosts", type=int)
     parser.add_argument("--gpus", action="store_true")
