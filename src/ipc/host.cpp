@@ -65,6 +65,7 @@ Host::News Host::service(Time now) {
     news.loss = is_local()
                     ? "the keeper " + *reason
                     : fmt::format("the keeper of node {} ({}) {}", node_rank_, address_, *reason);
+    if (!is_local()) log::info("Node {} is lost, and may join again.", node_rank_);
     keeper_ = {};
     probe_is_out_ = false;
     lost_at_ = now;
