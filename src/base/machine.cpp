@@ -1,6 +1,7 @@
 #include "base/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <fstream>
@@ -105,6 +106,13 @@ int usable_cpu_count(const fs::path& root) {
     if (quota > 0 && period > 0) count = std::min(count, quota / period);
   }
   return static_cast<int>(std::max<int64_t>(count, 1));
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace relight

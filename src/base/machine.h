@@ -25,4 +25,7 @@ std::vector<int> allowed_cpus();
 // How many threads can run without being throttled: the affinity mask, cut to the cgroup's quota.
 int usable_cpu_count(const std::filesystem::path& root = "/");
 
+// To the hard limit.
+void raise_descriptor_limit();
+
 }  // namespace relight

@@ -7,6 +7,6 @@ relight_library(cli
     run_batch.cpp
     serve.cpp
     talk.cpp
-  USES batch http client drill replay)
+  USES batch bench http client drill replay)
 
 relight_program(relight SOURCES main.cpp USES cli)

@@ -50,7 +50,8 @@ struct OpenStream {
 }  // namespace
 
 Request Endpoint::get(std::string_view path) const {
-  Request request{.url = url.substr(0, url.find_last_not_of('/') + 1).append(path)};
+  Request request{.url = url.substr(0, url.find_last_not_of('/') + 1).append(path),
+                  .headers = headers};
   if (!api_key.empty()) request.headers.push_back("Authorization: Bearer " + api_key);
   return request;
 }
@@ -70,8 +71,8 @@ Result<json::value> json_reply(const Result<Response>& response) {
   return body;
 }
 
-Result<std::string> first_model(Client& client, const Endpoint& endpoint, std::string_view path) {
-  const json::value models = TRY(json_reply(client.send(endpoint.get(path))));
+Result<std::string> first_model(Client& client, const Endpoint& endpoint) {
+  const json::value models = TRY(json_reply(client.send(endpoint.get("/models"))));
   const std::string_view name = text_at(models, "/data/0/id");
   if (name.empty()) return make_error(ErrorKind::kNotFound, "{} lists no model.", endpoint.url);
   return std::string(name);

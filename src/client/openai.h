@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json.h"
 #include "base/result.h"
@@ -15,6 +16,7 @@ namespace relight::client {
 struct Endpoint {
   std::string url;  // What paths are appended to, such as "http://localhost:8000/v1".
   std::string api_key;
+  std::vector<std::string> headers;  // For every request.
 
   Request get(std::string_view path) const;
   Request post(std::string_view path, const json::value& body) const;
@@ -23,9 +25,7 @@ struct Endpoint {
 // The body of a successful response, or else the server's own message.
 Result<json::value> json_reply(const Result<Response>& response);
 
-// The first name in the list at `path`.
-Result<std::string> first_model(Client& client, const Endpoint& endpoint,
-                                std::string_view path = "/models");
+Result<std::string> first_model(Client& client, const Endpoint& endpoint);
 
 // `on_chunk` gets each event of a streamed reply. `on_end` gets an error unless the stream began
 // with 200, held no error and ended with [DONE].

@@ -1,7 +1,6 @@
 #include "ipc/keeper.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include <csignal>
@@ -168,14 +167,6 @@ Result<UniqueFd> child_signals() {
   return fd;
 }
 
-// A host's memory is many descriptors.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 Result<ProcessTree> start_keeper(const KeeperConfig& config, int socket) {
@@ -195,7 +186,7 @@ Result<void> run_keeper(const std::filesystem::path& program_folder,
     if (arguments[i] == "--model") config.model_folder = arguments[i + 1];
     if (arguments[i] == "--cpu") config.cpus.push_back(std::stoi(arguments[i + 1]));
   }
-  raise_descriptor_limit();
+  raise_descriptor_limit();  // A host's memory is many descriptors.
 
   const Poller poller = TRY(Poller::create());
   const UniqueFd signals = TRY(child_signals());

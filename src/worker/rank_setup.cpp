@@ -34,8 +34,7 @@ Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid gri
                               const backend::Device& device, int64_t memory_budget) {
   const checkpoint::ModelConfig model =
       TRY(checkpoint::read_model_config(config.model_folder, config.config_overrides));
-  const DType dtype = config.dtype == "auto" ? device.preferred_dtype(model.stored_dtype)
-                                             : TRY(look_up(kDtypes, "--dtype", config.dtype));
+  const DType dtype = TRY(choose_dtype(config, device, model.stored_dtype));
   const Encoding encoding = TRY(look_up(kQuantizations, "--quantization", config.quantization));
   return RankSetup{.model = model,
                    .backend = {.dtype = dtype,
@@ -64,6 +63,12 @@ Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid gri
                                .tensor_ranks = grid.tensor_ranks,
                                .stage = grid.stage(),
                                .stages = grid.stages}};
+}
+
+Result<DType> choose_dtype(const protocol::WorkerConfig& config, const backend::Device& device,
+                           DType stored) {
+  if (config.dtype == "auto") return device.preferred_dtype(stored);
+  return look_up(kDtypes, "--dtype", config.dtype);
 }
 
 std::string_view dtype_spelling(DType dtype) {

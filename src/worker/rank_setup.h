@@ -20,6 +20,9 @@ struct RankSetup {
 Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid grid,
                               const backend::Device& device, int64_t memory_budget);
 
+Result<DType> choose_dtype(const protocol::WorkerConfig& config, const backend::Device& device,
+                           DType stored);
+
 // As --dtype spells it.
 std::string_view dtype_spelling(DType dtype);
 
