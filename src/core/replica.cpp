@@ -316,6 +316,8 @@ void Replica::on_fault(Time now, protocol::Fault fault) {
 
 void Replica::on_stopped(Time now) { machine_->supervisor().on_stopped(now); }
 
+void Replica::extend_recovery(Time now) { machine_->supervisor().extend_recovery(now); }
+
 std::vector<Event> Replica::take_events() { return machine_->take_events(); }
 
 std::vector<Event> Replica::advance(Time now, Laggard laggard) {

@@ -121,6 +121,8 @@ class Replica {
   void on_progress(Time now);
   void on_fault(Time now, protocol::Fault fault);
   void on_stopped(Time now);
+  // The recovery timeout counts from now.
+  void extend_recovery(Time now);
 
   // What has happened so far, for a caller that would act on it before the next step is planned.
   std::vector<Event> take_events();

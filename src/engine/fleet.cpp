@@ -88,6 +88,8 @@ void Fleet::advance(Time now) {
     if (stats.phase == core::Phase::kRecovering && now - stats.phase_began >= kWaitBeforeMoving &&
         std::ranges::any_of(runners_, is_serving)) {
       evacuate(runner);
+      // A host may take any time to be replaced, and meanwhile the others serve.
+      if (runner.lacks_host()) runner.replica().extend_recovery(now);
     }
   }
   for (ReplicaRunner& runner : runners_) dispatch(runner, runner.advance(now));

@@ -175,6 +175,8 @@ void ProcessGroup::check_reaping(Time now) {
   const auto survivor = std::ranges::find_if(
       ranks_, [](const Rank& rank) { return rank.worker.unanswered_stops > 0; });
   if (survivor == ranks_.end()) {
+    // A start without the host would only be taken for another fault.
+    if (lacks_host()) return;
     phase_ = Phase::kStopped;
     emit(event::Stopped{});
   } else if (now - *stopping_since_ > kReapPatience) {
@@ -196,6 +198,11 @@ int32_t ProcessGroup::slowest_rank() const { return find_slowest(ranks_); }
 bool ProcessGroup::is_frozen() const {
   const Rank& slowest = ranks_[slowest_rank()];
   return slowest.worker.signs.frozen || slowest.host->is_quiet();
+}
+
+bool ProcessGroup::lacks_host() const {
+  return std::ranges::any_of(
+      ranks_, [](const Rank& rank) { return !rank.host->is_local() && !rank.host->has_keeper(); });
 }
 
 std::vector<RankProcess> ProcessGroup::processes() const {

@@ -31,6 +31,7 @@ class ProcessGroup final : public WorkerGroup {
   void stop(bool discard_memory) override;
   int32_t slowest_rank() const override;
   bool is_frozen() const override;
+  bool lacks_host() const override;
   std::vector<RankProcess> processes() const override;
   std::vector<GroupEvent> take_events() override;
 
