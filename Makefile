@@ -10,7 +10,7 @@ CUDA_ARCHS ?= 80 86 89 90
 export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: all configure configure-python python wheel docs serve test asan tsan fuzz lint format clean
+.PHONY: all configure configure-python python wheel docs serve test test-cluster asan tsan fuzz lint format clean
 .PHONY: cuda cuda-test gpu-pack
 
 all: configure
@@ -44,6 +44,12 @@ test: configure-python
 	cmake --build build
 	ctest --preset release
 	$(VENV)/bin/pytest $(ARGS)
+
+# Several hosts in network namespaces, and a local Ray cluster. Making a namespace needs root.
+test-cluster: all
+	@scripts/setup test hosts
+	$$([ $$(id -u) = 0 ] || echo sudo) $(VENV)/bin/python -B -m pytest -p no:cacheprovider \
+	  tests/cluster $(ARGS)
 
 # These three are described in docs/cuda.md.
 cuda: configure

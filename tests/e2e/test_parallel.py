@@ -1,0 +1,144 @@
+"""One model on several workers. tests/cluster has those that need a network of their own."""
+
+import contextlib
+import ipaddress
+import json
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from harness import PATIENCE, RELIGHT, environment, free_port, refusal, relight, wait_until
+from long_streams import LLAMA, MIXTRAL, faults, outcome, start
+
+QUICK_TO_JUDGE = ["--hang-timeout", PATIENCE]
+SECRET = {"RELIGHT_CLUSTER_SECRET": "open sesame"}
+PROMPT = list(range(5, 75))
+
+
+def prompt_logprobs(server):
+    (choice,) = server.complete(PROMPT, max_tokens=1, echo=True, logprobs=0)["choices"]
+    return choice["logprobs"]["token_logprobs"][1:-1]
+
+
+def listening_addresses(server):
+    processes = [psutil.Process(server.process.pid), *server.descendants()]
+    sockets = [socket for process in processes for socket in process.net_connections()]
+    return [socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN]
+
+
+@pytest.mark.parametrize("model", [LLAMA, MIXTRAL], ids=lambda folder: folder.name)
+def test_every_layout_computes_the_same_model(serve, model):
+    whole = prompt_logprobs(serve("--dtype", "float32", model=model))
+    # Four ranks are more than the KV heads.
+    for layout in (["-tp", 2], ["-tp", 4], ["-tp", 2, "-pp", 2]):
+        sharded = prompt_logprobs(serve("--dtype", "float32", *layout, model=model))
+        assert sharded == pytest.approx(whole, abs=1e-3), layout
+    # These change no sum.
+    for layout in (["-pp", 2], ["-dp", 2]):
+        assert prompt_logprobs(serve("--dtype", "float32", *layout, model=model)) == whole, layout
+
+
+def test_one_layout_gives_the_same_bits_whatever_the_batch(serve):
+    layout = ["-tp", 2, "-pp", 2]
+    together = serve(*layout, model=MIXTRAL)
+    apart = serve(*layout, "--max-num-seqs", 1, "--max-num-batched-tokens", 7, model=MIXTRAL)
+    assert outcome(start(together, 40)) == outcome(start(apart, 40))
+
+
+@pytest.mark.parametrize(
+    ("layout", "victim", "named"),
+    [
+        (["-tp", 2], 1, (0, 1)),
+        (["-pp", 2], 0, (0, 0)),
+        (["-tp", 2, "-pp", 2, "-q", "int8"], 2, (0, 2)),
+        (["-dp", 2], 1, (1, 0)),
+    ],
+    ids=["tensor", "pipeline", "both-quantized", "data"],
+)
+def test_a_killed_and_a_frozen_rank_change_nothing(serve, tmp_path, layout, victim, named):
+    server = serve(*layout, *QUICK_TO_JUDGE, "--crash-report-dir", tmp_path, model=MIXTRAL)
+    calm = outcome(start(server))
+    for count, sig in enumerate([signal.SIGKILL, signal.SIGSTOP], 1):
+        streams = start(server)
+        server.workers()[victim].send_signal(sig)
+        assert outcome(streams) == calm
+        assert faults(server, count)[-1][:2] == named
+        assert server.restarts() == count
+
+    reports = [json.loads(file.read_text()) for file in tmp_path.glob("*.json")]
+    assert [report["fault"]["rank"] for report in reports] == [named[1]] * 2
+    assert all(report["steps"] for report in reports), "A fault missed the streams."
+
+
+def test_a_rank_that_spins_is_named_and_not_those_that_wait_for_it(serve):
+    server = serve("-tp", 4, *QUICK_TO_JUDGE, "--inject-fault", "hang-on-token=300", model=LLAMA)
+    assert server.post("/v1/completions", prompt=[5, 300], max_tokens=1).status_code == 400
+    assert set(faults(server, 2)) == {(0, 3, "hang")}
+
+
+def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve):
+    port = free_port()
+    flags = ["-dp", 2, "--nnodes", 2, "--master-port", port, "--recovery-timeout", 2 * PATIENCE]
+    with second_host(port) as host:
+        server = serve(*flags, *QUICK_TO_JUDGE, model=LLAMA, env=SECRET)
+        calm = outcome(start(server))
+        streams = start(server)
+        host.kill()
+        assert outcome(streams) == calm
+    time.sleep(2 * PATIENCE)  # Past the recovery timeout.
+    assert (server.restarts(), server.status("/ready")) == (1, 200)
+
+    with second_host(port):
+        assert faults(server, 1) == [(1, 0, "keeper_lost")]
+        served = server.metric("vllm:generation_tokens_total", engine="1")
+        assert outcome(start(server)) == calm
+        assert server.metric("vllm:generation_tokens_total", engine="1") > served
+
+
+def test_an_impossible_split_lists_the_sizes_that_work():
+    assert "The sizes that work are 1, 2, 4." in refusal("-tp", 3, model=LLAMA)
+    assert "Sizes from 1 to 2 work." in refusal("-pp", 3, model=LLAMA)
+
+
+def test_one_host_opens_no_port_but_the_servers(serve):
+    server = serve("-tp", 2, "-pp", 2, model=LLAMA)
+    server.complete(PROMPT)
+    assert listening_addresses(server) == [("127.0.0.1", server.port)]
+
+
+def host_flags(port):
+    return ["serve", LLAMA, "--nnodes", 2, "--node-rank", 1, "--master-port", port, "--headless"]
+
+
+@contextlib.contextmanager
+def second_host(port):
+    command = map(str, [RELIGHT, *host_flags(port)])
+    with subprocess.Popen(list(command), env=environment(SECRET)) as host:
+        try:
+            yield host
+        finally:
+            host.kill()
+
+
+@pytest.mark.parametrize("layout", ["-tp", "-pp"])
+def test_two_hosts_give_the_bits_of_one_and_survive_a_remote_rank(serve, layout):
+    calm = outcome(start(serve(layout, 2, model=LLAMA), 300))
+    port = free_port()
+    flags = [layout, 2, "--nnodes", 2, "--master-port", port]
+    server = serve(*flags, model=LLAMA, env=SECRET, wait=False)
+
+    stranger = relight(*host_flags(port), env={"RELIGHT_CLUSTER_SECRET": "open barley"})
+    assert (stranger.returncode, "different secrets" in stranger.stderr) == (2, True)
+    with second_host(port) as host:
+        streams = start(server.ready(), 300)
+        _keeper, worker = psutil.Process(host.pid).children(recursive=True)
+        worker.kill()
+        assert outcome(streams) == calm
+        assert faults(server, 1) == [(0, 1, "killed")]
+        assert all(ipaddress.ip_address(ip).is_loopback for ip, _ in listening_addresses(server))
+
+        server.stop()
+        wait_until(lambda: host.poll() is not None, "the host is dismissed")
+        assert host.returncode == 0
