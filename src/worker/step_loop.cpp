@@ -1,5 +1,7 @@
 #include "worker/step_loop.h"
 
+#include <thread>
+
 namespace relight::worker {
 namespace {
 
@@ -7,6 +9,8 @@ using namespace std::chrono_literals;
 
 // While the device runs one step and there is room for another, both are watched in turn.
 constexpr Duration kDevicePollPeriod = 20us;
+// Several times what the front takes to answer a result with the next plan.
+constexpr Duration kSpinTime = 500us;
 
 }  // namespace
 
@@ -14,6 +18,7 @@ Result<void> StepLoop::run() {
   const size_t depth = parts_.limits.overlaps_steps ? 2 : 1;
   while (true) {
     if (launched_.empty()) {
+      if (parts_.may_spin) spin_until_order();
       TRY(obey(TRY(parts_.front.await<protocol::ToWorker>())));
     } else if (launched_.size() == depth || !parts_.front.is_open() ||
                parts_.backend.can_collect()) {
@@ -23,6 +28,15 @@ Result<void> StepLoop::run() {
         TRY(obey(*std::move(order)));
       }
     }
+  }
+}
+
+// This spares the CPU a sleep between steps. Yielding lets the front, which may have no other CPU,
+// do its work now instead of interrupting the next step.
+void StepLoop::spin_until_order() const {
+  const Time end = Time::clock::now() + kSpinTime;
+  while (!parts_.front.wait(Duration::zero()) && Time::clock::now() < end) {
+    std::this_thread::yield();
   }
 }
 

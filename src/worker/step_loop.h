@@ -28,6 +28,7 @@ class StepLoop {
     int32_t max_lora_rank = 0;
     std::set<protocol::AdapterId> adapters;  // Those that are loaded.
     FaultInjector injector;
+    bool may_spin = false;
   };
 
   explicit StepLoop(Parts parts) : parts_(std::move(parts)), slots_(parts_.limits) {}
@@ -41,6 +42,7 @@ class StepLoop {
     std::vector<protocol::BlockId> damaged_blocks;
   };
 
+  void spin_until_order() const;
   Result<void> obey(protocol::ToWorker order);
   Result<void> launch(protocol::StepPlan plan);
   Result<std::vector<protocol::BlockId>> check_blocks(const protocol::StepPlan& plan);

@@ -111,7 +111,8 @@ Result<void> Worker::run_steps(int32_t blocks) {
                               .overlaps_steps = overlaps_steps()},
                    .max_lora_rank = config.max_lora_rank,
                    .adapters = adapters_,
-                   .injector = std::move(injector)})
+                   .injector = std::move(injector),
+                   .may_spin = !keeper_.welcome().shares_cpus})
       .run();
 }
 
