@@ -1,6 +1,7 @@
 #include "core/drafter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 
@@ -74,9 +75,7 @@ std::unique_ptr<Drafter> make_ngram_drafter(int32_t min_ngram, int32_t max_ngram
 std::vector<Token> PacedDrafter::propose(std::span<const Token> tokens, int32_t limit) {
   judge_last_guess(tokens);
   int32_t worthwhile = 0;
-  for (double chance = accuracy_; chance >= kBreakEven && worthwhile < limit; chance *= accuracy_) {
-    ++worthwhile;
-  }
+  while (worthwhile < limit && std::pow(accuracy_, worthwhile + 1) >= kBreakEven) ++worthwhile;
   guess_ = drafter_->propose(tokens, std::max(worthwhile, 1));
   guessed_at_ = tokens.size();
   return worthwhile > 0 ? guess_ : std::vector<Token>();

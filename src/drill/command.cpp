@@ -82,7 +82,7 @@ Result<int> run_command(options::Arguments arguments, const std::filesystem::pat
   load.url = server->url();
   std::future<Result<void>> serving =
       std::async(std::launch::async, [&] { return server->run(*engine); });
-  const Result<int> status = drill_server(*engine, load);
+  Result<int> status = drill_server(*engine, load);
   engine->drain();
   TRY(serving.get());
   return status;

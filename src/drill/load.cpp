@@ -56,8 +56,9 @@ std::vector<Transcript> run_load(const Load& load, FunctionRef<void(int32_t)> mi
     client::start_stream(
         http, endpoint.post("/v1/completions", request_body(load, i)),
         [&, i](const json::value& chunk) {
-          const auto news = static_cast<int64_t>(listeners[i].on_chunk(chunk));
-          if (tokens_until_midway > 0 && (tokens_until_midway -= news) <= 0) midway(open);
+          const bool was_early = tokens_until_midway > 0;
+          tokens_until_midway -= static_cast<int64_t>(listeners[i].on_chunk(chunk));
+          if (was_early && tokens_until_midway <= 0) midway(open);
         },
         [&, i](const Result<void>& end) {
           listeners[i].heard.end = end;
