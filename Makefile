@@ -86,6 +86,20 @@ fuzz:
 	  $$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. $(ARGS); \
 	done
 
+# The checks and measurements of docs/reliability.md and docs/operating.md.
+.PHONY: soak bench-recovery bench-overhead bench-speculation planted-bugs check-deploy
+soak bench-recovery bench-overhead bench-speculation: all
+	@scripts/setup test
+	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/reliability/$(subst -,_,$@).py $(ARGS)
+
+planted-bugs:
+	@scripts/setup build
+	python3 tests/reliability/plant_bugs.py $(ARGS)
+
+check-deploy: all
+	@scripts/setup test
+	$(VENV)/bin/pytest tests/deploy/check_deploy.py $(ARGS)
+
 lint:
 	@scripts/setup build test lint
 	scripts/lint

@@ -1,0 +1,154 @@
+"""Plants one bug at a time in a copy of src/core, and checks that the seeded schedules catch it.
+
+`make planted-bugs` runs it. Arguments choose the bugs whose names contain one of them.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+COPY = ROOT / "build-planted"
+
+# Each is a name, a file, the right code and what replaces it.
+BUGS = [
+    (
+        "a fault does not set back what was planned",
+        "scheduler.cpp",
+        "sequence->planned = sequence->computed;",
+        "",
+    ),
+    (
+        "a fatal step counts as computed",
+        "scheduler.cpp",
+        "sequence->planned = sequence->computed;",
+        "sequence->computed = sequence->planned ="
+        " std::min(sequence->planned, sequence->length() - 1);",
+    ),
+    ("new workers get no record", "scheduler.cpp", "sequence->told.reset();", ""),
+    ("KV is trusted after a crash", "scheduler.cpp", "kv_.distrust_all();", ""),
+    ("a damaged block stays cached", "scheduler.cpp", "kv_.unpublish(damaged);", ""),
+    ("lost KV is thought to survive", "scheduler.cpp", "!workers.kv_survived", "false"),
+    (
+        "a row that read damaged KV commits",
+        "roster.cpp",
+        "sequence.stale = sequence.rows_in_flight > 0;",
+        "",
+    ),
+    (
+        "blocks are reused while a step names them",
+        "roster.cpp",
+        "holdings.last_step > last_step_over_",
+        "false",
+    ),
+    (
+        "blocks given up in a fatal step leak",
+        "scheduler.cpp",
+        "roster_.on_step_over(next_step_ - 1);",
+        "",
+    ),
+    (
+        "blocks are published before they are computed",
+        "kv_cache.cpp",
+        "sequence.published < sequence.computed /",
+        "sequence.published < std::min(sequence.planned, sequence.length()) /",
+    ),
+    ("adapters share prefixes", "block_hash.cpp", "static_cast<uint64_t>(adapter)", "0"),
+    (
+        "the KV of a rejected draft is kept",
+        "commit.cpp",
+        "sequence.planned = sequence.computed = sequence.length() - 1;",
+        "sequence.planned = sequence.length() - 1;",
+    ),
+    (
+        "recomputed prompt scores are sent again",
+        "commit.cpp",
+        "scores.erase(scores.begin(), scores.begin() + repeated);",
+        "",
+    ),
+    ("a grammar's mask is used twice", "commit.cpp", "sequence.mask.reset();", ""),
+    (
+        "a token outside the vocabulary commits",
+        "commit.cpp",
+        "entry.token >= 0 && entry.token < vocabulary",
+        "true",
+    ),
+    (
+        "a result from an old epoch is heard",
+        "replica.cpp",
+        " || result.epoch != supervisor_.epoch()",
+        "",
+    ),
+    ("a frozen worker is evidence", "replica.cpp", "from_outside ? FaultCause::kKilled : ", ""),
+    ("a kill from outside is evidence", "triage.cpp", "cause != FaultCause::kKilled && ", ""),
+    (
+        "the probe is smaller than the fatal step",
+        "triage.cpp",
+        "if (accusation_) return accusation_->tokens;",
+        "if (accusation_) return 1;",
+    ),
+    (
+        "workers start before the old ones are reaped",
+        "supervisor.cpp",
+        "workers_ = Workers::kStopping;\n  events_",
+        "workers_ = Workers::kNone;\n  events_",
+    ),
+    (
+        "weights survive an ECC fault",
+        "supervisor.cpp",
+        "discard_memory = cause == FaultCause::kDeviceMemory;",
+        "discard_memory = false;",
+    ),
+    ("a dead device is retried for ever", "replica.cpp", ")) give_up(now);", ")) {}"),
+]
+
+
+def build():
+    command = ["cmake", "--build", COPY / "build", "--target", "core_test"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(result.stdout)
+
+
+def first_failure():
+    """How the schedules failed, or None."""
+    command = [COPY / "build/tests/core_test", "--gtest_filter=Schedules.*", "--gtest_fail_fast"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        return None
+    broken = re.search(r"^seed \d+: .*", result.stdout, re.MULTILINE)
+    return broken[0] if broken else f"exit status {result.returncode}"
+
+
+def main():
+    for folder in ("cmake", "python", "src", "tests"):
+        shutil.rmtree(COPY / folder, ignore_errors=True)
+        shutil.copytree(ROOT / folder, COPY / folder, copy_function=shutil.copy)
+    shutil.copy(ROOT / "CMakeLists.txt", COPY)
+    configure = ["cmake", "-S", COPY, "-B", COPY / "build", "-GNinja", "-DRELIGHT_FRONT=OFF"]
+    subprocess.run(configure, stdout=subprocess.DEVNULL, check=True)
+    build()
+    if failure := first_failure():
+        sys.exit(f"The schedules fail with no bug planted: {failure}")
+
+    chosen = [bug for bug in BUGS if any(word in bug[0] for word in sys.argv[1:] or [""])]
+    caught = 0
+    for name, file, right, wrong in chosen:
+        path = COPY / "src/core" / file
+        source = path.read_text()
+        if source.count(right) != 1:
+            sys.exit(f"{file} no longer has one place for this bug: {name}")
+        path.write_text(source.replace(right, wrong))
+        build()
+        failure = first_failure()
+        path.write_text(source)
+        caught += failure is not None
+        print(f"{name:<48}{failure or 'NOT CAUGHT'}", flush=True)
+    print(f"{caught} of {len(chosen)} planted bugs were caught.")
+    sys.exit(caught < len(chosen))
+
+
+if __name__ == "__main__":
+    main()
