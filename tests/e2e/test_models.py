@@ -49,7 +49,9 @@ def embed(server, texts):
         ("ct-w4a16-reordered-experts", ["--tensor-parallel-size", 2], 0.08),
     ],
 )
-def test_output_is_right_and_survives_a_changed_batch_and_a_killed_worker(serve, name, flags, bound):
+def test_output_is_right_and_survives_a_changed_batch_and_a_killed_worker(
+    serve, name, flags, bound
+):
     longer = ["--hf-overrides", '{"max_position_embeddings": 4096}', "--max-model-len", 4096]
     server = serve(*flags, *longer, "--max-num-batched-tokens", 48, model=FIXTURES / name)
     assert logprob_error(server, name) < bound
