@@ -140,9 +140,11 @@ const Weight* Loader::router(const Projection& projection) {
 }
 
 const Weight* Loader::token_table(const std::string& module, WeightUse use) {
-  // Four bits, or FP8's three of mantissa, cost far more accuracy here than in a layer.
+  // Four bits, or FP8's three of mantissa, cost far more accuracy here than in a layer. So do eight
+  // in GPT-2, whose head is given a few inputs that are hundreds of times the size of the rest.
   const bool integers =
-      options_.quantize_to == Encoding::kInt8 || options_.quantize_to == Encoding::kInt4;
+      (options_.quantize_to == Encoding::kInt8 || options_.quantize_to == Encoding::kInt4) &&
+      config_.architecture != checkpoint::Architecture::kGpt2;
   const Projection table(module, config_.vocabulary, config_.hidden_size);
   return matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
                 integers ? Encoding::kInt8 : Encoding::kFloat);

@@ -26,8 +26,8 @@ struct Seeds {
       if (!file) continue;
       const std::string name = folder.path().filename();
       auto [header, tensors] = split_safetensors(*file);
-      corpus.write(name,
-                   name + '\0' + must(read_file(folder.path() / "config.json")) + '\0' + header);
+      const std::string config = must(read_file(folder.path() / "config.json"));
+      corpus.write(name, fmt::format("{1}{0}{2}{0}{3}", '\0', name, config, header));
       data[name] = std::move(tensors);
     }
   }

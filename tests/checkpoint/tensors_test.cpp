@@ -184,7 +184,7 @@ std::vector<float> rounded_to_nearest(std::vector<float> values, float extreme_c
 TEST(QuantizeAtLoad, IsAtLeastAsCloseAsRoundingToNearest) {
   std::mt19937 random(2);
   std::student_t_distribution<float> heavy_tailed(5);
-  std::vector<float> values(64 * 256);
+  std::vector<float> values(size_t{64} * 256);
   for (float& value : values) value = 0.02F * heavy_tailed(random);
   EXPECT_LT(squared_error(round_trip(values, 256, Encoding::kInt8), values),
             squared_error(rounded_to_nearest(values, 127, 127), values));
@@ -193,7 +193,7 @@ TEST(QuantizeAtLoad, IsAtLeastAsCloseAsRoundingToNearest) {
 }
 
 TEST(QuantizeAtLoad, KeepsZerosTinyValuesAndAShortLastGroupFinite) {
-  std::vector<float> values(3 * 40);
+  std::vector<float> values(size_t{3} * 40);
   std::fill_n(values.begin() + 40, 40, 1e-39F);
   values.back() = -3;
   for (const Encoding encoding : {Encoding::kFp8, Encoding::kInt8, Encoding::kInt4}) {

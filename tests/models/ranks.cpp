@@ -113,7 +113,7 @@ Result<void> TestRank::load() {
 std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
                                                 const std::vector<int32_t>& adapters) {
   const auto count = static_cast<int32_t>(tokens.size());
-  const int32_t blocks_each = deployment_.max_model_len / kBlockSize;
+  const size_t blocks_each = deployment_.max_model_len / kBlockSize;
   std::vector<int32_t> blocks(adapters.size() * blocks_each);
   std::iota(blocks.begin(), blocks.end(), 0);
   const SamplingParams params;
