@@ -53,6 +53,9 @@ class Exchange {
     if (!refusal) refusal = admit();
     if (!refusal && !parser_.is_done()) refusal = co_await read_body();
     if (refusal) {
+      // While this one lingers, its share must not cause the next refusal.
+      std::string().swap(request_.body);
+      account_for_body(0);
       co_await send(*refusal);
     } else {
       co_await answer();
