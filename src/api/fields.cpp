@@ -14,9 +14,8 @@ namespace {
 template <typename T>
 std::optional<T> parse_all(std::string_view text) {
   T number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, failure] = std::from_chars(text.data(), end, number);
-  if (failure != std::errc() || stop != end) return std::nullopt;
+  const auto [stop, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (failure != std::errc() || stop != text.data() + text.size()) return std::nullopt;
   return number;
 }
 

@@ -59,8 +59,8 @@ Result<int> run_batch(options::Arguments arguments) {
   if (!batch.is_done()) TRY(finish(batch, *settings));
   const auto [answered, failed] = batch.tally();
   log::write(failed > 0 || answered == 0 ? log::Level::kWarning : log::Level::kInfo,
-             fmt::format("{} holds the results of all {} requests, of which {} failed.", output,
-                         answered, failed));
+             fmt::format("{} holds the results of all {} requests, of which {} failed.{}", output,
+                         answered, failed, failed > 0 ? R"( Each one's "error" says why.)" : ""));
   return failed > 0 && failed == answered ? 1 : 0;
 }
 
