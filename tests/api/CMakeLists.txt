@@ -1,0 +1,10 @@
+add_library(fake_engine STATIC fake_engine.cpp)
+target_include_directories(fake_engine PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(fake_engine PUBLIC relight_engine)
+target_compile_options(fake_engine PRIVATE -O0)
+
+relight_test(api
+  SOURCES chat_test.cpp completions_test.cpp dialects_test.cpp fixture.cpp service_test.cpp
+  USES api
+  LIBRARIES fake_engine)
+relight_fuzzer(request SOURCES fake_engine.cpp request_fuzzer.cpp USES api)
