@@ -39,7 +39,7 @@ Result<AdapterRef> Adapters::prepare(const AdapterInfo& info, bool replace) {
                                      hub::Contents::kAdapter));
   TRY(checkpoint::read_adapter_config(folder, settings_.lora.max_lora_rank));
   const std::scoped_lock lock(mutex_);
-  const auto adapter = std::make_shared<const Adapter>(
+  auto adapter = std::make_shared<const Adapter>(
       Adapter{.info = info,
               .for_workers = {.id = ++last_id_, .folder = std::filesystem::absolute(folder)}});
   std::erase_if(prepared_, [](const auto& old) { return old.expired(); });

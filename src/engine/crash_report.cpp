@@ -131,7 +131,7 @@ json::value encode(const T& value) {
 // Returns the path, such as ".steps[0].id", of the first thing that is missing or of a wrong type.
 template <typename T>
 std::optional<std::string> decode(const json::value& from, T& to) {
-  const std::string here;
+  std::string here;
   if constexpr (std::is_enum_v<T>) {
     std::string name;
     if (decode(from, name)) return here;

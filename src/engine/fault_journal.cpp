@@ -16,7 +16,7 @@ constexpr size_t kRequestsNamed = 8;
 std::string whom(const FaultJournal::Touched& touched) {
   if (touched.waiting.empty()) return "No request was open";
   const size_t waiting = touched.waiting.size();
-  const std::string count = fmt::format("{} request{} waited", waiting, waiting == 1 ? "" : "s");
+  std::string count = fmt::format("{} request{} waited", waiting, waiting == 1 ? "" : "s");
   if (touched.in_flight.empty()) return count;
   std::vector<std::string> names(touched.in_flight.begin(), touched.in_flight.end());
   if (names.size() > kRequestsNamed) {
