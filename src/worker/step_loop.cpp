@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 // While the device runs one step and there is room for another, both are watched in turn.
 constexpr Duration kDevicePollPeriod = 20us;
 // Several times what the front takes to answer a result with the next plan.
-constexpr Duration kSpinTime = 500us;
+constexpr Duration kPlanSpinTime = 500us;
 
 }  // namespace
 
@@ -34,7 +34,7 @@ Result<void> StepLoop::run() {
 // This spares the CPU a sleep between steps. Yielding lets the front, which may have no other CPU,
 // do its work now instead of interrupting the next step.
 void StepLoop::spin_until_order() const {
-  const Time end = Time::clock::now() + kSpinTime;
+  const Time end = Time::clock::now() + kPlanSpinTime;
   while (!parts_.front.wait(Duration::zero()) && Time::clock::now() < end) {
     std::this_thread::yield();
   }
