@@ -30,9 +30,10 @@ options::Syntax syntax_of(RooflineSettings& s) {
       .groups = {
           {"Flags",
            {
-               {"<model> --model", text(s.source.name, "NAME"),
+               {"<model> --model", options::text(s.source.name, "NAME"),
                 "A folder, or a name on the Hugging Face hub."},
-               {"--revision", text(s.source.revision, "REVISION"), "A branch, tag or commit."},
+               {"--revision", options::text(s.source.revision, "REVISION"),
+                "A branch, tag or commit."},
                {"--dtype", one_of(s.worker.dtype, {"auto", "bfloat16", "float16", "float32"}),
                 "The type of unquantized weights and of the KV cache."},
                {"--quantization -q", one_of(s.worker.quantization, {"fp8", "int8", "int4"}),

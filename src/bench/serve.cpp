@@ -239,7 +239,7 @@ class ServeBenchmark {
     }
     std::error_code reported_below;
     std::filesystem::create_directories(settings_.result_dir, reported_below);
-    const std::filesystem::path file = std::filesystem::path(settings_.result_dir) / name;
+    std::filesystem::path file = std::filesystem::path(settings_.result_dir) / name;
     TRY(check_writable(file));
     return file;
   }
