@@ -56,8 +56,7 @@ class ChoiceLane final : public Lane {
  private:
   void on_output(core::event::Output output) override {
     Delta& pending = writer_.pending();
-    if (!job_.streamed)
-      owner_.on_held(entries_in(output.prompt_scores) + entries_in(output.tokens));
+    if (!job_.streamed) hold(entries_in(output.prompt_scores) + entries_in(output.tokens));
     std::ranges::move(output.prompt_scores, std::back_inserter(pending.prompt_scores));
     if (output.tokens.empty() && !output.finish) return;
 
@@ -74,12 +73,18 @@ class ChoiceLane final : public Lane {
 
     if (pending.finish) {
       workshop_.fleet.remove(id_);  // The scheduler does not know of stop strings.
+      hold(-held_);
       end(pending.finish == FinishReason::kStop ? Outcome::kStop : Outcome::kLength);
     } else if (guide_) {
       workshop_.masks.request(id_, guide_, pending.tokens.back().token);
     }
     const bool has_enough = is_first || std::ssize(pending.tokens) >= job_.stream_interval;
     if (pending.finish || (job_.streamed && has_enough)) owner_.on_delta(writer_.take());
+  }
+
+  void hold(int64_t entries) {
+    held_ += entries;
+    owner_.on_held(entries);
   }
 
   std::vector<float> shape(std::vector<float> embedding) const {
@@ -91,6 +96,7 @@ class ChoiceLane final : public Lane {
   const Job& job_;
   DeltaWriter writer_;
   core::SequenceId id_ = 0;
+  int64_t held_ = 0;
   std::shared_ptr<Guide> guide_;
 };
 

@@ -30,7 +30,7 @@ class LaneOwner {
   virtual const Job& job() const = 0;
   // The prefix cache now holds the prompt, as far as it ever will.
   virtual void on_prompt_computed(int32_t prompt) = 0;
-  // This many more tokens and logprobs wait in memory until their choice is whole.
+  // This many more tokens and logprobs wait until their choice is whole; fewer, if negative.
   virtual void on_held(int64_t entries) = 0;
   virtual void on_delta(Delta delta) = 0;
   virtual void on_failed(const Error& error) = 0;

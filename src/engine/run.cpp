@@ -80,11 +80,10 @@ void Run::on_prompt_computed(int32_t prompt) {
 void Run::on_held(int64_t entries) {
   held_entries_ += entries;
   if (held_entries_ <= limits_.held_entries) return;
-  stop(Outcome::kError,
-       make_error(ErrorKind::kTooLarge,
-                  "The reply passed {} tokens and logprobs, which is the limit for one that is not "
-                  "streamed. Stream it, or ask for less.",
-                  limits_.held_entries));
+  stop(Outcome::kError, invalid_request("",
+                                        "The unfinished choices hold more than {} tokens and "
+                                        "logprobs. Stream the reply, or ask for less.",
+                                        limits_.held_entries));
 }
 
 void Run::on_delta(Delta delta) {

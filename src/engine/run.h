@@ -21,8 +21,8 @@ struct RunLimits {
   int32_t lanes = 0;
   // From this length on, a prompt's other choices wait for the first to fill the prefix cache.
   int32_t shared_prompt_tokens = 0;
-  // Tokens and logprobs in a reply that is not streamed.
-  int64_t held_entries = int64_t{1} << 22;
+  // Tokens and logprobs in the unfinished choices of a reply that is not streamed.
+  int64_t held_entries = 4'000'000;
 };
 
 // One accepted request: it starts its lanes, a bounded number at a time, and gathers their deltas.
