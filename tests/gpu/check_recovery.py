@@ -45,7 +45,7 @@ def test_kv_in_the_keepers_hands_outlives_a_killed_worker():
     ("fault", "cause"), [("crash-on-token=7", "device_error"), ("hang-on-token=7", "hang")]
 )
 def test_a_request_that_kills_workers_fails_alone(fault, cause):
-    with small_server("--inject-fault", fault, "--hang-timeout", 1 if STAND_IN else 2) as server:
+    with small_server("--inject-fault", fault, "--hang-timeout", 2) as server:
         streams = [stream.started() for stream in start_all(server)]
         assert generate(server, [11, 7, 12], 4).ended().error
         assert_all_follow(server, streams)

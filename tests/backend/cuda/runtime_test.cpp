@@ -42,7 +42,7 @@ class Runtime : public testing::Test {
   Card card = must(find_card(0));
   Blas blas = must(Blas::create());
   LocalVault vault;
-  Progress progress{};
+  alignas(4096) Progress progress{};
   std::unique_ptr<Context> context =
       must(Context::create({.memory_budget = kGiB}, {vault, progress}, card, blas));
   Stream& stream = context->stream;
