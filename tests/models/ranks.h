@@ -47,7 +47,7 @@ class TestRank {
  private:
   Deployment deployment_;
   int32_t rank_;
-  Progress progress_;
+  alignas(4096) Progress progress_;
   backend::BackendServices services_;
   std::unique_ptr<backend::Device> device_;
   std::unique_ptr<backend::Backend> backend_;
