@@ -175,7 +175,7 @@ Table attend(const Table& qkv, const Attention& attention, const AttentionWeight
   const int length = static_cast<int>(qkv.size());
   const auto head_at = [&](int position, int64_t head, const Normalization* norm) {
     const auto first = qkv[position].begin() + head * attention.head_size;
-    const Row values(first, first + attention.head_size);
+    Row values(first, first + attention.head_size);
     if (norm == nullptr) return values;
     return rotate(normalize(values, *norm), weights.rope.empty() ? Row() : weights.rope[position]);
   };
@@ -224,7 +224,8 @@ ScoredToken draw(const Row& logits, const Draw& draw, LogprobsMode mode) {
     processed = filtered(processed, *draw.params);
     const std::vector<double> shares = softmax(processed);
     token = 0;
-    for (double sum = shares[0]; sum <= draw.uniform; sum += shares[token]) ++token;
+    double sum = shares[0];
+    while (sum <= draw.uniform) sum += shares[++token];
   }
   const bool is_raw = mode == LogprobsMode::kRawLogprobs || mode == LogprobsMode::kRawLogits;
   const bool as_logprobs =

@@ -34,10 +34,11 @@ Result<void> Attender::allocate(const KvCache& cache, bool is_encoder) {
       std::span(TRY(memory.allocate<float>(kSharedPartials * partial)), kSharedPartials * partial);
   if (is_encoder) {
     const BackendConfig& config = context_.config;
+    encoder_format_ = working_format(context_.kernels, float_format(config.dtype));
     const int64_t pages =
         int64_t{config.max_rows / kPageSlots + config.max_sequences} * heads_.heads;
-    encoder_pages_ = TRY(memory.allocate<std::byte>(
-        pages * page_bytes(float_format(config.dtype), heads_.padded_size)));
+    encoder_pages_ =
+        TRY(memory.allocate<std::byte>(pages * page_bytes(encoder_format_, heads_.padded_size)));
   }
   return {};
 }
@@ -83,7 +84,7 @@ void Attender::paged(Rows out, Rows qkv, const Attention& attention) {
 
 void Attender::encoder(Rows out, Rows qkv, const Attention& attention) {
   RELIGHT_CHECK(encoder_pages_ != nullptr);
-  const Layer layer{out, qkv, attention, float_format(context_.config.dtype), /*causal=*/false};
+  const Layer layer{out, qkv, attention, encoder_format_, /*causal=*/false};
   const int64_t size = attention.head_size;
   context_.for_rows(std::ssize(sequence_of_row_), qkv.stride, [&](int64_t row) {
     const float* keys = qkv[row] + attention.heads * size;

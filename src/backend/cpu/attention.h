@@ -81,6 +81,7 @@ class Attender {
   HeadShape heads_;
   std::vector<Scratch> scratch_;  // For each thread.
   std::span<float> shared_partials_;
+  Format encoder_format_ = Format::kF32;
   std::byte* encoder_pages_ = nullptr;
 
   std::span<const SequenceSpan> sequences_;

@@ -22,7 +22,9 @@ int64_t spread_over_cache_sets(int64_t bytes) {
 KvCache::KvCache(Context& context, Vault& vault, const KvShape& shape)
     : context_(context),
       vault_(vault),
-      format_(context.config.fp8_kv_cache ? Format::kFp8 : float_format(context.config.dtype)),
+      format_(context.config.fp8_kv_cache
+                  ? Format::kFp8
+                  : working_format(context.kernels, float_format(context.config.dtype))),
       layers_(shape.layers),
       heads_{.heads = shape.kv_heads,
              .size = shape.head_size,

@@ -59,14 +59,15 @@ void gather(const std::byte* block, int64_t lane, int64_t count, float* out) {
     if constexpr (kFormat == Format::kF16) out[i] = f16_to_float(*halves);
     if constexpr (kFormat == Format::kBF16) out[i] = bf16_to_float(halves[i % kDepth]);
     if constexpr (kFormat == Format::kFp8) out[i] = fp8_to_float(*bytes) / kFp8ReadScale;
+    if constexpr (kFormat == Format::kFixed16) out[i] = static_cast<int16_t>(halves[i % kDepth]);
     if constexpr (kFormat == Format::kInt8) out[i] = bytes[i % kDepth];
     if constexpr (kFormat == Format::kInt4) out[i] = bytes[i % 4] >> (i & 4) & 15;
   }
 }
 
-constexpr std::array kGathers = {gather<Format::kF32>,  gather<Format::kF16>,
-                                 gather<Format::kBF16>, gather<Format::kFp8>,
-                                 gather<Format::kInt8>, gather<Format::kInt4>};
+constexpr std::array kGathers = {
+    gather<Format::kF32>,     gather<Format::kF16>,  gather<Format::kBF16>, gather<Format::kFp8>,
+    gather<Format::kFixed16>, gather<Format::kInt8>, gather<Format::kInt4>};
 
 }  // namespace
 
@@ -90,17 +91,21 @@ Format format_of(const MatrixLayout& layout) {
 }
 
 struct PackedMatrix::SourceRow {
-  std::span<std::byte> values;
+  std::span<std::byte> values;  // Padded to whole blocks.
   std::span<const float> scales;
   const uint8_t* zeros;
 };
 
-PackedMatrix::PackedMatrix(const MatrixLayout& layout, bool gated, float factor)
+PackedMatrix::PackedMatrix(const MatrixLayout& layout, WeightUse use, const Kernels& kernels,
+                           float factor)
     : layout_(layout),
-      format_(format_of(layout)),
-      gated_(gated),
+      to_fixed_point_(use == WeightUse::kTable
+                          ? nullptr
+                          : kernels.matmul[static_cast<int>(format_of(layout))].to_fixed_point),
+      format_(to_fixed_point_ == nullptr ? format_of(layout) : Format::kFixed16),
+      gated_(use == WeightUse::kGated),
       factor_(factor),
-      has_scales_(layout.encoding != Encoding::kFloat || factor != 1),
+      has_scales_(format_ >= Format::kFp8 || factor != 1),
       panels_(ceil_div(outputs(), outputs_per_panel())),
       shape_(shape_of(layout, format_)) {}
 
@@ -127,6 +132,7 @@ void PackedMatrix::pack_panel(int64_t panel, const MatrixSource& source) const {
   std::vector<std::byte> values(count * row_bytes);
   std::vector<float> group_scales(count * groups);
   std::vector<uint8_t> zeros(layout_.has_zero_points ? count * groups : 0);
+  std::vector<std::byte> padded(layout_.bytes_per_value() * shape_.blocks * kBlockDepth);
 
   for (int half = 0; half < (gated_ ? 2 : 1); ++half) {
     const int first_lane = half * kPanelWidth / 2;
@@ -134,18 +140,23 @@ void PackedMatrix::pack_panel(int64_t panel, const MatrixSource& source) const {
     if (layout_.has_bias) out.bias = std::span(bias(panel) + first_lane, count);
     source.read(half * outputs() + first, count, out);
     for (int i = 0; i < count; ++i) {
-      const SourceRow row{.values = out.values.subspan(i * row_bytes, row_bytes),
+      std::copy_n(&values[i * row_bytes], row_bytes, padded.begin());
+      const SourceRow row{.values = padded,
                           .scales = out.scales.subspan(i * groups, groups),
                           .zeros = zeros.empty() ? nullptr : &zeros[i * groups]};
       const float scale = pack_headers(panel, first_lane + i, row);
       if (has_scales_) scales(panel)[first_lane + i] = scale * factor_;
-      pack_values(panel, first_lane + i, row);
+      pack_values(panel, first_lane + i, padded.data());
     }
   }
 }
 
-// Returns the output's own scale.
+// Returns the output's own scale, and may rewrite the row's values to suit it.
 float PackedMatrix::pack_headers(int64_t panel, int lane, const SourceRow& row) const {
+  if (format_ == Format::kFixed16) {
+    return to_fixed_point_(reinterpret_cast<uint16_t*>(row.values.data()),
+                           int64_t{shape_.blocks} * kBlockDepth);
+  }
   if (format_ == Format::kFp8) {
     float last = 0;
     for (size_t group = 0; group < row.scales.size(); ++group) {
@@ -177,25 +188,19 @@ float PackedMatrix::pack_headers(int64_t panel, int lane, const SourceRow& row) 
   return own;
 }
 
-void PackedMatrix::pack_values(int64_t panel, int lane, const SourceRow& row) const {
+void PackedMatrix::pack_values(int64_t panel, int lane, const std::byte* values) const {
   const size_t source_bytes = kBlockDepth * layout_.bytes_per_value();
   const int lines = kBlockDepth / lane_depth(format_);
-  std::array<std::byte, kBlockDepth * sizeof(float)> padded{};
-  for (int index = 0; index < shape_.blocks; ++index) {
-    std::span<const std::byte> values = row.values.subspan(index * source_bytes);
-    if (values.size() < source_bytes) {
-      std::ranges::copy(values, padded.begin());
-      values = padded;
-    }
+  for (int index = 0; index < shape_.blocks; ++index, values += source_bytes) {
     std::byte* out = block(panel, index);
     if (format_ == Format::kInt4) {
-      spread_nibbles(values.data(), out, lane);
+      spread_nibbles(values, out, lane);
     } else if (format_ == Format::kFp8) {
-      spread<uint8_t>(values.data(), out, lane, lines);
+      spread<uint8_t>(values, out, lane, lines);
     } else if (format_ == Format::kF16) {
-      spread<uint16_t>(values.data(), out, lane, lines);
+      spread<uint16_t>(values, out, lane, lines);
     } else {
-      spread<uint32_t>(values.data(), out, lane, lines);
+      spread<uint32_t>(values, out, lane, lines);
     }
   }
 }

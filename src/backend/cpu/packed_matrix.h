@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "backend/cpu/kernels/layout.h"
+#include "backend/backend.h"
+#include "backend/cpu/kernels/kernels.h"
 #include "base/matrix_source.h"
 
 namespace relight::backend::cpu {
@@ -17,15 +18,15 @@ Format format_of(const MatrixLayout& layout);
 // scale and a bias for each of their lanes.
 class PackedMatrix {
  public:
-  // A gated matrix's panels each hold some gates and the rows that they gate. Every output is
-  // multiplied by `factor`.
-  PackedMatrix(const MatrixLayout& layout, bool gated, float factor = 1);
+  // A gated matrix's panels each hold some gates and the rows that they gate. A table keeps the
+  // format that it came in. Every output is multiplied by `factor`.
+  PackedMatrix(const MatrixLayout& layout, WeightUse use, const Kernels& kernels, float factor = 1);
 
   size_t bytes() const;
   void place_at(std::byte* data) { data_ = data; }
   // Several threads may each pack a different one.
   void pack_panel(int64_t panel, const MatrixSource& source) const;
-  // Of a matrix that is not gated and has no input order. It leaves out the bias.
+  // Of a table. It leaves out the bias.
   void unpack_row(int64_t row, float* out) const;
 
   Format format() const { return format_; }
@@ -54,9 +55,10 @@ class PackedMatrix {
   std::byte* header(int64_t panel, int64_t group) const;
   std::byte* block(int64_t panel, int64_t block) const;
   float pack_headers(int64_t panel, int lane, const SourceRow& row) const;
-  void pack_values(int64_t panel, int lane, const SourceRow& row) const;
+  void pack_values(int64_t panel, int lane, const std::byte* values) const;
 
   MatrixLayout layout_;
+  ToFixedPoint to_fixed_point_;
   Format format_;
   bool gated_;
   float factor_;

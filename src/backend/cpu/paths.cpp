@@ -38,7 +38,7 @@ std::vector<Path> runnable_paths() {
                                {"avx512_vnni", "AVX-512 VNNI", avx512_vnni::kernels});
   const bool has_bf16 = add_if(has_vnni && __builtin_cpu_supports("avx512bf16"),
                                {"avx512_bf16", "AVX-512 BF16", avx512_bf16::kernels});
-  // Intel's BF16 dot product is slower than widening to F32 and using both FMA ports.
+  // Intel's BF16 dot product has a quarter of the throughput of its 16-bit integer one.
   if (has_bf16 && __builtin_cpu_is("intel")) {
     std::swap(slowest_first.rbegin()[0], slowest_first.rbegin()[1]);
   }

@@ -26,7 +26,7 @@ Result<Weight*> WeightStore::load(std::string_view name,
       return configuration_error("{} is quantized in activation order, which a table cannot be.",
                                  name);
     }
-    weight.matrices.emplace_back(source->layout(), use == WeightUse::kGated);
+    weight.matrices.emplace_back(source->layout(), use, context_->kernels);
   }
   TRY(place(model_, name, weight.matrices, sources));
   return &weights_.emplace_back(std::move(weight));
@@ -55,8 +55,9 @@ Result<void> WeightStore::load_lora(std::string_view name, Weight& base, const L
                                update.a->layout().rows);
   }
   RELIGHT_CHECK(update.first_row + update.b->layout().rows <= weight.matrix().rows());
-  std::array matrices = {PackedMatrix(update.a->layout(), false),
-                         PackedMatrix(update.b->layout(), false, update.scale)};
+  std::array matrices = {
+      PackedMatrix(update.a->layout(), WeightUse::kLinear, context_->kernels),
+      PackedMatrix(update.b->layout(), WeightUse::kLinear, context_->kernels, update.scale)};
   TRY(adapters_.protect(Access::kReadWrite));
   TRY(place(adapters_, name, matrices, std::array{update.a, update.b}));
   // An earlier attempt at this adapter may have got this far.

@@ -1,6 +1,7 @@
 // The CPU's targets for the tests of operations, and the tests of what only this back end has.
 
 #include <barrier>
+#include <cmath>
 #include <cstdlib>
 #include <thread>
 
@@ -70,6 +71,41 @@ TEST(ThreadPool, OthersTakeTheItemsOfAThreadThatIsHeldUp) {
     ++done;
   });
   EXPECT_EQ(done, 10);
+}
+
+// The bounds that docs/cpu.md gives for the fixed point that stands in for 16-bit floats.
+TEST(FixedPoint, DoesNotOverflowAndRoundsLikeA16BitFloat) {
+  constexpr int kInputs = 1024;
+  Random random(1);
+  Table rows = random.table(6, kInputs);
+  rows[0] = Row(kInputs, 1.984375F);  // Against itself, this makes the largest sums.
+  rows[1][7] = 512;
+  for (float& value : rows[2]) value = std::fabs(value);
+  Table weights = random.table(32, kInputs, 0.05F);
+  std::ranges::copy(rows, weights.begin());
+  const Table expected =
+      map_rows(rows, [&](const Row& row) { return reference::multiply({weights}, row); });
+  const auto norm = [](const Row& row) { return std::sqrt(reference::multiply({{row}}, row)[0]); };
+  for (const Target& target : targets()) {
+    SCOPED_TRACE(target.name);
+    Rig rig(target);
+    const Weight* weight = rig.load(TestMatrix(weights, target.dtype));
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(32);
+    rig.finish();
+    const Table actual = rig.run(in, count_up(6), out, [&] {
+      rig->linear(out, in.activations, *weight, Activation::kNone);
+    });
+    for (size_t row = 0; row < rows.size(); ++row) {
+      for (size_t i = 0; i < weights.size(); ++i) {
+        // F16's rounding, but BF16's where one weight is 512 times the rest of its row.
+        const double rounding = i == 1 ? 0x1p-8 : 0x1p-11;
+        const double typical = norm(rows[row]) * norm(weights[i]) / std::sqrt(kInputs);
+        const double size = std::max<double>(std::fabs(expected[row][i]), typical);
+        EXPECT_NEAR(actual[row][i], expected[row][i], rounding * size) << row << ", " << i;
+      }
+    }
+  }
 }
 
 // Ranks that are threads of this process.

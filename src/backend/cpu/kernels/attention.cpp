@@ -1,3 +1,4 @@
+#include "backend/cpu/kernels/fixed_point.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/kernels/tile.h"
 
@@ -8,6 +9,19 @@ constexpr int kTileQueries = kFloatTileRows;
 
 // A query's scores. They become its weights in place, as the format's inputs.
 using Scores = float[kKeyTile];
+
+// What only kFixed16 needs.
+struct TileUnits {
+  Scores of_values;  // 0 for a key that no query sees.
+  float of_weights[kTileQueries];
+};
+
+// A kFixed16 query's unit follows the codes of its first block.
+constexpr size_t kQueryUnitOffset = kBlockDepth * sizeof(int16_t);
+
+RELIGHT_INLINE const PageScales& scales_of(const std::byte* page, int padded_size) {
+  return *reinterpret_cast<const PageScales*>(page + 2 * key_bytes(Format::kFixed16, padded_size));
+}
 
 // Some queries of a task, and the keys that any of them sees.
 struct Queries {
@@ -31,7 +45,7 @@ template <Format kFormat, int kRows>
   using Input = typename Arithmetic<kFormat>::Input;
   constexpr int kStepBytes = kPageSlots * lane_bytes(kFormat);
   constexpr int kPagesAtOnce = (Sums::kWidth + kPageSlots - 1) / kPageSlots;
-  const size_t values_offset = page_bytes(kFormat, task.padded_size) / 2;
+  const size_t values_offset = key_bytes(kFormat, task.padded_size);
   const size_t block_stride = task.count * kQueryBlockBytes;
 
   const KeyRange keys = widen(queries.keys, Sums::kWidth);
@@ -57,8 +71,25 @@ template <Format kFormat, int kRows>
         tile.step(lanes, reinterpret_cast<const Input*>(block) + k, kQueryBlockBytes);
       }
     }
-    tile.for_each(
-        [&](Vec sum, int row, int vector) { store(&scores[row][key + vector * kLanes], sum); });
+    Vec key_units[Sums::kVectors];
+    if constexpr (kFormat == Format::kFixed16) {
+      RELIGHT_UNROLL
+      for (unsigned i = 0; i < Sums::kVectors; ++i) {
+        const unsigned slot = key + i * kLanes;
+        const PageScales& scales = scales_of(task.pages[slot / kPageSlots], task.padded_size);
+        key_units[i] = load(&scales.keys[slot % kPageSlots]);
+      }
+    }
+    float* out = &scores[0][key];
+    const std::byte* query_units = queries.packed + kQueryUnitOffset;
+    tile.for_each([&](auto sum, ptrdiff_t row, ptrdiff_t vector) {
+      Vec value = __builtin_convertvector(sum, Vec);
+      if constexpr (kFormat == Format::kFixed16) {
+        value *= key_units[vector];
+        value *= load<float>(query_units + row * kQueryBlockBytes);
+      }
+      store(&out[row * kKeyTile + vector * kLanes], value);
+    });
   }
 }
 
@@ -81,7 +112,7 @@ RELIGHT_INLINE void cap_and_mask(float* scores, KeyRange all, KeyRange visible, 
 
 // Each pass is over all the queries, so that one's chain of latencies overlaps the next one's.
 template <Format kFormat>
-void softmax(const KeyTileTask& task, const Queries& queries, Scores* scores) {
+void softmax(const KeyTileTask& task, const Queries& queries, Scores* scores, TileUnits& units) {
   using Math = Arithmetic<kFormat>;
   const KeyRange all = widen(queries.keys, kLanes);
   float max_scores[kTileQueries];
@@ -93,22 +124,51 @@ void softmax(const KeyTileTask& task, const Queries& queries, Scores* scores) {
     }
     max_scores[row] = max_of(maxima);
   }
+  FixedScale scales[kTileQueries];
   for (int row = 0; row < queries.count; ++row) {
     const float max_score = max_scores[row];
     Vec sums{};
+    Vec squares{};
     for (int key = all.begin; key < all.end; key += kLanes) {
       const Vec weights = exp2(load(&scores[row][key]) - max_score);
-      Math::store_inputs(reinterpret_cast<typename Math::Input*>(scores[row]) + key, weights);
       sums += weights;
+      if constexpr (kFormat == Format::kFixed16) {
+        const Vec scaled = weights * load(&units.of_values[key]);
+        squares = fma(scaled, scaled, squares);
+        store(&scores[row][key], scaled);
+      } else {
+        Math::store_inputs(reinterpret_cast<typename Math::Input*>(scores[row]) + key, weights);
+      }
     }
+    if constexpr (kFormat == Format::kFixed16) scales[row] = FixedScale::of_squares(squares);
     store(&queries.partials[row * partial_floats(task.padded_size) + task.padded_size],
           PartialTotals{.max_score = max_score, .weight = sum_of(sums)});
+  }
+  if constexpr (kFormat == Format::kFixed16) {
+    for (int row = 0; row < queries.count; ++row) {
+      const FixedScale scale = scales[row];
+      units.of_weights[row] = scale.unit;
+      auto* codes = reinterpret_cast<int16_t*>(scores[row]);
+      for (int key = all.begin; key < all.end; key += kLanes) {
+        store_narrowed(codes + key, scale.codes(load(&scores[row][key])));
+      }
+    }
+  }
+}
+
+// A stale slot's unit may be a NaN, which even a weight of 0 would pass on.
+RELIGHT_INLINE void gather_value_units(const KeyTileTask& task, TileUnits& units) {
+  const int end = task.visible[task.count - 1].end;
+  for (int key = 0; key < end; key += kLanes) {
+    const PageScales& scales = scales_of(task.pages[key / kPageSlots], task.padded_size);
+    const Vec some = load(&scales.values[key % kPageSlots]);
+    store(&units.of_values[key], as<Int>(count_from(key)) < end ? some : Vec{});
   }
 }
 
 template <Format kFormat, int kRows>
 [[gnu::noinline]] void weigh_values(const KeyTileTask& task, const Queries& queries,
-                                    const Scores* scores) {
+                                    const Scores* scores, const TileUnits& units) {
   using Sums = Tile<kFormat, kRows>;
   constexpr int kDepth = lane_depth(kFormat);
   constexpr int kBytesRead = Sums::kWidth * lane_bytes(kFormat);
@@ -116,9 +176,11 @@ template <Format kFormat, int kRows>
   const int size = task.padded_size;
   const size_t step_bytes = size_t{1} * size * lane_bytes(kFormat);
   const int begin = queries.keys.begin / kDepth * kDepth;
-  const int end = queries.keys.end / kDepth * kDepth;
+  // The last value may share its lanes with a stale one, which as a float may be a NaN.
+  constexpr bool kSplitsLastPair = kFormat == Format::kBF16;
+  const int end = (queries.keys.end + (kSplitsLastPair ? 0 : kDepth - 1)) / kDepth * kDepth;
 
-  const size_t values_offset = page_bytes(kFormat, size) / 2;
+  const size_t values_offset = key_bytes(kFormat, size);
   for (int column = 0; column < size; column += Sums::kWidth) {
     const size_t offset = values_offset + size_t{1} * column * lane_bytes(kFormat);
     const auto lanes_of = [&](unsigned key) {
@@ -130,6 +192,11 @@ template <Format kFormat, int kRows>
       const int page_end = next_page < end ? next_page : end;
       const ptrdiff_t to_next_keys =
           task.next_pages[key / kPageSlots] - task.pages[key / kPageSlots] - values_offset;
+      if (kFormat == Format::kFixed16 && queries.last && column == 0) {
+        const PageScales& scales = scales_of(task.next_pages[key / kPageSlots], size);
+        __builtin_prefetch(scales.keys, 0, 2);
+        __builtin_prefetch(scales.values, 0, 2);
+      }
       for (const std::byte* lanes = lanes_of(key); key < page_end; key += kDepth) {
         if (queries.last) {
           RELIGHT_UNROLL
@@ -141,8 +208,7 @@ template <Format kFormat, int kRows>
         lanes += step_bytes;
       }
     }
-    if (kDepth == 2 && end < queries.keys.end) {
-      // The last value shares its lanes with a stale one, which may be a NaN.
+    if (kSplitsLastPair && end < queries.keys.end) {
       Bits alone[Sums::kVectors];
       RELIGHT_UNROLL
       for (int i = 0; i < Sums::kVectors; ++i) {
@@ -151,8 +217,10 @@ template <Format kFormat, int kRows>
       tile.step(reinterpret_cast<const std::byte*>(alone), weights + end, sizeof(Scores));
     }
     float* out = queries.partials + column;
-    tile.for_each([&](Vec sum, int row, int vector) {
-      store(&out[row * partial_floats(size) + vector * kLanes], sum);
+    tile.for_each([&](auto sum, ptrdiff_t row, ptrdiff_t vector) {
+      Vec value = __builtin_convertvector(sum, Vec);
+      if constexpr (kFormat == Format::kFixed16) value *= units.of_weights[row];
+      store(&out[row * partial_floats(size) + vector * kLanes], value);
     });
   }
 }
@@ -160,6 +228,8 @@ template <Format kFormat, int kRows>
 template <Format kFormat>
 void attend(const KeyTileTask& task) {
   const int size = task.padded_size;
+  alignas(kCacheLine) TileUnits units;
+  if constexpr (kFormat == Format::kFixed16) gather_value_units(task, units);
   const EvenSplit tiles{task.count, (task.count + kTileQueries - 1) / kTileQueries};
   for (int tile = 0; tile < tiles.parts; ++tile) {
     const int64_t first = tiles.start(tile);
@@ -175,9 +245,9 @@ void attend(const KeyTileTask& task) {
     alignas(kCacheLine) Scores scores[kTileQueries];
     with_rows<kTileQueries>(count,
                             [&](auto rows) { score<kFormat, rows()>(task, queries, scores); });
-    softmax<kFormat>(task, queries, scores);
+    softmax<kFormat>(task, queries, scores, units);
     with_rows<kTileQueries>(
-        count, [&](auto rows) { weigh_values<kFormat, rows()>(task, queries, scores); });
+        count, [&](auto rows) { weigh_values<kFormat, rows()>(task, queries, scores, units); });
   }
 }
 
@@ -205,24 +275,39 @@ void merge(float* total, const float* partial, int32_t padded_size) {
 template <Format kFormat>
 void pack_query(const float* query, int32_t size, float factor, std::byte* blocks, size_t stride) {
   using Math = Arithmetic<kFormat>;
+  [[maybe_unused]] FixedScale scale{};
+  if constexpr (kFormat == Format::kFixed16) {
+    scale = FixedScale::of_inputs(query, size);
+    store(blocks + kQueryUnitOffset, scale.unit * factor);
+  }
   for (int first = 0; first < size; first += kBlockDepth, blocks += stride) {
     RELIGHT_UNROLL
     for (int i = 0; i < kBlockDepth; i += kLanes) {
-      Math::store_inputs(reinterpret_cast<typename Math::Input*>(blocks) + i,
-                         load_first(query + first + i, size - first - i) * factor);
+      auto* out = reinterpret_cast<typename Math::Input*>(blocks) + i;
+      const Vec values = load_first(query + first + i, size - first - i);
+      if constexpr (kFormat == Format::kFixed16) {
+        store_narrowed(out, scale.codes(values));
+      } else {
+        Math::store_inputs(out, values * factor);
+      }
     }
   }
 }
 
 template <Format kFormat>
-constexpr AttentionKernels kKernels = {
-    .pack_query = pack_query<kFormat>, .attend = attend<kFormat>, .merge = merge};
+constexpr AttentionKernels attention_kernels() {
+  if constexpr (is_kv_format(kFormat)) {
+    return {.pack_query = pack_query<kFormat>, .attend = attend<kFormat>, .merge = merge};
+  }
+  return {};
+}
 
 }  // namespace
 
 void add_attention_kernels(Kernels& kernels) {
-  kernels.attention = {kKernels<Format::kF32>, kKernels<Format::kF16>, kKernels<Format::kBF16>,
-                       kKernels<Format::kFp8>};
+  kernels.attention = {attention_kernels<Format::kF32>(), attention_kernels<Format::kF16>(),
+                       attention_kernels<Format::kBF16>(), attention_kernels<Format::kFp8>(),
+                       attention_kernels<Format::kFixed16>()};
 }
 
 }  // namespace relight::backend::cpu::RELIGHT_ISA

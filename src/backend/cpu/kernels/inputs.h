@@ -2,6 +2,7 @@
 
 // A row's inputs as a format's arithmetic takes them, in blocks of kBlockDepth.
 
+#include "backend/cpu/kernels/fixed_point.h"
 #include "backend/cpu/kernels/tile.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
@@ -36,12 +37,10 @@ struct InputBlock<kFormat> {
   float minus_sum;  // Times its distance from the middle code, this corrects for a zero point.
 
   RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
-    // As integers a NaN is the largest, so it reaches the scale and from there the outputs.
-    const auto larger = [](Int a, Int b) { return a > b ? a : b; };
-    Int magnitudes{};
+    LargestMagnitude magnitudes;
     RELIGHT_UNROLL
-    for (const Vec& input : inputs) magnitudes = larger(magnitudes, as<Int>(abs(input)));
-    const auto largest = as<float>(reduce(magnitudes, larger));
+    for (const Vec& input : inputs) magnitudes.add(input);
+    const float largest = magnitudes.value();
     const float inverse = largest > 1e-30F ? Math::kInputLimit / largest : 0;
 
     Bits sums{};
@@ -61,15 +60,39 @@ struct InputBlock<kFormat> {
   }
 };
 
+template <>
+struct InputBlock<Format::kFixed16> {
+  int16_t values[kBlockDepth];
+  float unit;  // Of its segment.
+
+  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors], FixedScale scale) {
+    RELIGHT_UNROLL
+    for (ptrdiff_t i = 0; i < kBlockVectors; ++i) {
+      store_narrowed(&values[i * kLanes], scale.codes(inputs[i]));
+    }
+    unit = scale.unit;
+  }
+};
+
 template <Format kFormat>
 void pack_row(const float* row, int64_t columns, std::byte* blocks, size_t stride) {
+  [[maybe_unused]] FixedScale scale{};
   for (int64_t first = 0; first < columns; first += kBlockDepth, blocks += stride) {
     Vec inputs[kBlockVectors];
     RELIGHT_UNROLL
     for (int64_t i = 0; i < kBlockVectors; ++i) {
       inputs[i] = load_first(row + first + i * kLanes, columns - first - i * kLanes);
     }
-    reinterpret_cast<InputBlock<kFormat>*>(blocks)->assign(inputs);
+    auto& block = *reinterpret_cast<InputBlock<kFormat>*>(blocks);
+    if constexpr (kFormat == Format::kFixed16) {
+      if (first % kSegmentDepth == 0) {
+        const int64_t left = columns - first;
+        scale = FixedScale::of_inputs(row + first, left < kSegmentDepth ? left : kSegmentDepth);
+      }
+      block.assign(inputs, scale);
+    } else {
+      block.assign(inputs);
+    }
   }
 }
 

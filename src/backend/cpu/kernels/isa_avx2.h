@@ -33,6 +33,15 @@ RELIGHT_INLINE Bits f16_bits(Vec values) {
   return as<Bits>(_mm256_cvtepu16_epi32(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
 }
 
+#define RELIGHT_PAIR_DOT
+
+// The additions here are assembly, or GCC regroups them and runs out of registers.
+RELIGHT_INLINE Int pair_dot(Int weight_pairs, Int input_pairs, Int sums) {
+  const __m256i pairs = _mm256_madd_epi16(as<__m256i>(weight_pairs), as<__m256i>(input_pairs));
+  asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(pairs));
+  return sums;
+}
+
 // vpmaddubsw saturates on full bytes. Widening the codes takes no more instructions than working
 // around that, and lets the inputs keep 16 bits.
 struct ByteDot {
@@ -47,7 +56,7 @@ struct ByteDot {
         _mm256_shuffle_epi8(as<__m256i>(codes), as<__m256i>(first_two + part * 0x00020002U)));
   }
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
-    return sums + as<Int>(_mm256_madd_epi16(as<__m256i>(weights), as<__m256i>(inputs)));
+    return pair_dot(weights, inputs, sums);
   }
 };
 
@@ -61,7 +70,8 @@ struct NibbleDot {
   RELIGHT_INLINE static Int weights(Int codes, int /*part*/) { return codes; }
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
     const __m256i pairs = _mm256_maddubs_epi16(as<__m256i>(weights), as<__m256i>(inputs));
-    return as<Int>(_mm256_add_epi16(as<__m256i>(sums), pairs));
+    asm("vpaddw %1, %0, %0" : "+x"(sums) : "x"(pairs));
+    return sums;
   }
   RELIGHT_INLINE static Int add_halves(Int sums) {
     return as<Int>(_mm256_madd_epi16(as<__m256i>(sums), _mm256_set1_epi16(1)));

@@ -49,6 +49,13 @@ RELIGHT_INLINE void store_bf16(void* address, Vec values) {
 
 #ifdef __AVX512VNNI__
 
+#define RELIGHT_PAIR_DOT
+
+RELIGHT_INLINE Int pair_dot(Int weight_pairs, Int input_pairs, Int sums) {
+  return as<Int>(
+      _mm512_dpwssd_epi32(as<__m512i>(sums), as<__m512i>(weight_pairs), as<__m512i>(input_pairs)));
+}
+
 struct ByteDot {
   using Input = int8_t;
   static constexpr int kInputLimit = 127;

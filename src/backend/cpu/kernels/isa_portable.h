@@ -66,6 +66,9 @@ struct ByteDot {
 //   static Int add_halves(Int sums)
 using NibbleDot = ByteDot;
 
+// A layer that multiplies pairs of int16_t faster than floats defines RELIGHT_PAIR_DOT, and has
+//   Int pair_dot(Int weight_pairs, Int input_pairs, Int sums)
+
 // A layer with RELIGHT_BF16_DOT also has these:
 //   Vec bf16_dot(Int weight_pairs, Int input_pairs, Vec sums)
 //   void store_bf16(void* address, Vec values)

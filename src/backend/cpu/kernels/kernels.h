@@ -45,8 +45,12 @@ struct PanelTask {
   Activation activation = Activation::kNone;
 };
 
+// Converts a row of whole blocks to kFixed16, in place, and returns its scale.
+using ToFixedPoint = float (*)(uint16_t* row, int64_t columns);
+
 struct MatmulKernels {
-  int32_t tile_rows = 0;  // At most.
+  ToFixedPoint to_fixed_point = nullptr;  // Null unless kFixed16 stands in for this format.
+  int32_t tile_rows = 0;                  // At most.
   int32_t input_block_bytes = 0;
   // Converts one row to input blocks, `stride` bytes apart, and pads the last with zeros.
   void (*pack_row)(const float* row, int64_t columns, std::byte* blocks, size_t stride) = nullptr;
@@ -142,12 +146,18 @@ struct RowKernels {
   int32_t (*read_memory)(const std::byte* bytes, size_t size) = nullptr;
 };
 
-// The arrays are indexed by Format.
+// The arrays are indexed by Format, and are empty for one that this instruction set does not use.
 struct Kernels {
   std::array<MatmulKernels, kFormats> matmul;
   std::array<AttentionKernels, kKvFormats> attention;
   std::array<KvKernels, kKvFormats> kv;
   RowKernels rows;
 };
+
+// The format in which values of the `stored` one are kept and multiplied.
+inline Format working_format(const Kernels& kernels, Format stored) {
+  const bool is_replaced = kernels.matmul[static_cast<int>(stored)].to_fixed_point != nullptr;
+  return is_replaced ? Format::kFixed16 : stored;
+}
 
 }  // namespace relight::backend::cpu

@@ -8,20 +8,21 @@
 
 namespace relight::backend::cpu {
 
-// The first four can also be the format of a KV cache.
-enum class Format : uint8_t { kF32, kF16, kBF16, kFp8, kInt8, kInt4 };
-inline constexpr int kFormats = 6;
-inline constexpr int kKvFormats = 4;
+// The first five can also be the format of a KV cache. kFixed16 stands in for the 16-bit floats
+// where that is faster: see fixed_point.h.
+enum class Format : uint8_t { kF32, kF16, kBF16, kFp8, kFixed16, kInt8, kInt4 };
+inline constexpr int kFormats = 7;
+inline constexpr int kKvFormats = 5;
 
 constexpr int bits_per_value(Format format) {
-  constexpr int kBits[kFormats] = {32, 16, 16, 8, 8, 4};
+  constexpr int kBits[kFormats] = {32, 16, 16, 8, 16, 8, 4};
   return kBits[static_cast<int>(format)];
 }
 
 // How many consecutive terms of a sum lie together in one lane: what a dot-product instruction
 // takes at once. Of kInt4's eight, the first four are the low halves of the lane's bytes.
 constexpr int lane_depth(Format format) {
-  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 4, 8};
+  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 2, 4, 8};
   return kDepths[static_cast<int>(format)];
 }
 
@@ -40,7 +41,7 @@ inline constexpr float kFp8ReadScale = 256;
 // [kBlockDepth / lane_depth][kPanelWidth] lanes. For each output, a header holds:
 //   integers  an F16 scale, relative to the output's own; then, if there are any, F16 zero points
 //   FP8       an F32 factor that takes the sum so far from the last group's scale to this one's
-//   floats    nothing
+//   others    nothing
 inline constexpr int kPanelWidth = 32;
 inline constexpr int kBlockDepth = 32;
 
@@ -59,10 +60,21 @@ struct PanelShape {
 // A page holds kPageSlots positions of one KV head, whose size is padded to whole blocks:
 //   keys    [padded size / lane_depth][kPageSlots] lanes
 //   values  [kPageSlots / lane_depth][padded size] lanes
+//   for kFixed16, PageScales
 inline constexpr int kPageSlots = 16;
 
+struct PageScales {
+  float keys[kPageSlots];
+  float values[kPageSlots];
+};
+
+// Of a page's keys, and also of its values.
+constexpr size_t key_bytes(Format format, int padded_size) {
+  return size_t{kPageSlots} * padded_size * bits_per_value(format) / 8;
+}
+
 constexpr size_t page_bytes(Format format, int padded_size) {
-  return size_t{2} * kPageSlots * padded_size * bits_per_value(format) / 8;
+  return 2 * key_bytes(format, padded_size) + (format == Format::kFixed16 ? sizeof(PageScales) : 0);
 }
 
 // Attention takes a softmax over each tile of this many positions, counted from position 0, and

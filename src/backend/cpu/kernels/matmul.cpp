@@ -36,9 +36,23 @@ RELIGHT_INLINE void multiply_block(Tile<kFormat, kRows>& tile, const std::byte* 
   }
 }
 
+template <int kWidth>
+RELIGHT_INLINE void clear(PanelSums* sums, int rows, int column) {
+  for (int row = 0; row < rows; ++row) {
+    RELIGHT_UNROLL
+    for (int i = 0; i < kWidth; i += kLanes) store(&sums[row][column + i], Vec{});
+  }
+}
+
+// Integer sums take all the registers, so the compiler must not try to keep running sums there too.
+RELIGHT_INLINE float* in_memory(float* sums) {
+  asm volatile("" : "+r"(sums));
+  return sums;
+}
+
 // Fills a tile's width of `sums`, from `column`.
 template <Format kFormat, int kRows>
-  requires(!is_integer(kFormat))
+  requires(kFormat < Format::kFixed16)
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
   Tile<kFormat, kRows> tile;
@@ -56,6 +70,31 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
   }
   tile.for_each(
       [&](Vec sum, int row, int vector) { store(&sums[row][column + vector * kLanes], sum); });
+}
+
+template <Format kFormat, int kRows>
+  requires(kFormat == Format::kFixed16)
+RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
+                                     int column, Prefetcher& prefetcher, PanelSums* sums) {
+  using Sums = Tile<kFormat, kRows>;
+  clear<Sums::kWidth>(sums, kRows, column);
+  const std::byte* next = task.panel + ptrdiff_t{column} * lane_bytes(kFormat);
+  for (int left = task.shape.blocks; left > 0; left -= kSegmentBlocks) {
+    const InputBlock<kFormat>* first = inputs;
+    Sums tile;
+    int blocks = left < kSegmentBlocks ? left : kSegmentBlocks;
+    asm("" : "+r"(blocks));  // If GCC knows that there is one, it gives each sum two registers.
+    for (; blocks > 0; --blocks) {
+      multiply_block(tile, next, inputs, prefetcher);
+      next += block_bytes(kFormat);
+      inputs += kRows;
+    }
+    float* running = in_memory(&sums[0][column]);
+    tile.for_each([&](Int sum, ptrdiff_t row, ptrdiff_t vector) {
+      float* place = &running[row * kPanelWidth + vector * kLanes];
+      store(place, fma(__builtin_convertvector(sum, Vec), splat(first[row].unit), load(place)));
+    });
+  }
 }
 
 template <Format kFormat, int kRows>
@@ -96,16 +135,13 @@ RELIGHT_INLINE void add_block(float* running, Tile<kFormat, kRows>& tile, const 
   }
 }
 
-// The integer sums of a block take the registers, and the running sums stay in memory.
 template <Format kFormat, int kRows>
   requires(is_integer(kFormat))
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
   using Sums = Tile<kFormat, kRows>;
   const PanelShape shape = task.shape;
-  for (int row = 0; row < kRows; ++row) {
-    std::memset(&sums[row][column], 0, Sums::kWidth * sizeof(float));
-  }
+  clear<Sums::kWidth>(sums, kRows, column);
   const std::byte* next = task.panel;
   const uint16_t* header = nullptr;
   for (int block = 0, left_in_group = 0; block < shape.blocks; ++block) {
@@ -117,8 +153,7 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
     }
     Sums tile;
     multiply_integers(tile, next + column * lane_bytes(kFormat), inputs, prefetcher);
-    float* running = &sums[0][column];
-    asm volatile("" : "+r"(running));  // Or the compiler would try to keep these in registers too.
+    float* running = in_memory(&sums[0][column]);
     if (shape.has_zero_points) {
       add_block<true>(running, tile, header, inputs);
     } else {
@@ -185,17 +220,26 @@ int64_t exercise(int64_t rounds) {
 }
 
 template <Format kFormat>
-constexpr MatmulKernels kKernels = {.tile_rows = tile_rows(kFormat),
-                                    .input_block_bytes = sizeof(InputBlock<kFormat>),
-                                    .pack_row = pack_row<kFormat>,
-                                    .multiply = multiply<kFormat>,
-                                    .exercise = exercise<kFormat>};
+constexpr MatmulKernels matmul_kernels() {
+  MatmulKernels kernels;
+  if constexpr (kFormat != Format::kFixed16 || kHasFixedPoint) {
+    kernels = {.tile_rows = tile_rows(kFormat),
+               .input_block_bytes = sizeof(InputBlock<kFormat>),
+               .pack_row = pack_row<kFormat>,
+               .multiply = multiply<kFormat>,
+               .exercise = exercise<kFormat>};
+  }
+  if constexpr (is_replaced(kFormat)) kernels.to_fixed_point = to_fixed_point<kFormat>;
+  return kernels;
+}
 
 }  // namespace
 
 void add_matmul_kernels(Kernels& kernels) {
-  kernels.matmul = {kKernels<Format::kF32>, kKernels<Format::kF16>,  kKernels<Format::kBF16>,
-                    kKernels<Format::kFp8>, kKernels<Format::kInt8>, kKernels<Format::kInt4>};
+  kernels.matmul = {matmul_kernels<Format::kF32>(),     matmul_kernels<Format::kF16>(),
+                    matmul_kernels<Format::kBF16>(),    matmul_kernels<Format::kFp8>(),
+                    matmul_kernels<Format::kFixed16>(), matmul_kernels<Format::kInt8>(),
+                    matmul_kernels<Format::kInt4>()};
 }
 
 }  // namespace relight::backend::cpu::RELIGHT_ISA

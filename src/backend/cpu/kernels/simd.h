@@ -94,6 +94,20 @@ RELIGHT_INLINE Vec times_sigmoid(Vec x, Vec y) {
 
 RELIGHT_INLINE Vec abs(Vec x) { return as<Vec>(as<Bits>(x) & 0x7fffffff); }
 
+// It compares bits as integers, so that a NaN is the largest of all and is not lost.
+class LargestMagnitude {
+ public:
+  RELIGHT_INLINE void add(Vec values) { bits_ = larger(bits_, as<Int>(abs(values))); }
+  RELIGHT_INLINE float value() const {
+    return as<float>(reduce(bits_, [](Int a, Int b) { return larger(a, b); }));
+  }
+
+ private:
+  RELIGHT_INLINE static Int larger(Int a, Int b) { return a > b ? a : b; }
+
+  Int bits_{};
+};
+
 RELIGHT_INLINE Vec tanh(Vec x) {
   // Near 0 the quotient loses its digits, and a series takes over.
   const Vec square = x * x;

@@ -48,6 +48,23 @@ struct Arithmetic<Format::kBF16> {
 };
 #endif
 
+#ifdef RELIGHT_PAIR_DOT
+template <>
+struct Arithmetic<Format::kFixed16> {
+  using Input = int16_t;
+  using Operand = Int;
+  using Sum = Int;
+  static constexpr int kParts = 1;
+
+  RELIGHT_INLINE static Int weights(const std::byte* lanes, int /*part*/) {
+    return load<Int>(lanes);
+  }
+  RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
+    return pair_dot(weights, inputs, sums);
+  }
+};
+#endif
+
 template <>
 struct Arithmetic<Format::kInt8> : ByteDot {
   using Operand = Int;

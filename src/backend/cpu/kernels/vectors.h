@@ -7,6 +7,10 @@
 #include <cstdint>
 #include <cstring>
 
+#if RELIGHT_LANES == 8
+#include <immintrin.h>
+#endif
+
 #define RELIGHT_INLINE [[gnu::always_inline]] inline
 // For loops over registers.
 #define RELIGHT_UNROLL _Pragma("GCC unroll 16")
@@ -55,8 +59,20 @@ RELIGHT_INLINE Int load_widened(const void* address) {
   return __builtin_convertvector(load<Narrows>(address), Int);
 }
 
+// Stores the low part of each lane.
 template <typename Narrow>
 RELIGHT_INLINE void store_narrowed(Narrow* out, Bits values) {
+#if RELIGHT_LANES == 8
+  // GCC would convert these one by one.
+  if constexpr (sizeof(Narrow) < 4) {
+    constexpr int64_t kLowParts = sizeof(Narrow) == 1 ? 0x0c080400 : 0x0d0c090805040100;
+    const __m256i packed = _mm256_shuffle_epi8(as<__m256i>(values), _mm256_set1_epi64x(kLowParts));
+    const __m128i low = _mm256_castsi256_si128(packed);
+    const __m128i high = _mm256_extracti128_si256(packed, 1);
+    if constexpr (sizeof(Narrow) == 1) return _mm_storeu_si64(out, _mm_unpacklo_epi32(low, high));
+    return store(out, _mm_unpacklo_epi64(low, high));
+  }
+#endif
   typedef Narrow Narrows __attribute__((vector_size(sizeof(Narrow) * kLanes)));
   store(out, __builtin_convertvector(values, Narrows));
 }

@@ -1,0 +1,91 @@
+#pragma once
+
+// 16-bit floats as 16-bit integers with a shared scale, which many CPUs multiply twice as fast.
+//
+// The two sides of a sum are scaled by their Euclidean norms. By the Cauchy-Schwarz inequality the
+// sum then fits 32 bits, and no digit is set aside for a worst case. An input is rounded by about
+// 1e-4 of its segment's root mean square, where F16 would take 2e-4 and BF16 2e-3.
+
+#include "backend/cpu/kernels/layout.h"
+#include "backend/cpu/kernels/simd.h"
+
+namespace relight::backend::cpu::RELIGHT_ISA {
+
+// Whether kFixed16 stands in for `format` on this instruction set.
+constexpr bool is_replaced([[maybe_unused]] Format format) {
+#if defined(RELIGHT_PAIR_DOT) && defined(RELIGHT_BF16_DOT)
+  return format == Format::kF16;
+#elif defined(RELIGHT_PAIR_DOT)
+  return format == Format::kF16 || format == Format::kBF16;
+#else
+  return false;
+#endif
+}
+
+inline constexpr bool kHasFixedPoint = is_replaced(Format::kF16);
+
+constexpr bool is_kv_format(Format format) {
+  return format == Format::kFixed16 ? kHasFixedPoint : !is_replaced(format);
+}
+
+// A matrix product's sums are exact within each segment of this many blocks.
+inline constexpr int kSegmentBlocks = 4;
+inline constexpr int kSegmentDepth = kSegmentBlocks * kBlockDepth;
+
+// These leave room for rounding. An input's norm also bounds each of its codes.
+inline constexpr float kInputNorm = 32700;
+inline constexpr float kWeightNorm = 65500;
+// Values are summed across the keys of a tile, so each code has a bound of its own.
+inline constexpr float kValueLimit = 4093;
+static_assert(kValueLimit * kValueLimit * kKeyTile <= kWeightNorm * kWeightNorm);
+
+struct FixedScale {
+  float unit;  // What a code of 1 is worth. It is not finite if a value was not.
+  float inverse;
+
+  RELIGHT_INLINE static FixedScale fitting(float size, float limit) {
+    return {size * (1 / limit), size > 1e-15F ? limit / size : 0};
+  }
+  RELIGHT_INLINE static FixedScale of_squares(Vec squares) {
+    return fitting(__builtin_sqrtf(sum_of(squares)), kInputNorm);
+  }
+  RELIGHT_INLINE static FixedScale of_inputs(const float* values, int64_t size) {
+    Vec squares{};
+    for (int64_t i = 0; i < size; i += kLanes) {
+      const Vec some = load_first(values + i, size - i);
+      squares = fma(some, some, squares);
+    }
+    return of_squares(squares);
+  }
+
+  // In the low half of each lane.
+  RELIGHT_INLINE Bits codes(Vec values) const {
+    return as<Bits>(fma(values, splat(inverse), splat(kRounder)));
+  }
+};
+
+// The unit is a power of two, so only weights far below the row's largest lose any digits.
+template <Format kFormat>
+float to_fixed_point(uint16_t* row, int64_t columns) {
+  const auto values_at = [row](int64_t i) {
+    if constexpr (kFormat == Format::kF16) return load_f16(row + i);
+    return as<Vec>(load_widened<uint16_t>(row + i) << 16);
+  };
+  LargestMagnitude least_unit;
+  for (int64_t first = 0; first < columns; first += kSegmentDepth) {
+    Vec squares{};
+    for (int64_t i = first; i < first + kSegmentDepth && i < columns; i += kLanes) {
+      const Vec values = values_at(i);
+      squares = fma(values, values, squares);
+      least_unit.add(values * (1 / kInputNorm));
+    }
+    least_unit.add(splat(__builtin_sqrtf(sum_of(squares)) / kWeightNorm + 0x1p-60F));
+  }
+  if (!(least_unit.value() < kInfinity)) return least_unit.value();
+  const auto unit = as<float>((as<uint32_t>(least_unit.value()) + 0x7fffff) & 0x7f800000);
+  const FixedScale scale{unit, 1 / unit};
+  for (int64_t i = 0; i < columns; i += kLanes) store_narrowed(row + i, scale.codes(values_at(i)));
+  return unit;
+}
+
+}  // namespace relight::backend::cpu::RELIGHT_ISA
