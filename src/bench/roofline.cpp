@@ -73,15 +73,15 @@ Result<ProfiledModel> profile_model(RooflineSettings settings,
   return profile_steps(settings.worker, settings.shapes, *device);
 }
 
-Result<Peaks> measure_peaks(const backend::Placement& placement, const ProfiledModel& model) {
-  Peaks peaks;
+Result<void> measure_peaks(const backend::Placement& placement, const ProfiledModel& model,
+                           Peaks& peaks) {
   for (const Encoding encoding : encodings_in(model.steps)) {
     const backend::CpuPeaks measured =
         TRY(backend::measure_cpu_peaks(placement, model.dtype, encoding));
     peaks.bytes_per_second = std::max(peaks.bytes_per_second, measured.bytes_per_second);
     peaks.operations_per_second[encoding] = measured.ops_per_second;
   }
-  return peaks;
+  return {};
 }
 
 }  // namespace
@@ -94,7 +94,8 @@ Result<int> run_roofline(options::Arguments arguments) {
   const std::string_view path = TRY(backend::cpu_path_name());
 
   const ProfiledModel model = TRY(profile_model(settings, placement));
-  const Peaks peaks = TRY(measure_peaks(placement, model));
+  Peaks peaks;
+  TRY(measure_peaks(placement, model, peaks));
 
   const std::string_view dtype = worker::dtype_spelling(model.dtype);
   Report report{.fields = {{"kernels", path}, {"dtype", dtype}}};
