@@ -44,7 +44,8 @@ class AsioServer final : public Server {
         max_connections_(reserve_connections(settings_.http.max_connections)),
         site_{.settings = settings_,
               .gate = Gate(settings_.http),
-              .helpers = helpers_.get_executor()},
+              .helpers = helpers_.get_executor(),
+              .pacer = Pacer(io_.get_executor())},
         arrivals_(io_, listener_.fd()) {
     if (max_connections_ < settings_.http.max_connections) {
       log::warning("The limit on open files (ulimit -n) allows only {} connections.",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/post.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <optional>
 
@@ -140,7 +139,7 @@ class Exchange {
 
   // Nothing is taken from the engine while a write is pending, so a slow reader pauses its request.
   Task<> follow(api::Generation& generation) {
-    const auto updated = watch(generation, co_await asio::this_coro::executor);
+    const auto updated = watch(generation);
     std::variant<api::Piece, api::Response> output;
     const auto render = [&] { output = generation.render(); };
     while (!connection_.hung_up()) {
@@ -163,10 +162,10 @@ class Exchange {
   }
 
   // A flag that is raised, on the I/O thread, whenever the generation has news.
-  std::shared_ptr<bool> watch(api::Generation& generation, const asio::any_io_executor& executor) {
+  std::shared_ptr<bool> watch(api::Generation& generation) {
     auto updated = std::make_shared<bool>(false);
-    generation.on_update([executor, updated, weak = connection_.weak_from_this()] {
-      asio::post(executor, [updated, weak] {
+    generation.on_update([&pacer = site_.pacer, updated, weak = connection_.weak_from_this()] {
+      pacer.post([updated, weak] {
         *updated = true;
         if (const auto connection = weak.lock()) connection->wake();
       });

@@ -8,6 +8,7 @@
 #include "api/service.h"
 #include "http/connection.h"
 #include "http/gate.h"
+#include "http/pacer.h"
 #include "options/settings.h"
 
 namespace relight::http {
@@ -17,6 +18,7 @@ struct Site {
   const options::Settings& settings;
   Gate gate;
   asio::any_io_executor helpers;          // For whatever would hold up the I/O thread.
+  Pacer pacer;                            // The exception: the engine's threads post to it.
   const api::Service* service = nullptr;  // Until there is an engine.
   int64_t body_bytes = 0;                 // Of large requests, arrived and not yet answered.
   bool draining = false;                  // Connections are no longer kept alive.
