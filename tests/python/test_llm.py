@@ -191,6 +191,11 @@ def test_bad_input_raises_and_cancels_the_rest(llm, prompts, params, complaint):
     wait_until(lambda: is_idle(llm), "the engine is idle")
 
 
+def test_bytes_are_not_taken_for_token_ids(llm):
+    with pytest.raises(TypeError, match="bytes"):
+        llm.generate(b"text")
+
+
 def test_bad_settings_raise():
     with pytest.raises(ValueError, match="Did you mean --max-model-len"):
         LLM(TINY, max_modle_len=5)

@@ -36,7 +36,8 @@ Adapters = LoRARequest | Sequence[LoRARequest | None] | None
 
 
 def _read_prompts(prompts: Prompts, tokenization_kwargs: Mapping[str, Any] | None) -> list[Fields]:
-    listed: list[Any] = [prompts] if isinstance(prompts, str | Mapping) else list(prompts)
+    is_one = isinstance(prompts, str | bytes | Mapping)
+    listed: list[Any] = [prompts] if is_one else list(prompts)
     if listed and isinstance(listed[0], numbers.Integral):
         listed = [listed]
     tokenizing = tokenizing_fields(tokenization_kwargs)
