@@ -11,7 +11,7 @@ export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
 .PHONY: all configure configure-python python wheel docs serve test test-cluster asan tsan fuzz lint format clean
-.PHONY: cuda cuda-test gpu-pack
+.PHONY: cuda cuda-test gpu-pack test-arm
 
 all: configure
 	cmake --build build --target programs
@@ -50,6 +50,14 @@ test-cluster: all
 	@scripts/setup test hosts
 	$$([ $$(id -u) = 0 ] || echo sudo) $(VENV)/bin/python -B -m pytest -p no:cacheprovider \
 	  tests/cluster $(ARGS)
+
+# The CPU back end's tests for 64-bit Arm, under emulation. Without -R, qemu never reuses an
+# address, and its records of them fill the memory.
+test-arm:
+	@scripts/setup build arm
+	cmake -S tests/backend/cpu/arm -B build-arm -G Ninja
+	cmake --build build-arm
+	qemu-aarch64 -cpu max -R 32G build-arm/cpu_test --gtest_brief=1 $(ARGS)
 
 # These three are described in docs/cuda.md.
 cuda: configure

@@ -13,8 +13,13 @@ namespace {
 
 class HostAddressSpace final : public AddressSpace {
  public:
-  // Small enough for ThreadSanitizer's and qemu's share of the address space.
+#ifdef RELIGHT_EMULATED
+  // qemu-user keeps a record for each reserved page.
+  static constexpr size_t kReservedBytes = 2 * kGiB;
+#else
+  // Small enough for ThreadSanitizer's share of the address space.
   static constexpr size_t kReservedBytes = 256 * kGiB;
+#endif
 
   explicit HostAddressSpace(void* reserved) : reserved_(reserved) {}
   HostAddressSpace(const HostAddressSpace&) = delete;
@@ -48,7 +53,7 @@ class HostAddressSpace final : public AddressSpace {
 
   Result<void> protect(size_t chunks, Access access) override {
     const int protection = PROT_READ | (access == Access::kReadWrite ? PROT_WRITE : 0);
-    if (::mprotect(base(), chunks * chunk_bytes(), protection) != 0) {
+    if (chunks > 0 && ::mprotect(base(), chunks * chunk_bytes(), protection) != 0) {
       return errno_error("protect shared memory");
     }
     return {};
