@@ -29,7 +29,6 @@ struct ModelInfo {
   int32_t max_model_len = 0;  // Final once the engine is ready.
   int32_t vocabulary = 0;
   bool generates = false;
-  bool embeds = false;
   std::string chat_template;  // Empty if it has none.
   std::vector<AdapterInfo> adapters;
 };

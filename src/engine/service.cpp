@@ -105,7 +105,6 @@ class Service final : public Engine {
             .max_model_len = commons_.context,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,
-            .embeds = true,
             .chat_template = model.chat_template.source(),
             .adapters = commons_.adapters.list()};
   }
