@@ -120,8 +120,7 @@ struct GrammarCompiler::State {
     vocabulary.reset(bridge::relight_vocabulary_new(&tokenizer.handle(), size,
                                                     {end_of_text.data(), end_of_text.size()},
                                                     bridge::into(vocabulary_failure)));
-    // A trial forked while another thread fills one of llguidance's lazy tables would wait for
-    // ever.
+    // Fills llguidance's lazy tables once, where every trial would otherwise do so again.
     std::ignore = start(R"(start: %json {"$ref": "#/$defs/a", "$defs": {"a": {}}})");
   }
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <latch>
+#include <mutex>
 #include <random>
 #include <thread>
 
@@ -196,6 +198,19 @@ TEST_F(Grammar, RefusesWhatWouldExhaustTheProcess) {
   std::string chain = "start: a0\n";
   for (int i = 0; i < 50'000; ++i) chain += fmt::format("a{}: a{}\n", i, i + 1);
   check_refused(of(Kind::kGrammar, chain), "too complex");
+}
+
+TEST(Trial, OutlastsALockThatAnotherThreadHeldAtTheFork) {
+  std::mutex mutex;
+  std::latch is_held(1);
+  const std::jthread holder([&] {
+    const std::scoped_lock lock(mutex);
+    is_held.count_down();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  });
+  is_held.wait();
+  const auto take_it = [&] { const std::scoped_lock lock(mutex); };
+  EXPECT_TRUE(run_trial({std::chrono::seconds(1), 1 << 20}, take_it));
 }
 
 TEST(Trial, StopsWorkThatNeverEnds) {

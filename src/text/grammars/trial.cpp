@@ -10,7 +10,10 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <optional>
+#include <string>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/numeric.h"
 #include "base/unique_fd.h"
@@ -20,6 +23,7 @@ namespace {
 
 // On a busy machine, a second of work takes several.
 constexpr int kWallTimePerProcessorTime = 10;
+constexpr int kMillisecondsBetweenLooks = 50;
 
 // What RLIMIT_DATA counts.
 Result<size_t> private_bytes() {
@@ -61,9 +65,16 @@ void limit(int resource, rlim_t value) {
   ::_exit(::write(STDIN_FILENO, &touched, sizeof touched) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-}  // namespace
+// A trial only computes. If it sleeps, it waits for a lock that another thread held at the fork,
+// and that nobody in the child will ever release.
+bool is_asleep(pid_t child) {
+  const Result<std::string> status = read_file(fmt::format("/proc/{}/status", child));
+  return status && status->find("\nState:\tS") != std::string::npos;
+}
 
-Result<size_t> run_trial(const TrialLimits& limits, FunctionRef<void()> work) {
+// Nothing, if the child got stuck or the deadline passed.
+std::optional<Result<size_t>> attempt(const TrialLimits& limits, FunctionRef<void()> work,
+                                      Time deadline) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return errno_error("start compiling a constraint");
   const UniqueFd reader(ends[0]);
@@ -73,18 +84,30 @@ Result<size_t> run_trial(const TrialLimits& limits, FunctionRef<void()> work) {
   if (child == 0) be_child(limits, writer.get(), work);
   writer.reset();
 
-  const std::chrono::milliseconds patience = kWallTimePerProcessorTime * limits.processor_time;
   pollfd event{.fd = reader.get(), .events = POLLIN};
-  const bool has_ended = TEMP_FAILURE_RETRY(::poll(&event, 1, patience.count())) > 0;
+  bool has_ended = false;
+  do {
+    has_ended = ::poll(&event, 1, kMillisecondsBetweenLooks) > 0;
+  } while (!has_ended && !is_asleep(child) && std::chrono::steady_clock::now() < deadline);
   if (!has_ended) ::kill(child, SIGKILL);
   TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
-  if (!has_ended) {
-    return make_error(ErrorKind::kOverloaded, "The server is too busy to compile a constraint.");
-  }
+  if (!has_ended) return std::nullopt;
+
   size_t touched = 0;
   if (::read(reader.get(), &touched, sizeof touched) == sizeof touched) return touched;
   return invalid_request("", "it is too complex to compile in {} s and {} MiB",
                          limits.processor_time.count(), limits.memory_bytes / kMiB);
+}
+
+}  // namespace
+
+Result<size_t> run_trial(const TrialLimits& limits, FunctionRef<void()> work) {
+  const Time deadline =
+      std::chrono::steady_clock::now() + kWallTimePerProcessorTime * limits.processor_time;
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (const auto outcome = attempt(limits, work, deadline)) return *outcome;
+  }
+  return make_error(ErrorKind::kOverloaded, "The server is too busy to compile a constraint.");
 }
 
 }  // namespace relight::text

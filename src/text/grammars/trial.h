@@ -18,7 +18,7 @@ struct TrialLimits {
 };
 
 // Runs `work`, whose effects are lost, and gives roughly the bytes that it touched. `work` must
-// take no lock that another thread may hold, other than the allocator's. Passing a limit is an
+// not sleep; if it meets a lock that another thread held, it is run again. Passing a limit is an
 // invalid request; any other error says nothing about `work`.
 Result<size_t> run_trial(const TrialLimits& limits, FunctionRef<void()> work);
 
