@@ -10,13 +10,16 @@ using protocol::FaultCause;
 constexpr Duration kIdleProbeInterval = std::chrono::seconds(1);
 constexpr Duration kFirstBackOff = std::chrono::milliseconds(100);
 constexpr int32_t kMaxBackOffDoublings = 5;
+constexpr Duration kLongestBackOff = std::chrono::minutes(1);
 constexpr int32_t kFreeRestarts = 2;
 // Loading weights holds the deadline off, but not for a group that dies each time it has them.
 constexpr int32_t kMaxColdStarts = 3;
 
-Duration back_off(int32_t futile_starts) {
+Duration back_off(int32_t futile_starts, Duration time_down) {
   if (futile_starts <= kFreeRestarts) return {};
-  return kFirstBackOff * (1 << std::min(futile_starts - kFreeRestarts - 1, kMaxBackOffDoublings));
+  const int32_t doublings = std::min(futile_starts - kFreeRestarts - 1, kMaxBackOffDoublings);
+  // A replica may be down for days while others serve, and each attempt is a fault in the log.
+  return std::max(kFirstBackOff * (1 << doublings), std::min(time_down / 20, kLongestBackOff));
 }
 
 }  // namespace
@@ -85,7 +88,7 @@ void Supervisor::restart(Time now, FaultCause cause) {
 void Supervisor::on_stopped(Time now) {
   if (workers_ != Workers::kStopping) return;
   workers_ = Workers::kNone;
-  start_at_ = now + back_off(futile_starts_);
+  start_at_ = now + back_off(futile_starts_, now - phase_began_);
 }
 
 void Supervisor::give_up(Time now) {

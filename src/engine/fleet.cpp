@@ -84,15 +84,19 @@ void Fleet::absorb(Time now) {
 
 void Fleet::advance(Time now) {
   for (ReplicaRunner& runner : runners_) {
+    if (!is_set_aside(runner)) continue;
+    evacuate(runner);
+    // With no request waiting for it, it may take any time to get its host or its device back.
     const core::ReplicaStats stats = runner.replica().stats();
-    if (stats.phase == core::Phase::kRecovering && now - stats.phase_began >= kWaitBeforeMoving &&
-        std::ranges::any_of(runners_, is_serving)) {
-      evacuate(runner);
-      // A host may take any time to be replaced, and meanwhile the others serve.
-      if (runner.lacks_host()) runner.replica().extend_recovery(now);
-    }
+    if (stats.running + stats.waiting == 0) runner.replica().extend_recovery(now);
   }
   for (ReplicaRunner& runner : runners_) dispatch(runner, runner.advance(now));
+}
+
+bool Fleet::is_set_aside(const ReplicaRunner& runner) const {
+  const core::ReplicaStats stats = runner.replica().stats();
+  return stats.phase == core::Phase::kRecovering && now_ - stats.phase_began >= kWaitBeforeMoving &&
+         std::ranges::any_of(runners_, is_serving);
 }
 
 void Fleet::evacuate(ReplicaRunner& from) {
@@ -146,6 +150,7 @@ void Fleet::on_fault(ReplicaRunner& from, const core::event::FaultSeen& seen) {
     if (std::ranges::count(seen.in_flight, id) > 0) touched.in_flight.insert(request);
   }
   journal_.on_fault(from.index(), now_, seen, touched, from.kv() ? from.kv()->blocks : 0);
+  if (is_set_aside(from)) return;
   for (AdapterLoad& load : adapter_loads_) ++load.faults;
 }
 
@@ -181,7 +186,8 @@ std::optional<Result<void>> Fleet::outcome_of(const AdapterLoad& load) const {
                            load.faults);
   }
   for (const ReplicaRunner& runner : runners_) {
-    if (runner.replica().stats().phase == core::Phase::kFailed) continue;
+    // One that returns later loads every adapter as it starts.
+    if (runner.replica().stats().phase == core::Phase::kFailed || is_set_aside(runner)) continue;
     std::optional<Result<void>> outcome = runner.adapter_outcome(load.adapter->for_workers.id);
     if (!outcome || !*outcome) return outcome;
   }

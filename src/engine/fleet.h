@@ -45,7 +45,7 @@ class Fleet {
 
   bool is_known_culprit(uint64_t fingerprint) const;
 
-  // `done` is called once every replica that lives has the adapter, or one cannot load it.
+  // `done` is called once every replica that serves has the adapter, or one cannot load it.
   void load_adapter(AdapterRef adapter, std::function<void(Result<void>)> done);
   void abandon_adapter_loads(const Error& error);
 
@@ -76,6 +76,8 @@ class Fleet {
   };
 
   ReplicaRunner& choose(const core::SequenceSpec& spec);
+  // Whether it has stayed down while others serve, so that nothing should wait for it.
+  bool is_set_aside(const ReplicaRunner& runner) const;
   void evacuate(ReplicaRunner& from);
   void dispatch(ReplicaRunner& from, std::vector<core::Event> events);
   void on_output(core::event::Output output);

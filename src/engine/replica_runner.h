@@ -35,7 +35,6 @@ class ReplicaRunner {
 
   // The workers were started or stopped since `absorb`, which may already have an answer for it.
   bool has_news() const { return has_news_; }
-  bool lacks_host() const { return group_.lacks_host(); }
 
   // Has the workers load every adapter in use that they lack, now or once they are ready.
   void send_new_adapters();

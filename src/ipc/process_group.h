@@ -31,7 +31,6 @@ class ProcessGroup final : public WorkerGroup {
   void stop(bool discard_memory) override;
   int32_t slowest_rank() const override;
   bool is_frozen() const override;
-  bool lacks_host() const override;
   std::vector<RankProcess> processes() const override;
   std::vector<GroupEvent> take_events() override;
 
@@ -64,6 +63,7 @@ class ProcessGroup final : public WorkerGroup {
 
   bool is_running() const { return phase_ > Phase::kStopped && phase_ < Phase::kBroken; }
 
+  bool lacks_host() const;
   void advance_start();
   Result<void> order_worker(Rank& rank);
   protocol::Load load_order(int32_t rank) const;

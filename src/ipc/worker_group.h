@@ -106,8 +106,6 @@ class WorkerGroup {
   virtual int32_t slowest_rank() const = 0;
   // That rank was stopped by a signal or its host is silent, so no request is to blame.
   virtual bool is_frozen() const = 0;
-  // Another host that it needs has yet to join, or to join again.
-  virtual bool lacks_host() const = 0;
   virtual std::vector<RankProcess> processes() const = 0;
 
   virtual std::vector<GroupEvent> take_events() = 0;

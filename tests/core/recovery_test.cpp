@@ -228,6 +228,21 @@ TEST(Recovery, IdleWorkersAreProbedAndAFrozenOneIsFound) {
   EXPECT_EQ(replica.stats().phase, Phase::kRecovering);
 }
 
+TEST(Recovery, AReplicaWithNoDeadlineTriesOnceAMinuteInTheEnd) {
+  Replica replica = idle_replica(Time());
+  std::vector<Time> starts;
+  for (Time now; now < Time(1h); now += 100ms) {
+    replica.on_fault(now, {.cause = protocol::FaultCause::kCrash});
+    replica.on_stopped(now);
+    replica.extend_recovery(now);
+    for (const Event& event : replica.advance(now)) {
+      if (std::holds_alternative<event::StartWorkers>(event)) starts.push_back(now);
+    }
+  }
+  EXPECT_EQ(starts.back() - starts.rbegin()[1], 1min + 100ms);
+  EXPECT_EQ(replica.stats().phase, Phase::kRecovering);
+}
+
 TEST(Recovery, AResultWithNoPlanIsAFault) {
   Replica replica = idle_replica(Time());
   replica.on_result(Time(), {.epoch = 1, .id = 1});

@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import json
+import shutil
 import signal
 import subprocess
 import time
@@ -95,6 +96,30 @@ def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve):
         served = server.metric("vllm:generation_tokens_total", engine="1")
         assert outcome(start(server)) == calm
         assert server.metric("vllm:generation_tokens_total", engine="1") > served
+
+
+def test_a_replica_that_cannot_restart_holds_nothing_up_and_may_return_at_any_time(serve, tmp_path):
+    volume = shutil.copytree(LLAMA, tmp_path / "volume")
+    flags = ["-dp", 2, "--enable-lora", "--recovery-timeout", 2 * PATIENCE]
+    server = serve(*flags, model=volume, env={"VLLM_ALLOW_RUNTIME_LORA_UPDATING": 1})
+    calm = outcome(start(server))
+    streams = start(server)
+    unmounted = volume.rename(tmp_path / "unmounted")
+    server.kill_worker(*streams, index=1)
+    assert outcome(streams) == calm
+    time.sleep(3 * PATIENCE)  # Past the recovery timeout.
+    assert server.metric("relight:serving") == 1
+
+    adapter = {"lora_name": "a", "lora_path": str(LLAMA.with_name("tiny-lora-a"))}
+    assert server.post("/v1/load_lora_adapter", **adapter).status_code == 200
+    adapted = server.complete(PROMPT, model="a", logprobs=0)["choices"]
+
+    unmounted.rename(volume)
+    wait_until(lambda: server.metric("relight:serving") == 2, "the replica returns")
+    served = server.metric("vllm:generation_tokens_total", engine="1")
+    for salt in "xy":  # Replicas take turns.
+        assert server.complete(PROMPT, model="a", logprobs=0, cache_salt=salt)["choices"] == adapted
+    assert server.metric("vllm:generation_tokens_total", engine="1") > served
 
 
 def test_an_impossible_split_lists_the_sizes_that_work():
