@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
-#include "api/limits.h"
-
 namespace relight::api {
 namespace {
 
-int64_t count_values(const std::vector<ScoredToken>& tokens) {
-  int64_t count = 0;
-  for (const ScoredToken& token : tokens) count += 1 + std::ssize(token.top);
-  return count;
-}
-
 int64_t count_values(const engine::Delta& delta) {
   constexpr int64_t kFloatsPerValue = 4;  // A logprob is written with its token and bytes.
-  return count_values(delta.tokens) + count_values(delta.prompt_scores) +
+  return engine::entries_in(delta.tokens) + engine::entries_in(delta.prompt_scores) +
          std::ssize(delta.embedding) / kFloatsPerValue;
 }
 
@@ -27,7 +19,7 @@ int64_t count_prompt_tokens(const engine::Accepted& accepted) {
 
 Error reply_too_large(std::string_view cure) {
   return invalid_request("", "The reply would hold more than {} tokens and logprobs. {}",
-                         kMaxReplyValues, cure);
+                         engine::kMaxHeldEntries, cure);
 }
 
 }  // namespace
@@ -86,7 +78,7 @@ Result<void> Generation::begin(engine::Accepted accepted) {
   if (delivery_.repeats_prompt) {
     prompt_values_ =
         count_prompt_tokens(accepted) * accepted.choices / std::ssize(accepted.prompts);
-    if (prompt_values_ > kMaxReplyValues) return reply_too_large("Ask for fewer choices.");
+    if (prompt_values_ > engine::kMaxHeldEntries) return reply_too_large("Ask for fewer choices.");
   }
   writer_->begin(std::move(accepted));
   return {};
@@ -94,7 +86,8 @@ Result<void> Generation::begin(engine::Accepted accepted) {
 
 Result<void> Generation::keep(engine::Delta delta) {
   if (!delivery_.streamed) held_values_ += count_values(delta);
-  if (held_values_ > kMaxReplyValues) return reply_too_large("Stream it, or split the request.");
+  if (held_values_ > engine::kMaxHeldEntries)
+    return reply_too_large("Stream it, or split the request.");
   deltas_.push_back(std::move(delta));
   return {};
 }

@@ -9,12 +9,6 @@
 namespace relight::engine {
 namespace {
 
-int64_t entries_in(std::span<const ScoredToken> tokens) {
-  int64_t entries = 0;
-  for (const ScoredToken& token : tokens) entries += 1 + std::ssize(token.top);
-  return entries;
-}
-
 void normalize(std::vector<float>& embedding) {
   constexpr double kShortest = 1e-12;
   double squares = 0;

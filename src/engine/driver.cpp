@@ -38,6 +38,10 @@ std::unique_ptr<Tracer> make_tracer(const options::LogSettings& settings) {
 
 }  // namespace
 
+Error shutting_down() {
+  return make_error(ErrorKind::kUnavailable, "The server is shutting down.");
+}
+
 Commons::Commons(options::Settings given, ServedModel served, Deployment planned)
     : settings(std::move(given)),
       model(std::move(served)),
@@ -90,7 +94,7 @@ Duration Driver::turn() {
   publish();
   runs_.deliver();
   if (drain_deadline_ && !stopped_ && commons_.admission.open_requests() == 0) {
-    stop(make_error(ErrorKind::kUnavailable, "The server is shutting down."));
+    stop(shutting_down());
   }
   if (wait_for_masks > Duration::zero()) return wait_for_masks;
   return fleet_.has_news() && !stopped_ ? Duration::zero() : kTick;

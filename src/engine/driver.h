@@ -28,6 +28,8 @@
 
 namespace relight::engine {
 
+Error shutting_down();
+
 // What the engine's thread shares with those that call the engine. Each part does its own locking.
 struct Commons {
   Commons(options::Settings given, ServedModel served, Deployment planned);

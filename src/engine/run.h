@@ -22,7 +22,7 @@ struct RunLimits {
   // From this length on, a prompt's other choices wait for the first to fill the prefix cache.
   int32_t shared_prompt_tokens = 0;
   // Tokens and logprobs in the unfinished choices of a reply that is not streamed.
-  int64_t held_entries = 4'000'000;
+  int64_t held_entries = kMaxHeldEntries;
 };
 
 // One accepted request: it starts its lanes, a bounded number at a time, and gathers their deltas.

@@ -18,10 +18,6 @@ namespace {
 
 constexpr int kIntakeThreads = 4;
 
-Error shutting_down() {
-  return make_error(ErrorKind::kUnavailable, "The server is shutting down.");
-}
-
 class Service final : public Engine {
  public:
   Service(const options::Settings& settings, ServedModel model, Deployment deployment)
