@@ -11,7 +11,12 @@ namespace relight::backend::cpu::RELIGHT_ISA {
 
 inline constexpr int kRegisters = 32;
 inline constexpr int kFloatTileRows = 12;
+#ifdef RELIGHT_BF16_DOT
+// Zen 4 takes two cycles to store a vector, and is faster with the running sums in registers.
+inline constexpr int kIntegerTileRows = 6;
+#else
 inline constexpr int kIntegerTileRows = 12;
+#endif
 
 RELIGHT_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 RELIGHT_INLINE Vec max(Vec a, Vec b) { return _mm512_max_ps(a, b); }

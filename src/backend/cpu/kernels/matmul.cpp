@@ -1,5 +1,6 @@
 #include "backend/cpu/kernels/inputs.h"
 #include "backend/cpu/kernels/outputs.h"
+#include "backend/cpu/kernels/running_sums.h"
 #include "backend/cpu/kernels/table.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
@@ -36,20 +37,6 @@ RELIGHT_INLINE void multiply_block(Tile<kFormat, kRows>& tile, const std::byte* 
   }
 }
 
-template <int kWidth>
-RELIGHT_INLINE void clear(PanelSums* sums, int rows, int column) {
-  for (int row = 0; row < rows; ++row) {
-    RELIGHT_UNROLL
-    for (int i = 0; i < kWidth; i += kLanes) store(&sums[row][column + i], Vec{});
-  }
-}
-
-// Integer sums take all the registers, so the compiler must not try to keep running sums there too.
-RELIGHT_INLINE float* in_memory(float* sums) {
-  asm volatile("" : "+r"(sums));
-  return sums;
-}
-
 // Fills a tile's width of `sums`, from `column`.
 template <Format kFormat, int kRows>
   requires(kFormat < Format::kFixed16)
@@ -76,12 +63,11 @@ template <Format kFormat, int kRows>
   requires(kFormat == Format::kFixed16)
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
-  using Sums = Tile<kFormat, kRows>;
-  clear<Sums::kWidth>(sums, kRows, column);
+  RunningSums<kRows> running(sums, column);
   const std::byte* next = task.panel + ptrdiff_t{column} * lane_bytes(kFormat);
   for (int left = task.shape.blocks; left > 0; left -= kSegmentBlocks) {
     const InputBlock<kFormat>* first = inputs;
-    Sums tile;
+    Tile<kFormat, kRows> tile;
     int blocks = left < kSegmentBlocks ? left : kSegmentBlocks;
     asm("" : "+r"(blocks));  // If GCC knows that there is one, it gives each sum two registers.
     for (; blocks > 0; --blocks) {
@@ -89,12 +75,12 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
       next += block_bytes(kFormat);
       inputs += kRows;
     }
-    float* running = in_memory(&sums[0][column]);
+    running.begin_round();
     tile.for_each([&](Int sum, ptrdiff_t row, ptrdiff_t vector) {
-      float* place = &running[row * kPanelWidth + vector * kLanes];
-      store(place, fma(__builtin_convertvector(sum, Vec), splat(first[row].unit), load(place)));
+      running.add(row, vector, __builtin_convertvector(sum, Vec), first[row].unit);
     });
   }
+  running.finish();
 }
 
 template <Format kFormat, int kRows>
@@ -112,8 +98,8 @@ RELIGHT_INLINE void multiply_integers(Tile<kFormat, kRows>& tile, const std::byt
 
 // Scales a block's integer sums and adds them to the running sums.
 template <bool kHasZeroPoints, Format kFormat, int kRows>
-RELIGHT_INLINE void add_block(float* running, Tile<kFormat, kRows>& tile, const uint16_t* header,
-                              const InputBlock<kFormat>* inputs) {
+RELIGHT_INLINE void add_block(RunningSums<kRows>& running, Tile<kFormat, kRows>& tile,
+                              const uint16_t* header, const InputBlock<kFormat>* inputs) {
   RELIGHT_UNROLL
   for (ptrdiff_t vector = 0; vector < tile.kVectors; ++vector) {
     const Vec scales = load_f16(&header[vector * kLanes]);
@@ -129,8 +115,7 @@ RELIGHT_INLINE void add_block(float* running, Tile<kFormat, kRows>& tile, const 
       Vec scaled = InputBlock<kFormat>::kSumsAreFloats ? fma(as<Vec>(sum), scales, minus_rounder)
                                                        : __builtin_convertvector(sum, Vec) * scales;
       if constexpr (kHasZeroPoints) scaled = fma(zeros, splat(inputs[row].minus_sum), scaled);
-      float* place = &running[row * kPanelWidth + vector * kLanes];
-      store(place, fma(scaled, splat(inputs[row].scale), load(place)));
+      running.add(row, vector, scaled, inputs[row].scale);
     }
   }
 }
@@ -139,9 +124,8 @@ template <Format kFormat, int kRows>
   requires(is_integer(kFormat))
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
-  using Sums = Tile<kFormat, kRows>;
   const PanelShape shape = task.shape;
-  clear<Sums::kWidth>(sums, kRows, column);
+  RunningSums<kRows> running(sums, column);
   const std::byte* next = task.panel;
   const uint16_t* header = nullptr;
   for (int block = 0, left_in_group = 0; block < shape.blocks; ++block) {
@@ -151,9 +135,9 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
       left_in_group = shape.blocks_per_group - 1;
       prefetcher.advance<kRows, kCacheLine>();
     }
-    Sums tile;
+    Tile<kFormat, kRows> tile;
     multiply_integers(tile, next + column * lane_bytes(kFormat), inputs, prefetcher);
-    float* running = in_memory(&sums[0][column]);
+    running.begin_round();
     if (shape.has_zero_points) {
       add_block<true>(running, tile, header, inputs);
     } else {
@@ -162,6 +146,7 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
     next += block_bytes(kFormat);
     inputs += kRows;
   }
+  running.finish();
 }
 
 template <Format kFormat, int kRows>
