@@ -2,7 +2,7 @@
 
 import re
 
-from harness import ROOT, wait_until
+from harness import PATIENCE, ROOT, wait_until
 
 LLAMA = ROOT / "tests/fixtures/tiny-llama"
 MIXTRAL = ROOT / "tests/fixtures/tiny-mixtral"
@@ -11,10 +11,12 @@ SAMPLINGS = [
     {"temperature": 1, "seed": 1},
     {"temperature": 0.8, "seed": 2, "top_p": 0.9, "frequency_penalty": 0.5},
 ]
+# A fast CPU makes 20,000 a second, and a sanitized build far fewer.
+TOKENS = 3000 if PATIENCE == 1 else 600
 FAULT_LINE = re.compile(r"Worker fault in replica (\d+), rank (\d+): (\w+)")
 
 
-def start(server, tokens=600):
+def start(server, tokens=TOKENS):
     """Returns once every stream has begun."""
     common = {"max_tokens": tokens, "ignore_eos": True, "logprobs": 0, "return_token_ids": True}
     streams = [
