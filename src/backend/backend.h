@@ -98,6 +98,8 @@ class Backend {
   virtual void run(FunctionRef<void()> forward) = 0;
   virtual bool can_collect() = 0;
   virtual Result<BatchOutput> collect() = 0;
+  // While no step waits: does a few milliseconds of what would delay a later one, if there is any.
+  virtual bool work_ahead() { return false; }
 
   // Operations, over every row of the prepared batch. None allocates or waits for the device.
 
@@ -123,6 +125,9 @@ class Backend {
 
   // Normalises and rotates queries (in place) and keys, and stores keys, values and checksums.
   virtual void rope_and_store_kv(Activations qkv, const Attention& attention) = 0;
+  // Follows the last layer's store. From here on a back end may leave out rows that are neither
+  // drawn nor pooled. Only these two activations are still to be read.
+  virtual void keep_output_rows(Activations /*qkv*/, Activations /*residual*/) {}
   // Causal, and always from the stored KV. It reads no slot past a query's own.
   virtual void paged_attention(Activations out, Activations qkv, const Attention& attention) = 0;
   // Each row attends to all of its sequence, straight from `qkv`, without RoPE or a cache.

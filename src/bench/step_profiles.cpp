@@ -47,6 +47,9 @@ class Stepper {
       lengths_[slot] += count;
     }
 
+    // As a server does before a request arrives.
+    while (count > 1 && backend_.work_ahead()) {
+    }
     const Time began = Time::clock::now();
     TRY(backend_.prepare({.tokens = tokens, .sequences = sequences, .draws = draws}));
     backend_.run([&] { model_.forward(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "backend/cpu/output_rows.h"
 #include "base/clock.h"
 
 namespace relight::bench {
@@ -67,6 +68,10 @@ class TimedBackend final : public Backend {
   void rope_and_store_kv(Activations qkv, const Attention& attention) override {
     time("rope_and_store_kv", {}, [&] { inner_.rope_and_store_kv(qkv, attention); });
   }
+  void keep_output_rows(Activations qkv, Activations residual) override {
+    batch_ = output_rows_.narrow(batch_);
+    inner_.keep_output_rows(qkv, residual);
+  }
   void paged_attention(Activations out, Activations qkv, const Attention& attention) override {
     time("paged_attention", attention_work(attention, batch_.sequences, bytes_per_kv_value_),
          [&] { inner_.paged_attention(out, qkv, attention); });
@@ -98,6 +103,7 @@ class TimedBackend final : public Backend {
   void run(FunctionRef<void()> forward) override { inner_.run(forward); }
   bool can_collect() override { return inner_.can_collect(); }
   Result<BatchOutput> collect() override { return inner_.collect(); }
+  bool work_ahead() override { return inner_.work_ahead(); }
   void encoder_attention(Activations out, Activations qkv, const Attention& attention) override {
     inner_.encoder_attention(out, qkv, attention);
   }
@@ -144,6 +150,7 @@ class TimedBackend final : public Backend {
   size_t bytes_per_kv_value_;
   StepProfile& profile_;
   std::unordered_map<const Weight*, PackedMatrix> matrices_;
+  cpu::OutputRows output_rows_;
   Batch batch_;
 };
 

@@ -45,7 +45,7 @@ AttentionTensors fused_attention(const checkpoint::ModelConfig& config, const st
 }
 
 SelfAttention::SelfAttention(Loader& load, int32_t layer, const AttentionTensors& tensors)
-    : causal_(!load.config().is_encoder) {
+    : causal_(!load.config().is_encoder), is_last_(layer + 1 == std::ssize(load.config().layers)) {
   const checkpoint::ModelConfig& config = load.config();
   const Range heads = share_of_heads(config.heads, load.rank());
   const Range kv_heads = share_of_heads(config.kv_heads, load.rank());
@@ -74,15 +74,16 @@ SelfAttention::SelfAttention(Loader& load, int32_t layer, const AttentionTensors
   heads_ = load.scratch(Scratch::kHeads, queries.size());
 }
 
-void SelfAttention::forward(Backend& be, Activations hidden) const {
-  be.linear(qkv_, hidden, *qkv_weight_, backend::Activation::kNone);
+void SelfAttention::forward(Backend& be, Stream stream) const {
+  be.linear(qkv_, stream.hidden, *qkv_weight_, backend::Activation::kNone);
   if (causal_) {
     be.rope_and_store_kv(qkv_, settings_);
+    if (is_last_) be.keep_output_rows(qkv_, stream.residual);
     be.paged_attention(heads_, qkv_, settings_);
   } else {
     be.encoder_attention(heads_, qkv_, settings_);
   }
-  be.linear_all_reduce(hidden, heads_, *output_weight_);
+  be.linear_all_reduce(stream.hidden, heads_, *output_weight_);
 }
 
 }  // namespace relight::models

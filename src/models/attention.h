@@ -34,10 +34,12 @@ class SelfAttention {
  public:
   SelfAttention(Loader& load, int32_t layer, const AttentionTensors& tensors);
 
-  void forward(Backend& be, Activations hidden) const;
+  // Replaces `stream.hidden`.
+  void forward(Backend& be, Stream stream) const;
 
  private:
   bool causal_;
+  bool is_last_;
   backend::Attention settings_;
   const backend::Weight* qkv_weight_ = nullptr;
   const backend::Weight* output_weight_ = nullptr;

@@ -48,7 +48,7 @@ class BertLayer final : public Layer {
 
   void forward(Backend& be, Stream stream) const override {
     be.add_norm(stream.hidden, stream.residual, input_norm_, kPostNorm);
-    attention_.forward(be, stream.hidden);
+    attention_.forward(be, stream);
     be.add_norm(stream.hidden, stream.residual, attention_norm_, kPostNorm);
     mlp_->forward(be, stream.hidden);
   }

@@ -10,7 +10,7 @@ DecoderLayer::DecoderLayer(const checkpoint::ModelConfig& config, int32_t index,
 
 void DecoderLayer::forward(Backend& be, Stream stream) const {
   be.add_norm(stream.hidden, stream.residual, parts_.attention_norm, join_input_);
-  parts_.attention.forward(be, stream.hidden);
+  parts_.attention.forward(be, stream);
   be.add_norm(stream.hidden, stream.residual, parts_.feed_forward_norm, join_attention_);
   parts_.feed_forward->forward(be, stream.hidden);
 }

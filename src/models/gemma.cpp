@@ -23,7 +23,7 @@ class GemmaLayer final : public Layer {
 
   void forward(Backend& be, Stream stream) const override {
     be.add_norm(stream.hidden, stream.residual, before_attention_, {});
-    attention_.forward(be, stream.hidden);
+    attention_.forward(be, stream);
     be.norm(stream.hidden, after_attention_);
     be.add_norm(stream.hidden, stream.residual, before_mlp_, {});
     mlp_->forward(be, stream.hidden);

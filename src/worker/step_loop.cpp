@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 constexpr Duration kDevicePollPeriod = 20us;
 // Several times what the front takes to answer a result with the next plan.
 constexpr Duration kPlanSpinTime = 500us;
+// With no plan for this long, the replica has probably run out of requests.
+constexpr Duration kIdleTime = 10ms;
 
 }  // namespace
 
@@ -19,6 +21,7 @@ Result<void> StepLoop::run() {
   while (true) {
     if (launched_.empty()) {
       if (parts_.may_spin) spin_until_order();
+      work_until_order();
       TRY(obey(TRY(parts_.front.await<protocol::ToWorker>())));
     } else if (launched_.size() == depth || !parts_.front.is_open() ||
                parts_.backend.can_collect()) {
@@ -38,6 +41,11 @@ void StepLoop::spin_until_order() const {
   while (!parts_.front.wait(Duration::zero()) && Time::clock::now() < end) {
     std::this_thread::yield();
   }
+}
+
+void StepLoop::work_until_order() const {
+  Duration patience = kIdleTime;
+  while (!parts_.front.wait(patience) && parts_.backend.work_ahead()) patience = {};
 }
 
 Result<void> StepLoop::obey(protocol::ToWorker order) {

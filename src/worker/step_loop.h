@@ -43,6 +43,7 @@ class StepLoop {
   };
 
   void spin_until_order() const;
+  void work_until_order() const;
   Result<void> obey(protocol::ToWorker order);
   Result<void> launch(protocol::StepPlan plan);
   Result<std::vector<protocol::BlockId>> check_blocks(const protocol::StepPlan& plan);

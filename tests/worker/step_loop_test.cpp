@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <sys/socket.h>
 
+#include <functional>
+
 #include "tests/support/results.h"
 
 namespace relight::worker {
@@ -15,6 +17,7 @@ using protocol::StepPlan;
 class SlowDevice final : public Backend, public models::Model {
  public:
   std::string calls;
+  std::function<bool()> when_idle = [] { return false; };
 
   Result<void> prepare(const Batch& batch) override {
     calls += "run ";
@@ -30,6 +33,7 @@ class SlowDevice final : public Backend, public models::Model {
     samples_.pop_front();
     return BatchOutput{.drawn = {{{sample}}}};
   }
+  bool work_ahead() override { return when_idle(); }
   Result<std::vector<int32_t>> find_damaged_blocks(std::span<const KvCheck> checks) override {
     calls += "check ";
     return std::vector{checks.back().block};
@@ -108,6 +112,10 @@ struct StepLoops : testing::Test {
   // Runs the loop over all that was sent, and returns the back end's calls.
   std::string run(bool overlaps, FaultInjector injector = {}) {
     ::shutdown(front.fd(), SHUT_WR);
+    return run_until_closed(overlaps, std::move(injector));
+  }
+
+  std::string run_until_closed(bool overlaps, FaultInjector injector = {}) {
     ipc::Channel link(std::move(sockets.far));
     const Limits limits{.vocabulary = 100,
                         .max_model_len = 16,
@@ -141,6 +149,18 @@ TEST_F(StepLoops, TheNextStepStartsBeforeTheLastIsRead) {
 TEST_F(StepLoops, WithoutOverlapEachStepIsReadFirst) {
   send(chain(2, false));
   EXPECT_EQ(run(false), "run collect run collect ");
+}
+
+TEST_F(StepLoops, WorkAheadStopsForAPlan) {
+  device.when_idle = [&] {
+    device.calls += "ahead ";
+    if (device.calls == "ahead ahead ") {
+      send(chain(1, false));
+      ::shutdown(front.fd(), SHUT_WR);
+    }
+    return true;
+  };
+  EXPECT_EQ(run_until_closed(false), "ahead ahead run collect ");
 }
 
 TEST_F(StepLoops, ChecksProbesAndAdaptersWaitForTheDeviceAndKeepTheirOrder) {

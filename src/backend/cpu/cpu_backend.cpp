@@ -10,6 +10,7 @@
 #include "backend/cpu/head.h"
 #include "backend/cpu/kv_cache.h"
 #include "backend/cpu/linear.h"
+#include "backend/cpu/output_rows.h"
 #include "backend/cpu/weights.h"
 #include "base/check.h"
 
@@ -88,11 +89,8 @@ class CpuBackend final : public Backend {
   }
 
   Result<void> prepare(const Batch& batch) override {
-    batch_ = batch;
-    rows_ = std::ssize(batch.tokens);
-    RELIGHT_CHECK(rows_ <= context_.config.max_rows);
-    linear_.prepare(batch);
-    attender_.prepare(batch);
+    RELIGHT_CHECK(std::ssize(batch.tokens) <= context_.config.max_rows);
+    set_batch(batch);
     cache_->prepare(batch);
     return {};
   }
@@ -104,6 +102,8 @@ class CpuBackend final : public Backend {
     if (communicator_ != nullptr) TRY(communicator_->status());
     return std::exchange(output_, {});
   }
+
+  bool work_ahead() override { return cache_->get_memory_ahead(); }
 
   void embed(Activations hidden, Activations residual, const Weight& table, float scale) override {
     const BackendConfig& config = context_.config;
@@ -175,6 +175,17 @@ class CpuBackend final : public Backend {
     attender_.rope_and_store(qkv, attention);
   }
 
+  void keep_output_rows(Activations qkv, Activations residual) override {
+    if (batch_.draws.size() == batch_.tokens.size()) return;
+    set_batch(output_rows_.narrow(batch_));
+    for (const Rows rows : {qkv, residual}) {
+      for (int64_t row = 0; row < rows_; ++row) {
+        const int32_t origin = output_rows_.origins()[row];
+        if (origin != row) std::copy_n(rows[origin], rows.stride, rows[row]);
+      }
+    }
+  }
+
   void paged_attention(Activations out, Activations qkv, const Attention& attention) override {
     attender_.paged(out, qkv, attention);
   }
@@ -228,6 +239,13 @@ class CpuBackend final : public Backend {
   // A table's row is scattered over its panel: this many times the work of a plain pass.
   static constexpr int64_t kUnpackCost = 8;
 
+  void set_batch(const Batch& batch) {
+    batch_ = batch;
+    rows_ = std::ssize(batch.tokens);
+    linear_.prepare(batch);
+    attender_.prepare(batch);
+  }
+
   const RowKernels& kernels() const { return context_.kernels.rows; }
   std::span<float> values_of(Activations activations) const {
     return {static_cast<float*>(activations.data), static_cast<size_t>(rows_ * activations.width)};
@@ -247,6 +265,7 @@ class CpuBackend final : public Backend {
   OutputHead head_{context_, linear_, communicator_};
   Reducer reducer_{context_, communicator_};
 
+  OutputRows output_rows_;
   Batch batch_;
   int64_t rows_ = 0;
   BatchOutput output_;

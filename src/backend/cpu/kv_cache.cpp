@@ -1,5 +1,6 @@
 #include "backend/cpu/kv_cache.h"
 
+#include <algorithm>
 #include <array>
 
 #include "backend/cpu/packed_matrix.h"
@@ -48,7 +49,7 @@ Result<bool> KvCache::attach(int32_t blocks) {
   const Arena::Span is_huge = TRY(arena_->claim("huge", ceil_div(pool.size, kHugePage)));
   pages_ = pool.data;
   checksums_ = reinterpret_cast<uint32_t*>(checksums.data);
-  is_huge_ = reinterpret_cast<uint8_t*>(is_huge.data);
+  is_huge_ = std::span(reinterpret_cast<uint8_t*>(is_huge.data), ceil_div(pool.size, kHugePage));
   arena_->mark_complete("pages");
   return pool.complete;
 }
@@ -62,6 +63,7 @@ void KvCache::prepare(const Batch& batch) {
          position < end && !sequence.blocks.empty(); position += kPageSlots) {
       const int64_t offset = page(sequence.blocks, 0, position) - pages_;
       const int64_t last = (offset + sheaf_bytes_ - 1) / kHugePage;
+      huge_pages_used_ = std::max(huge_pages_used_, last + 1);
       for (int64_t huge = offset / kHugePage; huge <= last; ++huge) {
         if (std::exchange(is_huge_[huge], 1) == 0) fresh_.push_back(huge);
       }
@@ -70,6 +72,19 @@ void KvCache::prepare(const Batch& batch) {
   context_.for_each(std::ssize(fresh_), [&](int64_t i, int /*thread*/) {
     request_huge_page(pages_ + fresh_[i] * kHugePage);
   });
+}
+
+// In a virtual machine, fresh memory can cost a sixth of a prefill. Blocks are first used in order,
+// and staying only as far ahead as has been used keeps a quiet server small.
+bool KvCache::get_memory_ahead() {
+  constexpr int64_t kMostAhead = 256 * kMiB / kHugePage;
+  const std::span rest = is_huge_.subspan(huge_pages_used_);
+  const std::span ahead = rest.first(std::min({huge_pages_used_, kMostAhead, std::ssize(rest)}));
+  const auto next = std::ranges::find(ahead, 0);
+  if (next == ahead.end()) return false;
+  *next = 1;
+  request_huge_page(pages_ + (huge_pages_used_ + (next - ahead.begin())) * kHugePage);
+  return true;
 }
 
 void KvCache::store(std::span<const int32_t> blocks, int32_t layer, int32_t position,

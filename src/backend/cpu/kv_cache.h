@@ -25,6 +25,8 @@ class KvCache {
   Result<bool> attach(int32_t blocks);
   // Gets the memory of the blocks that the batch will write.
   void prepare(const Batch& batch);
+  // Gets one more huge page for the blocks that will be used next, unless there are enough.
+  bool get_memory_ahead();
 
   // The page of the first KV head that holds this position.
   std::byte* page(std::span<const int32_t> blocks, int32_t layer, int32_t position) const {
@@ -62,7 +64,8 @@ class KvCache {
   std::optional<Arena> arena_;
   std::byte* pages_ = nullptr;
   uint32_t* checksums_ = nullptr;
-  uint8_t* is_huge_ = nullptr;  // For each huge page's worth of `pages_`: it has been asked for.
+  std::span<uint8_t> is_huge_;   // For each huge page's worth of `pages_`: it has been asked for.
+  int64_t huge_pages_used_ = 0;  // Up to the last that a step has written.
   std::vector<int64_t> fresh_;
 };
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "backend/cpu/cpu_device.h"
+#include "backend/cpu/output_rows.h"
 #include "backend/cpu/paths.h"
 #include "backend/cpu/thread_pool.h"
 #include "tests/backend/rig.h"
@@ -106,6 +107,49 @@ TEST(FixedPoint, DoesNotOverflowAndRoundsLikeA16BitFloat) {
       }
     }
   }
+}
+
+TEST(OutputRows, AreThoseFromTheFirstThatIsDrawnOrPooled) {
+  const std::vector<Token> tokens = count_up(13, 100);
+  const std::vector<SequenceSpan> sequences = {
+      {.first_row = 0, .count = 3, .first_position = 40},  // In the middle of its prompt.
+      {.first_row = 3, .count = 1, .first_position = 9},
+      {.first_row = 4, .count = 5, .adapter = 2},
+      {.first_row = 9, .count = 2, .pooled = true},
+      {.first_row = 11, .count = 2}};
+  const std::vector<Draw> draws = {{.row = 3}, {.row = 6}, {.row = 8}, {.row = 12}};
+  cpu::OutputRows rows;
+  const Batch kept = rows.narrow({.tokens = tokens, .sequences = sequences, .draws = draws});
+
+  EXPECT_TRUE(std::ranges::equal(rows.origins(), std::array{2, 3, 6, 7, 8, 9, 10, 12}));
+  EXPECT_TRUE(std::ranges::equal(kept.tokens, std::array{102, 103, 106, 107, 108, 109, 110, 112}));
+  EXPECT_TRUE(std::ranges::equal(kept.draws, std::array{1, 2, 4, 7}, {}, &Draw::row));
+  const auto have = [&](int32_t SequenceSpan::* field, std::array<int32_t, 5> values) {
+    return std::ranges::equal(kept.sequences, values, {}, field);
+  };
+  EXPECT_TRUE(have(&SequenceSpan::first_row, {0, 1, 2, 5, 7}));
+  EXPECT_TRUE(have(&SequenceSpan::count, {1, 1, 3, 2, 1}));
+  EXPECT_TRUE(have(&SequenceSpan::first_position, {42, 9, 2, 0, 1}));
+  EXPECT_TRUE(have(&SequenceSpan::adapter, {0, 0, 2, 0, 0}));
+}
+
+TEST(KvCache, GetsAsMuchMemoryAheadAsIsInUseAndNoMoreThanThePool) {
+  const Target target = targets().back();
+  ASSERT_EQ(target.dtype, DType::kF32);
+  Rig rig(target);
+  rig.finish({.layers = 8, .kv_heads = 8, .head_size = 64, .heads = 8});  // 4 blocks a huge page.
+  const auto pages_ahead_after_writing = [&](int32_t block) {
+    const SequenceSpan sequence{.count = 1, .blocks = {&block, 1}};
+    rig.step({}, {.tokens = count_up(1), .sequences = {&sequence, 1}}, [] {});
+    int pages = 0;
+    while (rig->work_ahead()) ++pages;
+    return pages;
+  };
+  EXPECT_FALSE(rig->work_ahead());
+  EXPECT_EQ(pages_ahead_after_writing(0), 1);
+  EXPECT_EQ(pages_ahead_after_writing(1), 0);
+  EXPECT_EQ(pages_ahead_after_writing(9), 3);
+  EXPECT_EQ(pages_ahead_after_writing(Rig::kBlocks - 1), 0);
 }
 
 // Ranks that are threads of this process.
