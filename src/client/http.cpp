@@ -40,6 +40,12 @@ void set_authorities(CURL* easy) {
   }
 }
 
+void set_tls_files(CURL* easy, const TlsFiles& files) {
+  if (files.authorities) curl_easy_setopt(easy, CURLOPT_CAINFO, files.authorities->c_str());
+  if (files.certificate) curl_easy_setopt(easy, CURLOPT_SSLCERT, files.certificate->c_str());
+  if (files.key) curl_easy_setopt(easy, CURLOPT_SSLKEY, files.key->c_str());
+}
+
 void bypass_proxy_for_loopback(CURL* easy) {
   const std::string listed =
       environment_variable("no_proxy").value_or(environment_variable("NO_PROXY").value_or(""));
@@ -55,6 +61,7 @@ class Exchange {
     set_request();
     set_limits();
     set_authorities(easy_);
+    set_tls_files(easy_, request_.tls);
     bypass_proxy_for_loopback(easy_);
     curl_easy_setopt(easy_, CURLOPT_ERRORBUFFER, reason_.data());
     curl_easy_setopt(easy_, CURLOPT_HEADERFUNCTION, on_header);

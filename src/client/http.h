@@ -19,6 +19,13 @@ namespace relight::client {
 
 enum class Method : uint8_t { kGet, kHead, kPost };
 
+// Paths of PEM files.
+struct TlsFiles {
+  std::optional<std::string> authorities;  // In place of the usual ones.
+  std::optional<std::string> certificate;  // The client's own.
+  std::optional<std::string> key;
+};
+
 struct Request {
   Method method = Method::kGet;
   std::string url;
@@ -27,6 +34,7 @@ struct Request {
   Duration timeout{};        // For the whole exchange; 0 is none.
   Duration stall_timeout{};  // For connecting, and for a silence; 0 is none.
   bool http2_only = false;   // As gRPC needs, even without TLS.
+  TlsFiles tls;
 };
 
 struct Response {

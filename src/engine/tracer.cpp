@@ -45,11 +45,15 @@ std::vector<otlp::Attribute> attributes_of(const Job& job, const Timeline& timel
   return attributes;
 }
 
-// From OpenTelemetry's variables: "name=value,name=value", with percent escapes.
+// Each of OpenTelemetry's variables has a form for traces alone, which comes first.
+std::optional<std::string> exporter_variable(const std::string& name) {
+  const auto own = environment_variable("OTEL_EXPORTER_OTLP_TRACES_" + name);
+  return own ? own : environment_variable("OTEL_EXPORTER_OTLP_" + name);
+}
+
+// "name=value,name=value", with percent escapes.
 std::vector<std::string> configured_headers() {
-  std::istringstream list(
-      environment_variable("OTEL_EXPORTER_OTLP_TRACES_HEADERS")
-          .value_or(environment_variable("OTEL_EXPORTER_OTLP_HEADERS").value_or("")));
+  std::istringstream list(exporter_variable("HEADERS").value_or(""));
   std::vector<std::string> headers;
   for (std::string name, value;
        std::getline(list >> std::ws, name, '=') && std::getline(list, value, ',');) {
@@ -60,8 +64,7 @@ std::vector<std::string> configured_headers() {
 
 // As the SDK reads an endpoint: the scheme decides on TLS, and without one a variable does.
 std::string grpc_url(std::string_view endpoint) {
-  const bool insecure =
-      environment_variable("OTEL_EXPORTER_OTLP_TRACES_INSECURE").value_or("true") != "false";
+  const bool insecure = exporter_variable("INSECURE").value_or("true") != "false";
   const bool uses_tls =
       endpoint.starts_with("https://") || (!endpoint.starts_with("http://") && !insecure);
   if (const size_t scheme = endpoint.find("://"); scheme != std::string_view::npos) {
@@ -72,8 +75,12 @@ std::string grpc_url(std::string_view endpoint) {
 }
 
 client::Request export_request(const options::LogSettings& settings, std::string message) {
-  client::Request request{
-      .method = client::Method::kPost, .headers = configured_headers(), .timeout = kSendTimeout};
+  client::Request request{.method = client::Method::kPost,
+                          .headers = configured_headers(),
+                          .timeout = kSendTimeout,
+                          .tls = {.authorities = exporter_variable("CERTIFICATE"),
+                                  .certificate = exporter_variable("CLIENT_CERTIFICATE"),
+                                  .key = exporter_variable("CLIENT_KEY")}};
   if (settings.otlp_over_http) {
     request.url = settings.otlp_traces_endpoint;
     request.headers.emplace_back("Content-Type: application/x-protobuf");

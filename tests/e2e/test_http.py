@@ -3,10 +3,10 @@
 import json
 import socket
 import ssl
-import subprocess
 
 import httpx
 import pytest
+from certificates import certificate
 from harness import refusal, wait_until
 from tiny_model import LETTERS, TINY
 
@@ -23,14 +23,6 @@ def send(server, body):
     head = f"POST /v1/completions HTTP/1.0\r\nContent-Length: {len(text)}\r\n\r\n"
     connection.sendall((head + text).encode())
     return connection
-
-
-def certificate(folder, name):
-    key, cert = folder / f"{name}.key", folder / f"{name}.pem"
-    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 1"
-    names = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command.split(), *names, "-keyout", key, "-out", cert], check=True)
-    return key, cert
 
 
 def test_the_key_guards_every_route_but_the_probes(serve_tiny):

@@ -3,11 +3,13 @@
 import contextlib
 import http.server
 import re
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
+from certificates import certificate
 from harness import wait_until
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
@@ -124,9 +126,13 @@ def test_a_logged_prompt_is_cut_and_cannot_forge_a_line(serve_tiny):
 
 
 class Collector(trace_service_pb2_grpc.TraceServiceServicer):
-    """Takes spans on a loopback port, by gRPC or HTTP."""
+    """Takes spans on a loopback port, by gRPC or HTTP.
 
-    def __init__(self):
+    With `tls`, a key and its certificate, it wants that certificate from the client too.
+    """
+
+    def __init__(self, tls=None):
+        self.tls = tls
         self.exports = []
         self.tokens = []
 
@@ -142,10 +148,15 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
     def by_grpc(self):
         server = grpc.server(ThreadPoolExecutor(1))
         trace_service_pb2_grpc.add_TraceServiceServicer_to_server(self, server)
-        port = server.add_insecure_port("127.0.0.1:0")
+        if self.tls:
+            key, cert = (file.read_bytes() for file in self.tls)
+            credentials = grpc.ssl_server_credentials([(key, cert)], cert, require_client_auth=True)
+            endpoint = f"https://127.0.0.1:{server.add_secure_port('127.0.0.1:0', credentials)}"
+        else:
+            endpoint = f"grpc://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         server.start()
         try:
-            yield f"grpc://127.0.0.1:{port}"
+            yield endpoint
         finally:
             server.stop(None)
 
@@ -161,9 +172,16 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
                 self.end_headers()
 
         with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+            if collector.tls:
+                key, cert = collector.tls
+                context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=cert)
+                context.load_cert_chain(cert, key)
+                context.verify_mode = ssl.CERT_REQUIRED
+                server.socket = context.wrap_socket(server.socket, server_side=True)
+            scheme = "https" if collector.tls else "http"
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             try:
-                yield f"http://127.0.0.1:{server.server_port}/v1/traces"
+                yield f"{scheme}://127.0.0.1:{server.server_port}/v1/traces"
             finally:
                 server.shutdown()
 
@@ -215,6 +233,26 @@ def test_a_request_is_one_span_under_its_parent_even_across_a_restart(serve_tiny
     assert 0 <= latency["time_in_queue"] < latency["time_to_first_token"] < latency["e2e"]
     parts = latency["time_in_model_prefill"] + latency["time_in_model_decode"]
     assert latency["time_in_model_inference"] == pytest.approx(parts)
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
+@pytest.mark.parametrize("trusted", [True, False])
+def test_spans_go_over_tls_to_a_trusted_collector_only(serve_tiny, tmp_path, protocol, trusted):
+    key, cert = certificate(tmp_path, "collector")
+    authority = cert if trusted else certificate(tmp_path, "other")[1]
+    collector = Collector(tls=(key, cert))
+    env = {
+        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": protocol,
+        "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE": str(authority),
+        "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": str(cert),
+        "OTEL_EXPORTER_OTLP_CLIENT_KEY": str(key),
+    }
+    with collector.by_grpc() if protocol == "grpc" else collector.by_http() as endpoint:
+        server = serve_tiny("--otlp-traces-endpoint", endpoint, env=env)
+        server.complete("Hi")
+        server.stop()
+    assert len(collector.spans()) == (1 if trusted else 0)
+    assert ("Traces are being lost" in server.log()) != trusted
 
 
 def test_a_collector_that_refuses_costs_one_warning_and_no_request(serve_tiny):
