@@ -22,7 +22,7 @@ __device__ __forceinline__ int head_index() { return blockIdx.y * kHeadsPerBlock
 
 // One head of every row.
 __device__ __forceinline__ Rows head_of(const Rows& rows, int head, int size) {
-  return {static_cast<uint16_t*>(rows.data) + head * size, rows.type, size, rows.stride};
+  return {static_cast<uint16_t*>(rows.data) + int64_t{head} * size, rows.type, size, rows.stride};
 }
 
 // What one query sees: positions [first, end), each at some row of `keys` and of `values`.
@@ -73,7 +73,7 @@ __device__ __forceinline__ void attend(const Rows& out, const Rows& qkv, const A
     __syncwarp();
     total *= decay;
 #pragma unroll
-    for (int j = 0; j < kValuesPerLane; ++j) sums[j] *= decay;
+    for (float& sum : sums) sum *= decay;
     for (int i = max(context.first - tile, 0); i < min(context.end - tile, kWarp); ++i) {
       total += scratch.weights[i];
 #pragma unroll

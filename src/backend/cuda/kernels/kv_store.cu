@@ -75,8 +75,8 @@ __global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer k
   const int position = step.positions[row];
   const int dimensions = attention.rope.dimensions;
   const float* angles = attention.rope.table.data + int64_t{position} * dimensions;
-  const Rows values{static_cast<uint16_t*>(qkv.data) + row * qkv.stride + head * size, qkv.type,
-                    size};
+  const Rows values{static_cast<uint16_t*>(qkv.data) + row * qkv.stride + int64_t{head} * size,
+                    qkv.type, size};
   if (kv_head < 0) {
     rotate(HeadReader(values, attention.query_norm), size, angles, dimensions,
            [&](int i, float value) { store(values, 0, i, value); });

@@ -93,10 +93,11 @@ struct Logits {
       int chosen = 0;
       float before = 0;
       float running = 0;
-      for (int warp = 0; warp < warp_count() && running <= target; running += sums[warp++]) {
+      for (int warp = 0; warp < warp_count() && running <= target; ++warp) {
         if (sums[warp] == 0) continue;
         chosen = warp;
         before = running;
+        running += sums[warp];
       }
       __syncthreads();
       target -= before;
