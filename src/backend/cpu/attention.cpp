@@ -34,7 +34,7 @@ Result<void> Attender::allocate(const KvCache& cache, bool is_encoder) {
       std::span(TRY(memory.allocate<float>(kSharedPartials * partial)), kSharedPartials * partial);
   if (is_encoder) {
     const BackendConfig& config = context_.config;
-    encoder_format_ = working_format(context_.kernels, float_format(config.dtype));
+    encoder_format_ = kv_format(context_.kernels, float_format(config.dtype));
     const int64_t pages =
         int64_t{config.max_rows / kPageSlots + config.max_sequences} * heads_.heads;
     encoder_pages_ =

@@ -25,7 +25,7 @@ KvCache::KvCache(Context& context, Vault& vault, const KvShape& shape)
       vault_(vault),
       format_(context.config.fp8_kv_cache
                   ? Format::kFp8
-                  : working_format(context.kernels, float_format(context.config.dtype))),
+                  : kv_format(context.kernels, float_format(context.config.dtype))),
       layers_(shape.layers),
       heads_{.heads = shape.kv_heads,
              .size = shape.head_size,

@@ -51,7 +51,7 @@ Result<CpuPeaks> measure_cpu_peaks(const Placement& placement, DType dtype, Enco
 
   constexpr int64_t kRounds = 200'000;
   const cpu::Format format =
-      cpu::working_format(kernels, cpu::format_of({.encoding = encoding, .float_type = dtype}));
+      cpu::weight_format(kernels, cpu::format_of({.encoding = encoding, .float_type = dtype}));
   const auto multiply = [&](int64_t /*item*/) {
     return kernels.matmul[static_cast<int>(format)].exercise(kRounds);
   };

@@ -109,6 +109,31 @@ TEST(FixedPoint, DoesNotOverflowAndRoundsLikeA16BitFloat) {
   }
 }
 
+// In a tall tile an input is added to the weight two places on, and both may be at their limits.
+TEST(FixedPoint, GivesARowOfOutliersTheSameBitsAloneAsInATallTile) {
+  constexpr int kRows = 32;
+  constexpr float kSizes[] = {128, 170, 212, 254};
+  Random random(2);
+  Table rows = random.table(kRows, 256);
+  for (int i = 0; i < kRows; ++i) rows[i][i % 4] = (i % 8 < 4 ? 8.0F : -8.0F) * kSizes[i / 8];
+  for (const Target& target : targets()) {
+    SCOPED_TRACE(target.name);
+    Rig rig(target);
+    const Weight* weight = rig.load(TestMatrix(rows, target.dtype));
+    const Input together = rig.input(rows);
+    std::vector<Input> alone;
+    for (const Row& row : rows) alone.push_back(rig.input({row}));
+    const Activations out = rig.activations(kRows);
+    rig.finish();
+    const auto multiply = [&](const Input& in, int count) {
+      return rig.run(in, count_up(count), out,
+                     [&] { rig->linear(out, in.activations, *weight, Activation::kNone); });
+    };
+    const Table expected = multiply(together, kRows);
+    for (int i = 0; i < kRows; ++i) EXPECT_EQ(multiply(alone[i], 1)[0], expected[i]) << i;
+  }
+}
+
 TEST(OutputRows, AreThoseFromTheFirstThatIsDrawnOrPooled) {
   const std::vector<Token> tokens = count_up(13, 100);
   const std::vector<SequenceSpan> sequences = {

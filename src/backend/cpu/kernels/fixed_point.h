@@ -11,20 +11,29 @@
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
-// Whether kFixed16 stands in for `format` on this instruction set.
-constexpr bool is_replaced([[maybe_unused]] Format format) {
-#if defined(RELIGHT_PAIR_DOT) && defined(RELIGHT_BF16_DOT)
-  return format == Format::kF16;
-#elif defined(RELIGHT_PAIR_DOT)
-  return format == Format::kF16 || format == Format::kBF16;
+#ifdef RELIGHT_PAIR_DOT
+inline constexpr bool kHasFixedPoint = true;
 #else
-  return false;
+inline constexpr bool kHasFixedPoint = false;
 #endif
+
+// Whether tall tiles work as in crossed_tile.h.
+#ifdef RELIGHT_PAIR_SUM
+inline constexpr bool kCrossesRows = true;
+#else
+inline constexpr bool kCrossesRows = false;
+#endif
+
+// Whether kFixed16 stands in for weights of `format` on this instruction set.
+constexpr bool is_replaced(Format format) {
+  return kHasFixedPoint && (format == Format::kF16 || format == Format::kBF16);
 }
 
-inline constexpr bool kHasFixedPoint = is_replaced(Format::kF16);
-
 constexpr bool is_kv_format(Format format) {
+#ifdef RELIGHT_BF16_DOT
+  // Attention crosses no rows, and its softmax is cheaper in floats.
+  if (format == Format::kBF16) return true;
+#endif
   return format == Format::kFixed16 ? kHasFixedPoint : !is_replaced(format);
 }
 
@@ -35,6 +44,10 @@ inline constexpr int kSegmentDepth = kSegmentBlocks * kBlockDepth;
 // These leave room for rounding. An input's norm also bounds each of its codes.
 inline constexpr float kInputNorm = 32700;
 inline constexpr float kWeightNorm = 65500;
+// A crossed row adds an input to a weight in 16 bits. Inputs get the larger share, since they have
+// more outliers, and more digits to lose.
+inline constexpr float kWeightLimit = kCrossesRows ? kInputNorm / 3 : kInputNorm;
+inline constexpr float kCrossedInputLimit = kInputNorm * 2 / 3;
 // Values are summed across the keys of a tile, so each code has a bound of its own.
 inline constexpr float kValueLimit = 4093;
 static_assert(kValueLimit * kValueLimit * kKeyTile <= kWeightNorm * kWeightNorm);
@@ -49,13 +62,19 @@ struct FixedScale {
   RELIGHT_INLINE static FixedScale of_squares(Vec squares) {
     return fitting(__builtin_sqrtf(sum_of(squares)), kInputNorm);
   }
+  template <bool kAreCrossed = false>
   RELIGHT_INLINE static FixedScale of_inputs(const float* values, int64_t size) {
     Vec squares{};
+    Vec largest{};
     for (int64_t i = 0; i < size; i += kLanes) {
       const Vec some = load_first(values + i, size - i);
       squares = fma(some, some, squares);
+      if constexpr (kAreCrossed) largest = max(largest, abs(some));
     }
-    return of_squares(squares);
+    if constexpr (!kAreCrossed) return of_squares(squares);
+    const float least_norm = max_of(largest) * (kInputNorm / kCrossedInputLimit);
+    const float norm = __builtin_sqrtf(sum_of(squares));
+    return fitting(norm < least_norm ? least_norm : norm, kInputNorm);
   }
 
   // In the low half of each lane.
@@ -77,7 +96,7 @@ float to_fixed_point(uint16_t* row, int64_t columns) {
     for (int64_t i = first; i < first + kSegmentDepth && i < columns; i += kLanes) {
       const Vec values = values_at(i);
       squares = fma(values, values, squares);
-      least_unit.add(values * (1 / kInputNorm));
+      least_unit.add(values * (1 / kWeightLimit));
     }
     least_unit.add(splat(__builtin_sqrtf(sum_of(squares)) / kWeightNorm + 0x1p-60F));
   }

@@ -60,38 +60,56 @@ struct InputBlock<kFormat> {
   }
 };
 
+// Only a segment's first block has the last two members set.
 template <>
 struct InputBlock<Format::kFixed16> {
   int16_t values[kBlockDepth];
-  float unit;  // Of its segment.
+  float unit;
+  int32_t crossed_start;  // The -x·y of crossed_tile.h.
+};
 
-  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors], FixedScale scale) {
+RELIGHT_INLINE void load_block(Vec (&inputs)[kBlockVectors], const float* values, int64_t left) {
+  RELIGHT_UNROLL
+  for (int64_t i = 0; i < kBlockVectors; ++i) {
+    inputs[i] = load_first(values + i * kLanes, left - i * kLanes);
+  }
+}
+
+RELIGHT_INLINE void pack_segment(const float* values, int64_t size, std::byte* blocks,
+                                 size_t stride) {
+  using Block = InputBlock<Format::kFixed16>;
+  const FixedScale scale = FixedScale::of_inputs<kCrossesRows>(values, size);
+  Block& head = *reinterpret_cast<Block*>(blocks);
+  head.unit = scale.unit;
+  Int products{};
+  for (int64_t first = 0; first < size; first += kBlockDepth, blocks += stride) {
+    Vec inputs[kBlockVectors];
+    load_block(inputs, values + first, size - first);
     RELIGHT_UNROLL
     for (ptrdiff_t i = 0; i < kBlockVectors; ++i) {
-      store_narrowed(&values[i * kLanes], scale.codes(inputs[i]));
+      const Bits codes = scale.codes(inputs[i]);
+      store_narrowed(&reinterpret_cast<Block*>(blocks)->values[i * kLanes], codes);
+#ifdef RELIGHT_PAIR_SUM
+      products = pair_dot(as<Int>(codes & 0xffff), last_two_of_four(as<Int>(codes)), products);
+#endif
     }
-    unit = scale.unit;
   }
-};
+  head.crossed_start = static_cast<int32_t>(-sum_of(as<Bits>(products)));
+}
 
 template <Format kFormat>
 void pack_row(const float* row, int64_t columns, std::byte* blocks, size_t stride) {
-  [[maybe_unused]] FixedScale scale{};
-  for (int64_t first = 0; first < columns; first += kBlockDepth, blocks += stride) {
-    Vec inputs[kBlockVectors];
-    RELIGHT_UNROLL
-    for (int64_t i = 0; i < kBlockVectors; ++i) {
-      inputs[i] = load_first(row + first + i * kLanes, columns - first - i * kLanes);
+  if constexpr (kFormat == Format::kFixed16) {
+    for (int64_t left = columns; left > 0;
+         left -= kSegmentDepth, blocks += kSegmentBlocks * stride) {
+      pack_segment(row + columns - left, left < kSegmentDepth ? left : kSegmentDepth, blocks,
+                   stride);
     }
-    auto& block = *reinterpret_cast<InputBlock<kFormat>*>(blocks);
-    if constexpr (kFormat == Format::kFixed16) {
-      if (first % kSegmentDepth == 0) {
-        const int64_t left = columns - first;
-        scale = FixedScale::of_inputs(row + first, left < kSegmentDepth ? left : kSegmentDepth);
-      }
-      block.assign(inputs, scale);
-    } else {
-      block.assign(inputs);
+  } else {
+    for (int64_t first = 0; first < columns; first += kBlockDepth, blocks += stride) {
+      Vec inputs[kBlockVectors];
+      load_block(inputs, row + first, columns - first);
+      reinterpret_cast<InputBlock<kFormat>*>(blocks)->assign(inputs);
     }
   }
 }

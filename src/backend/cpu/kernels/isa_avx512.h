@@ -61,6 +61,21 @@ RELIGHT_INLINE Int pair_dot(Int weight_pairs, Int input_pairs, Int sums) {
       _mm512_dpwssd_epi32(as<__m512i>(sums), as<__m512i>(weight_pairs), as<__m512i>(input_pairs)));
 }
 
+#ifdef RELIGHT_BF16_DOT
+
+// This is the path for Zen 4 and later, which add on four units and multiply on two of them.
+#define RELIGHT_PAIR_SUM
+
+RELIGHT_INLINE Int pair_sum(Int pairs, Int others) {
+  return as<Int>(_mm512_add_epi16(as<__m512i>(pairs), as<__m512i>(others)));
+}
+
+RELIGHT_INLINE Int last_two_of_four(Int lanes) {
+  return as<Int>(_mm512_bsrli_epi128(as<__m512i>(lanes), 8));
+}
+
+#endif
+
 struct ByteDot {
   using Input = int8_t;
   static constexpr int kInputLimit = 127;

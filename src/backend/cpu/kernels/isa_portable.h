@@ -68,6 +68,9 @@ using NibbleDot = ByteDot;
 
 // A layer that multiplies pairs of int16_t faster than floats defines RELIGHT_PAIR_DOT, and has
 //   Int pair_dot(Int weight_pairs, Int input_pairs, Int sums)
+// If it adds them on units that cannot multiply, it defines RELIGHT_PAIR_SUM, and has
+//   Int pair_sum(Int pairs, Int others)
+//   Int last_two_of_four(Int lanes), which makes {c, d, 0, 0} of every {a, b, c, d}
 
 // A layer with RELIGHT_BF16_DOT also has these:
 //   Vec bf16_dot(Int weight_pairs, Int input_pairs, Vec sums)

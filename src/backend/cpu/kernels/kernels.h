@@ -154,10 +154,15 @@ struct Kernels {
   RowKernels rows;
 };
 
-// The format in which values of the `stored` one are kept and multiplied.
-inline Format working_format(const Kernels& kernels, Format stored) {
+// The format in which weights of the `stored` one are kept and multiplied.
+inline Format weight_format(const Kernels& kernels, Format stored) {
   const bool is_replaced = kernels.matmul[static_cast<int>(stored)].to_fixed_point != nullptr;
   return is_replaced ? Format::kFixed16 : stored;
+}
+
+// The same for keys and values.
+inline Format kv_format(const Kernels& kernels, Format wanted) {
+  return kernels.kv[static_cast<int>(wanted)].store == nullptr ? Format::kFixed16 : wanted;
 }
 
 }  // namespace relight::backend::cpu

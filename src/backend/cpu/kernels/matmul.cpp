@@ -1,3 +1,4 @@
+#include "backend/cpu/kernels/crossed_tile.h"
 #include "backend/cpu/kernels/inputs.h"
 #include "backend/cpu/kernels/outputs.h"
 #include "backend/cpu/kernels/running_sums.h"
@@ -7,6 +8,8 @@ namespace relight::backend::cpu::RELIGHT_ISA {
 namespace {
 
 constexpr int tile_rows(Format format) {
+  // A crossed tile holds twice the weights and inputs, and their sums.
+  if (kCrossesRows && format == Format::kFixed16) return kFloatTileRows - 2;
   return is_integer(format) ? kIntegerTileRows : kFloatTileRows;
 }
 
@@ -59,6 +62,32 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
       [&](Vec sum, int row, int vector) { store(&sums[row][column + vector * kLanes], sum); });
 }
 
+template <int kRows>
+RELIGHT_INLINE Tile<Format::kFixed16, kRows> multiply_segment(
+    const std::byte* lanes, const InputBlock<Format::kFixed16>* inputs, int blocks,
+    Prefetcher& prefetcher) {
+  constexpr size_t kBlockBytes = block_bytes(Format::kFixed16);
+  asm("" : "+r"(blocks));  // If GCC knows that there is one, it gives each sum two registers.
+#ifdef RELIGHT_PAIR_SUM
+  if constexpr (kRows >= kLeastCrossedRows) {
+    CrossedTile<kRows> tile(inputs);
+    for (; blocks > 0; --blocks, inputs += kRows) {
+      for (int k = 0; k < kBlockDepth; k += tile.kDepth) {
+        tile.step(lanes, inputs, k, [&] { prefetcher.advance<kRows, kCacheLine>(); });
+        lanes += kBlockBytes / kBlockDepth * tile.kDepth;
+      }
+    }
+    tile.finish();
+    return tile;
+  }
+#endif
+  Tile<Format::kFixed16, kRows> tile;
+  for (; blocks > 0; --blocks, lanes += kBlockBytes, inputs += kRows) {
+    multiply_block(tile, lanes, inputs, prefetcher);
+  }
+  return tile;
+}
+
 template <Format kFormat, int kRows>
   requires(kFormat == Format::kFixed16)
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
@@ -66,19 +95,14 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
   RunningSums<kRows> running(sums, column);
   const std::byte* next = task.panel + ptrdiff_t{column} * lane_bytes(kFormat);
   for (int left = task.shape.blocks; left > 0; left -= kSegmentBlocks) {
-    const InputBlock<kFormat>* first = inputs;
-    Tile<kFormat, kRows> tile;
-    int blocks = left < kSegmentBlocks ? left : kSegmentBlocks;
-    asm("" : "+r"(blocks));  // If GCC knows that there is one, it gives each sum two registers.
-    for (; blocks > 0; --blocks) {
-      multiply_block(tile, next, inputs, prefetcher);
-      next += block_bytes(kFormat);
-      inputs += kRows;
-    }
+    const ptrdiff_t blocks = left < kSegmentBlocks ? left : kSegmentBlocks;
+    Tile<kFormat, kRows> tile = multiply_segment<kRows>(next, inputs, blocks, prefetcher);
     running.begin_round();
     tile.for_each([&](Int sum, ptrdiff_t row, ptrdiff_t vector) {
-      running.add(row, vector, __builtin_convertvector(sum, Vec), first[row].unit);
+      running.add(row, vector, __builtin_convertvector(sum, Vec), inputs[row].unit);
     });
+    next += blocks * block_bytes(kFormat);
+    inputs += blocks * kRows;
   }
   running.finish();
 }
