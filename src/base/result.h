@@ -98,6 +98,7 @@ class [[nodiscard]] Result<void> {
 
 // The value of a Result, or an early return of its error:
 //   const std::string text = TRY(read_file(path));
+// In a braced initializer it may not follow a member that owns something: GCC 12 would leak it.
 #define TRY(...)                                \
   ({                                            \
     auto try_result = (__VA_ARGS__);            \

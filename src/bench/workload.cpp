@@ -60,7 +60,8 @@ class WorkloadMaker {
   }
 
   Result<Task> task_of(std::string_view prompt, int32_t output_length) const {
-    return Task{std::string(prompt), TRY(tokenizer_.encode(prompt, true)), output_length};
+    auto tokens = TRY(tokenizer_.encode(prompt, true));
+    return Task{std::string(prompt), std::move(tokens), output_length};
   }
 
   Result<void> add_random(int32_t prefix_count, int32_t prefix_length, int32_t default_length) {

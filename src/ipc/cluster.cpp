@@ -83,9 +83,10 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
 
  private:
   Result<void> open_gate(const ClusterConfig& config, Endpoint endpoint, std::string secret) {
+    const auto build = TRY(identify_build(config.program_folder));
     Result<Gate> gate = Gate::open({.endpoint = std::move(endpoint),
                                     .secret = std::move(secret),
-                                    .build = TRY(identify_build(config.program_folder)),
+                                    .build = build,
                                     .host_timeout = config.keeper_timeout},
                                    poller_);
     if (!gate) {

@@ -49,12 +49,9 @@ Result<std::vector<ModuleUpdate>> match_updates(checkpoint::TensorStore& store,
                             "dense MLPs, which are what Relight adapts");
     }
     const int32_t rank = config.rank_of(name);
-    ModuleUpdate update{
-        .name = name,
-        .module = module,
-        .a = TRY(store.take_floats(stem + std::string(kSuffixOfA), {rank, module->inputs})),
-        .b = TRY(store.take_floats(stem + std::string(kSuffixOfB), {module->outputs, rank})),
-        .scale = config.scale_of(name)};
+    ModuleUpdate update{.name = name, .module = module, .scale = config.scale_of(name)};
+    update.a = TRY(store.take_floats(stem + std::string(kSuffixOfA), {rank, module->inputs}));
+    update.b = TRY(store.take_floats(stem + std::string(kSuffixOfB), {module->outputs, rank}));
     if (is_a) updates.push_back(std::move(update));
   }
   return updates;

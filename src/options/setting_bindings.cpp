@@ -115,7 +115,8 @@ Binding json_texts(std::vector<std::string>& target) {
   Binding binding = texts(target);
   binding.placeholder = "JSON";
   binding.assign = [&target](const Given& given) -> Result<void> {
-    target = TRY(to_texts({given.name, TRY(to_items(given))}));
+    auto items = TRY(to_items(given));
+    target = TRY(to_texts({given.name, std::move(items)}));
     return {};
   };
   return binding;

@@ -58,7 +58,8 @@ struct ByteDot {
 
   RELIGHT_INLINE static Int weights(Int codes, int part) { return codes >> (8 * part) & 0xff; }
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
-    return weights * inputs + sums;
+    // Unsigned, since a NaN's code is out of range.
+    return as<Int>(as<Bits>(weights) * as<Bits>(inputs) + as<Bits>(sums));
   }
 };
 

@@ -90,8 +90,8 @@ Result<Card> find_card(int32_t ordinal) {
             .name = properties.name,
             .capability = properties.major * 10 + properties.minor,
             .multiprocessors = properties.multiProcessorCount,
-            .memory = static_cast<int64_t>(properties.totalGlobalMem),
-            .driver = TRY(open_driver())};
+            .memory = static_cast<int64_t>(properties.totalGlobalMem)};
+  card.driver = TRY(open_driver());
   TRY(check_features(card, compute_mode));
   return card;
 }
