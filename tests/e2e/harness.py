@@ -25,6 +25,9 @@ RELIGHT = Path(os.environ.get("RELIGHT_BIN", ROOT / "build/bin")).absolute() / "
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PATIENCE = float(os.environ.get("RELIGHT_TEST_PATIENCE", "1"))
 SANITIZER_REPORTS = ("AddressSanitizer", "LeakSanitizer", "ThreadSanitizer", "runtime error:")
+# Tests crash workers on purpose, and a sanitizer would turn the signal into a report.
+for options in ("ASAN_OPTIONS", "TSAN_OPTIONS"):
+    os.environ.setdefault(options, "handle_segv=0")
 
 
 def wait_until(condition, what, seconds=60):
