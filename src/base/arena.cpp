@@ -16,8 +16,10 @@ class HostAddressSpace final : public AddressSpace {
 #ifdef RELIGHT_EMULATED
   // qemu-user keeps a record for each reserved page.
   static constexpr size_t kReservedBytes = 2 * kGiB;
+#elif defined(__SANITIZE_THREAD__)
+  // The tests hold eight ranks in one process, which has little address space left.
+  static constexpr size_t kReservedBytes = 32 * kGiB;
 #else
-  // Small enough for ThreadSanitizer's share of the address space.
   static constexpr size_t kReservedBytes = 256 * kGiB;
 #endif
 

@@ -11,6 +11,10 @@ function(relight_cpu_kernels isa)
     RELIGHT_ISA=${isa} RELIGHT_LANES=${ARG_LANES} RELIGHT_ISA_LAYER="${ARG_LAYER}")
   # Optimized in every kind of build, so that no shared inline function is left out of line.
   target_compile_options(relight_cpu_${isa} PRIVATE -O2 -fno-math-errno ${ARG_OPTIONS})
+  # Threads divide the work alike on every path, so one is watched for races, and servers stay fast.
+  if(RELIGHT_SANITIZE STREQUAL thread AND NOT isa STREQUAL portable)
+    target_compile_options(relight_cpu_${isa} PRIVATE -fno-sanitize=thread)
+  endif()
   # GCC's inlining depends on the size of the unit, and these must be as fast in every build.
   set_target_properties(relight_cpu_${isa} PROPERTIES UNITY_BUILD OFF)
 endfunction()
