@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from harness import PATIENCE, RELIGHT, is_alive, wait_until
-from long_streams import MIXTRAL, faults, outcome, start
+from long_streams import MIXTRAL, faults, outcome, start_across_hosts
 from namespaces import Host
 
 SECRET = {"RELIGHT_CLUSTER_SECRET": "open sesame"}
@@ -33,8 +33,8 @@ def serve(host, folder, *flags):
 def test_streams_outlast_a_partition(hosts, tmp_path, layout, first_far_rank):
     near, far = hosts
     with serve(near, tmp_path, *layout) as server:
-        calm = outcome(start(server))
-        streams = start(server)
+        calm = outcome(start_across_hosts(server))
+        streams = start_across_hosts(server)
         cut_off = far.processes("relight-worker")
         far.ip("link", "set", "eth0", "down")
 
@@ -52,8 +52,8 @@ def test_streams_outlast_a_partition(hosts, tmp_path, layout, first_far_rank):
 def test_a_worker_that_wakes_after_its_epoch_changes_nothing(hosts, tmp_path):
     near, far = hosts
     with serve(near, tmp_path, "-tp", 2) as server:
-        calm = outcome(start(server))
-        streams = start(server)
+        calm = outcome(start_across_hosts(server))
+        streams = start_across_hosts(server)
         # The whole host stops, as a paused virtual machine does, and knows nothing of its loss.
         sleepers = far.processes()
         for process in sleepers:
@@ -67,15 +67,15 @@ def test_a_worker_that_wakes_after_its_epoch_changes_nothing(hosts, tmp_path):
             process.send_signal(signal.SIGCONT)
         assert outcome(streams) == calm
         wait_until(lambda: sum(map(is_alive, sleepers)) == 1, "only its launcher is left")
-        assert outcome(start(server)) == calm
+        assert outcome(start_across_hosts(server)) == calm
         assert server.restarts() == 1
 
 
 def test_a_replica_that_is_cut_off_hands_its_streams_over_and_returns(hosts, tmp_path):
     near, far = hosts
     with serve(near, tmp_path, "-dp", 2) as server:
-        calm = outcome(start(server))
-        streams = start(server)
+        calm = outcome(start_across_hosts(server))
+        streams = start_across_hosts(server)
         far.ip("link", "set", "eth0", "down")
         assert outcome(streams) == calm
         assert (server.restarts(), server.status("/ready")) == (1, 200)
@@ -83,14 +83,14 @@ def test_a_replica_that_is_cut_off_hands_its_streams_over_and_returns(hosts, tmp
         far.ip("link", "set", "eth0", "up")
         assert faults(server, 1)[0][0] == 1
         served = server.metric("vllm:generation_tokens_total", engine="1")
-        assert outcome(start(server)) == calm
+        assert outcome(start_across_hosts(server)) == calm
         assert server.metric("vllm:generation_tokens_total", engine="1") > served
 
 
 def test_a_partition_that_lasts_ends_in_errors_and_an_exit(hosts, tmp_path):
     near, far = hosts
     with serve(near, tmp_path, "-tp", 2, "--recovery-timeout", 4 * PATIENCE) as server:
-        streams = start(server)
+        streams = start_across_hosts(server)
         far.ip("link", "set", "eth0", "down")
         assert server.exited() == 1
         assert [stream.ended().error["code"] for stream in streams] == [503] * len(streams)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import RELIGHT, is_alive, wait_until
-from long_streams import MIXTRAL, faults, outcome, start
+from long_streams import MIXTRAL, faults, outcome, start_across_hosts
 from namespaces import Host
 from private_ray import ray_environment
 
@@ -55,14 +55,14 @@ def ray():
 def test_streams_outlast_a_worker_and_then_a_node(ray):
     with ray.server("-tp", 2, *ON_RAY) as server:
         assert not server.workers(), "Ray was to start them, and not the front."
-        calm = outcome(start(server))
+        calm = outcome(start_across_hosts(server))
 
-        streams = start(server)
+        streams = start_across_hosts(server)
         ray.host.processes("relight-worker")[0].kill()
         assert outcome(streams) == calm
         assert faults(server, 1)[0][2] == "killed"
 
-        streams = start(server)
+        streams = start_across_hosts(server)
         lost = ray.host.processes("relight-worker")[0]
         keeper = lost.parent()
         ray.order(f"remove {lost.pid}")
@@ -76,7 +76,7 @@ def test_streams_outlast_a_worker_and_then_a_node(ray):
 
 def test_the_nodes_are_given_back_and_the_old_flag_takes_them_again(ray):
     with ray.server("-pp", 2, "--worker-use-ray") as server:
-        assert len(outcome(start(server, 5))) == 3
+        assert len(outcome(start_across_hosts(server, 5))) == 3
         server.process.kill()
         wait_until(lambda: not ray.host.processes("relight"), "Ray has no keeper left")
 

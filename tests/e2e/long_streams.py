@@ -26,6 +26,11 @@ def start(server, tokens=TOKENS):
     return [stream.started() for stream in streams]
 
 
+def start_across_hosts(server, tokens=600):
+    """Fewer tokens last as long when each step crosses a network."""
+    return start(server, tokens)
+
+
 def outcome(streams):
     return [(stream.finished().token_ids(), stream.logprobs()) for stream in streams]
 
