@@ -65,14 +65,14 @@ struct FixedScale {
   template <bool kAreCrossed = false>
   RELIGHT_INLINE static FixedScale of_inputs(const float* values, int64_t size) {
     Vec squares{};
-    Vec largest{};
+    LargestMagnitude largest;
     for (int64_t i = 0; i < size; i += kLanes) {
       const Vec some = load_first(values + i, size - i);
       squares = fma(some, some, squares);
-      if constexpr (kAreCrossed) largest = max(largest, abs(some));
+      if constexpr (kAreCrossed) largest.add(some);
     }
     if constexpr (!kAreCrossed) return of_squares(squares);
-    const float least_norm = max_of(largest) * (kInputNorm / kCrossedInputLimit);
+    const float least_norm = largest.value() * (kInputNorm / kCrossedInputLimit);
     const float norm = __builtin_sqrtf(sum_of(squares));
     return fitting(norm < least_norm ? least_norm : norm, kInputNorm);
   }
