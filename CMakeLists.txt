@@ -22,13 +22,19 @@ if(RELIGHT_CUDA)
   include(cmake/Cuda.cmake)
 endif()
 
-set(folders base protocol core ipc checkpoint backend models worker)
+set(folders
+  common/base common/protocol common/ipc common/checkpoint keeper front/core
+  worker/backend worker/models worker/loop worker)
 if(RELIGHT_FRONT)
-  list(APPEND folders options client hub text engine status_page api http batch)
-  list(APPEND folders bench replay drill cli)
+  list(APPEND folders
+    common/options common/client
+    front/hosts front/hub front/text front/threads front/request front/deployment
+    front/intake front/telemetry front/fleet front/runs front/engine
+    edge/status_page front/api edge/http
+    commands/batch commands/bench commands/replay commands/drill commands/cli)
 endif()
 if(RELIGHT_PYTHON_MODULE)
-  list(APPEND folders python)
+  list(APPEND folders commands/python)
 endif()
 foreach(folder IN LISTS folders)
   add_subdirectory(src/${folder})

@@ -55,7 +55,7 @@ test-cluster: all
 # address, and its records of them fill the memory.
 test-arm:
 	@scripts/setup build arm
-	cmake -S tests/backend/cpu/arm -B build-arm -G Ninja
+	cmake -S tests/worker/backend/cpu/arm -B build-arm -G Ninja
 	cmake --build build-arm
 	qemu-aarch64 -cpu max -R 32G build-arm/cpu_test --gtest_brief=1 $(ARGS)
 

@@ -36,7 +36,7 @@ if(RELIGHT_FRONT)
   require_header(prometheus/registry.h prometheus-cpp-dev)
   require_header(protozero/pbf_writer.hpp libprotozero-dev)
 
-  set(crate ${PROJECT_SOURCE_DIR}/src/text/bridge)
+  set(crate ${PROJECT_SOURCE_DIR}/src/front/text/bridge)
   file(STRINGS ${crate}/Cargo.toml wanted_rust REGEX "^rust-version")
   string(REGEX MATCH "[0-9.]+" wanted_rust "${wanted_rust}")
   find_program(CARGO cargo HINTS $ENV{HOME}/.cargo/bin)

@@ -1,4 +1,4 @@
-"""Turns vLLM's arguments into the JSON that src/python/request_json.cpp reads."""
+"""Turns vLLM's arguments into the JSON that src/commands/python/request_json.cpp reads."""
 
 import dataclasses
 import enum

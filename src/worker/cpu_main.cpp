@@ -4,10 +4,10 @@
 
 #include <string_view>
 
-#include "backend/cpu/cpu_device.h"
-#include "base/findings.h"
-#include "base/machine.h"
-#include "worker/run.h"
+#include "common/base/findings.h"
+#include "common/base/machine.h"
+#include "worker/backend/cpu/cpu_device.h"
+#include "worker/loop/run.h"
 
 namespace relight {
 namespace {

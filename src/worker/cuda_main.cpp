@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "backend/cuda/cuda_device.h"
-#include "backend/cuda/doctor.h"
-#include "base/log.h"
-#include "worker/run.h"
+#include "common/base/log.h"
+#include "worker/backend/gpu/cuda/cuda_device.h"
+#include "worker/backend/gpu/cuda/doctor.h"
+#include "worker/loop/run.h"
 
 int main(int argc, char** argv) {
   using namespace relight;

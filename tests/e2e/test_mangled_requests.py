@@ -8,7 +8,7 @@ import random
 
 from harness import ROOT
 
-SEEDS = json.loads((ROOT / "tests/api/fuzz_seeds.json").read_bytes())
+SEEDS = json.loads((ROOT / "tests/front/api/fuzz_seeds.json").read_bytes())
 ROUNDS = int(os.environ.get("RELIGHT_MANGLED_REQUESTS", "600"))
 
 

@@ -32,7 +32,7 @@ def hermes():
 @pytest.fixture(scope="module")
 def thinker():
     # As in Qwen's tokenizer, <tool_call> is one token in this one.
-    flags = ["--tokenizer", ROOT / "tests/text/fixtures/tokenizers/byte_level"]
+    flags = ["--tokenizer", ROOT / "tests/front/text/fixtures/tokenizers/byte_level"]
     flags += ["--chat-template", TINY / "chat_template.jinja", "--reasoning-parser", "qwen3"]
     with Server(*AUTO, "hermes", *flags, model=TINY) as server:
         yield server

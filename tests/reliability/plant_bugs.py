@@ -1,4 +1,4 @@
-"""Plants one bug at a time in a copy of src/core, and checks that the seeded schedules catch it.
+"""Plants one bug at a time in a copy of src/front/core, and checks that the seeded schedules catch it.
 
 `make planted-bugs` runs it. Arguments choose the bugs whose names contain one of them.
 """
@@ -136,7 +136,7 @@ def main():
     chosen = [bug for bug in BUGS if any(word in bug[0] for word in sys.argv[1:] or [""])]
     caught = 0
     for name, file, right, wrong in chosen:
-        path = COPY / "src/core" / file
+        path = COPY / "src/front/core" / file
         source = path.read_text()
         if source.count(right) != 1:
             sys.exit(f"{file} no longer has one place for this bug: {name}")

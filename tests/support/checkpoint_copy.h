@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "base/file.h"
-#include "base/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"
 

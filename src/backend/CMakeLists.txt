@@ -1,6 +1,0 @@
-relight_library(backend USES base)
-
-add_subdirectory(cpu)
-if(RELIGHT_CUDA)
-  add_subdirectory(cuda)
-endif()

@@ -1,8 +1,0 @@
-#include <string>
-#include <vector>
-
-#include "cli/commands.h"
-
-int main(int argc, char** argv) {
-  return relight::cli::run(std::vector<std::string>(argv + 1, argv + argc));
-}

@@ -1,0 +1,52 @@
+#include "commands/cli/serve.h"
+
+#include <csignal>
+
+#include "commands/cli/program_folder.h"
+#include "common/base/log.h"
+#include "common/base/version.h"
+#include "common/options/parse.h"
+#include "edge/http/server.h"
+#include "front/engine/engine.h"
+#include "front/hub/hub.h"
+#include "keeper/headless.h"
+
+namespace relight::cli {
+namespace {
+
+Result<void> lend_host(const options::Settings& settings) {
+  const options::ModelSettings& model = settings.model;
+  const options::ParallelSettings& parallel = settings.parallel;
+  const std::filesystem::path folder = TRY(hub::fetch({.name = model.model,
+                                                       .revision = model.revision,
+                                                       .download_dir = model.download_dir,
+                                                       .token = model.hf_token},
+                                                      hub::Contents::kModel));
+  return ipc::run_headless({.program_folder = program_folder(),
+                            .master_address = parallel.master_addr,
+                            .master_port = parallel.master_port,
+                            .secret = parallel.cluster_secret,
+                            .node_rank = parallel.node_rank,
+                            .cpus = parallel.cpus,
+                            .model_folder = folder});
+}
+
+Result<void> serve(const options::Settings& settings) {
+  const auto server = TRY(http::Server::listen(settings));
+  const auto engine = TRY(engine::Engine::start(settings, program_folder()));
+  return server->run(*engine);
+}
+
+}  // namespace
+
+Result<int> run_serve(options::Arguments arguments) {
+  const auto settings = TRY(options::parse_settings(options::serve_command(), arguments));
+  if (!settings) return 0;
+  // A log that nobody reads any more must not end the server.
+  std::signal(SIGPIPE, SIG_IGN);
+  log::info("Relight {} is starting with {}.", version(), settings->model.model);
+  TRY(settings->parallel.headless ? lend_host(*settings) : serve(*settings));
+  return 0;
+}
+
+}  // namespace relight::cli

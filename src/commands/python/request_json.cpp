@@ -1,0 +1,85 @@
+#include "commands/python/request_json.h"
+
+#include "front/api/request_fields.h"
+#include "front/text/reply_parser.h"
+
+namespace relight::python {
+namespace {
+
+text::Chat read_chat(api::Fields& body) {
+  body.each("messages", [](api::Fields& message) { message.require<std::string>("role"); });
+  text::Chat chat{.messages = body.require<json::array>("messages"),
+                  .tools = body.get<json::array>("tools", {}),
+                  .documents = body.get<json::array>("documents", {}),
+                  .template_kwargs = body.get<json::object>("chat_template_kwargs", {}),
+                  .template_source = body.get<std::string>("chat_template"),
+                  .add_generation_prompt = body.get("add_generation_prompt", true),
+                  .continue_final_message = body.get("continue_final_message", false)};
+  if (chat.messages.empty()) body.fail("messages", "must not be empty");
+  if (chat.continue_final_message && chat.add_generation_prompt) {
+    body.fail("continue_final_message", "cannot be combined with 'add_generation_prompt'");
+  }
+  return chat;
+}
+
+engine::Tokenizing read_tokenizing(api::Fields& body) {
+  engine::Tokenizing tokenizing{.add_special_tokens = body.get<bool>("add_special_tokens"),
+                                .truncate_to = body.get<int64_t>("truncate_prompt_tokens")};
+  if (const std::string side = body.one_of("truncation_side", {"left", "right"}); !side.empty()) {
+    tokenizing.truncation_side = side == "left" ? engine::Side::kLeft : engine::Side::kRight;
+  }
+  return tokenizing;
+}
+
+void read_generation(api::Fields& body, engine::Request& request) {
+  api::read_sampling(body, request);
+  api::read_max_tokens(body, "max_tokens", request);
+  request.sampling.logprobs = body.get<int64_t>("logprobs");
+  request.sampling.prompt_logprobs = body.get<int64_t>("prompt_logprobs");
+  request.detokenizing.enabled = body.get("detokenize", true);
+}
+
+Result<std::optional<engine::Reasoning>> read_reasoning(api::Fields& body,
+                                                        const std::string& parser) {
+  const auto budget = body.get<int64_t>("thinking_token_budget");
+  if (parser.empty()) {
+    if (budget) body.fail("thinking_token_budget", "needs an engine with a 'reasoning_parser'");
+    return std::nullopt;
+  }
+  const text::ReasoningFormat* format = TRY(text::find_reasoning_format(parser));
+  return engine::Reasoning{
+      .start = std::string(format->start), .end = std::string(format->end), .token_budget = budget};
+}
+
+}  // namespace
+
+Result<engine::Request> request_from_json(std::string_view text,
+                                          const options::Settings& settings) {
+  json::value parsed = TRY(parse_json(text));
+  api::Fields body(parsed.as_object());
+  engine::Request request{.id = body.get<std::string>("request_id", {}),
+                          .model = body.get<std::string>("adapter", {}),
+                          .streamed = body.get("stream", false),
+                          .tokenizing = read_tokenizing(body),
+                          .priority = body.get<int64_t>("priority", 0),
+                          .cache_salt = body.get<std::string>("cache_salt", {}),
+                          .traceparent = body.get<std::string>("traceparent", {})};
+  if (body.has("messages")) {
+    request.prompts.emplace_back(read_chat(body));
+    request.names.prompt = "messages";
+  } else {
+    request.prompts = api::read_prompts(body, "prompt");
+    if (request.prompts.size() > 1) body.fail("prompt", "must be one text or one list of tokens");
+  }
+  if (body.get("embed", false)) {
+    request.task = engine::Task::kEmbed;
+    request.dimensions = body.get<int64_t>("dimensions");
+  } else {
+    read_generation(body, request);
+    request.reasoning = TRY(read_reasoning(body, settings.chat.reasoning_parser));
+  }
+  TRY(body.check());
+  return request;
+}
+
+}  // namespace relight::python

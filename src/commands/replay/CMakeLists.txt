@@ -1,0 +1,2 @@
+relight_library(replay SOURCES command.cpp rerun.cpp script.cpp USES telemetry)
+relight_runs_once(relight_replay)

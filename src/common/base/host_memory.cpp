@@ -1,0 +1,39 @@
+#include "common/base/host_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+namespace relight {
+
+Result<UniqueFd> create_shared_memory(const std::string& name, size_t bytes) {
+  // Not /dev/shm, which containers keep small.
+  UniqueFd fd(::memfd_create(("relight-" + name).c_str(), MFD_CLOEXEC));
+  if (!fd || ::ftruncate(fd.get(), static_cast<off_t>(bytes)) != 0) {
+    return errno_error("create shared memory for " + name);
+  }
+  return fd;
+}
+
+Result<Mapping> Mapping::of(int fd, Access access) {
+  struct stat status{};
+  if (::fstat(fd, &status) != 0) return errno_error("measure a file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return Mapping();
+  const int protection = PROT_READ | (access == Access::kReadWrite ? PROT_WRITE : 0);
+  void* address = ::mmap(nullptr, size, protection, MAP_SHARED, fd, 0);
+  if (address == MAP_FAILED) return errno_error("map a file");
+  return Mapping({static_cast<std::byte*>(address), size});
+}
+
+Result<Mapping> Mapping::of_file(const std::filesystem::path& path) {
+  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return errno_error("read " + path.string());
+  return of(file.get(), Access::kReadOnly);
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+}  // namespace relight

@@ -1,0 +1,117 @@
+#include "common/base/json.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/json/parser.hpp>
+#include <cmath>
+#include <iterator>
+
+#include "common/base/file.h"
+#include "common/base/utf8.h"
+
+namespace relight {
+namespace {
+
+void append_double(std::string& out, double number) {
+  if (!std::isfinite(number)) {
+    out += "null";
+    return;
+  }
+  const size_t start = out.size();
+  fmt::format_to(std::back_inserter(out), "{}", number);
+  if (out.find_first_of(".e", start) == std::string::npos) out += ".0";
+}
+
+}  // namespace
+
+Result<json::value> parse_json(std::string_view text) {
+  json::parse_options options;
+  options.max_depth = kMaxJsonDepth;
+  json::parser parser({}, options);
+  boost::system::error_code failure;
+  const size_t parsed = parser.write(text.data(), text.size(), failure);
+  if (!failure) return parser.release();
+  if (text.find('\n') == std::string_view::npos) {
+    return invalid_request("", "Invalid JSON at byte {}: {}.", parsed, failure.message());
+  }
+  const auto line = 1 + std::ranges::count(text.substr(0, parsed), '\n');
+  return invalid_request("", "Invalid JSON on line {}, at byte {}: {}.", line, parsed,
+                         failure.message());
+}
+
+Result<json::object> read_json_object(const std::filesystem::path& path) {
+  const Result<std::string> text = read_text_file(path);
+  if (!text) return configuration_error("{}", text.error().message);
+  Result<json::value> value = parse_json(*text);
+  if (!value) return configuration_error("{}: {}", path.string(), value.error().message);
+  if (!value->is_object()) return configuration_error("{} is not a JSON object.", path.string());
+  return std::move(value->get_object());
+}
+
+void append_json_string(std::string& out, std::string_view text) {
+  out += '"';
+  for (const char c : to_valid_utf8(text)) {
+    if (c == '"' || c == '\\') {
+      out += '\\';
+      out += c;
+    } else if (c == '\n') {
+      out += "\\n";
+    } else if (static_cast<unsigned char>(c) < 0x20) {
+      fmt::format_to(std::back_inserter(out), "\\u{:04x}", c);
+    } else {
+      out += c;
+    }
+  }
+  out += '"';
+}
+
+void append_json(std::string& out, const json::value& value) {
+  const char* separator = "";
+  switch (value.kind()) {
+    case json::kind::null:
+      out += "null";
+      break;
+    case json::kind::bool_:
+      out += value.get_bool() ? "true" : "false";
+      break;
+    case json::kind::int64:
+      out += std::to_string(value.get_int64());
+      break;
+    case json::kind::uint64:
+      out += std::to_string(value.get_uint64());
+      break;
+    case json::kind::double_:
+      append_double(out, value.get_double());
+      break;
+    case json::kind::string:
+      append_json_string(out, value.get_string());
+      break;
+    case json::kind::array:
+      out += '[';
+      for (const json::value& item : value.get_array()) {
+        out += std::exchange(separator, ",");
+        append_json(out, item);
+      }
+      out += ']';
+      break;
+    case json::kind::object:
+      out += '{';
+      for (const auto& member : value.get_object()) {
+        out += std::exchange(separator, ",");
+        append_json_string(out, member.key());
+        out += ':';
+        append_json(out, member.value());
+      }
+      out += '}';
+      break;
+  }
+}
+
+std::string to_json(const json::value& value) {
+  std::string out;
+  append_json(out, value);
+  return out;
+}
+
+}  // namespace relight

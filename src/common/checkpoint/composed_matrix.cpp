@@ -1,0 +1,126 @@
+#include "common/checkpoint/composed_matrix.h"
+
+#include <algorithm>
+
+#include "common/base/check.h"
+#include "common/checkpoint/float_matrix.h"
+
+namespace relight::checkpoint {
+namespace {
+
+template <typename T>
+std::span<T> rows_of(std::span<T> all, int64_t width, int64_t first, int64_t count) {
+  return all.empty() ? all : all.subspan(first * width, count * width);
+}
+
+class Fused final : public MatrixSource {
+ public:
+  explicit Fused(std::vector<Source> parts)
+      : parts_(std::move(parts)), layout_(parts_[0]->layout()) {
+    layout_.rows = 0;
+    for (const Source& part : parts_) {
+      RELIGHT_CHECK(stored_alike(layout_, part->layout()));
+      layout_.rows += part->layout().rows;
+    }
+  }
+
+  const MatrixLayout& layout() const override { return layout_; }
+
+  void read(int64_t first_row, int64_t count, const MatrixRows& out) const override {
+    const auto row_bytes = static_cast<int64_t>(layout_.columns * layout_.bytes_per_value());
+    int64_t part_begin = 0;
+    for (const Source& part : parts_) {
+      const int64_t part_end = part_begin + part->layout().rows;
+      const int64_t begin = std::max(first_row, part_begin);
+      const int64_t rows = std::min(first_row + count, part_end) - begin;
+      if (rows > 0) {
+        const int64_t skip = begin - first_row;
+        part->read(begin - part_begin, rows,
+                   {.values = rows_of(out.values, row_bytes, skip, rows),
+                    .scales = rows_of(out.scales, layout_.groups(), skip, rows),
+                    .zeros = rows_of(out.zeros, layout_.groups(), skip, rows),
+                    .bias = rows_of(out.bias, 1, skip, rows)});
+      }
+      part_begin = part_end;
+    }
+  }
+
+ private:
+  std::vector<Source> parts_;
+  MatrixLayout layout_;
+};
+
+class WithBias final : public MatrixSource {
+ public:
+  WithBias(Source matrix, StoredTensor bias, int64_t first)
+      : matrix_(std::move(matrix)),
+        layout_(matrix_->layout()),
+        bias_(std::move(bias)),
+        first_(first) {
+    layout_.has_bias = true;
+  }
+
+  const MatrixLayout& layout() const override { return layout_; }
+
+  void read(int64_t first_row, int64_t count, const MatrixRows& out) const override {
+    matrix_->read(first_row, count, out);
+    to_floats(bias_.dtype, bias_.bytes.data() + (first_ + first_row) * size_of(bias_.dtype),
+              out.bias.first(count));
+  }
+
+ private:
+  Source matrix_;
+  MatrixLayout layout_;
+  StoredTensor bias_;
+  int64_t first_;
+};
+
+class WithRowAdded final : public MatrixSource {
+ public:
+  WithRowAdded(Source matrix, StoredTensor addend)
+      : matrix_(std::move(matrix)), addend_(std::move(addend)) {
+    RELIGHT_CHECK(layout().encoding == Encoding::kFloat);
+  }
+
+  const MatrixLayout& layout() const override { return matrix_->layout(); }
+
+  void read(int64_t first_row, int64_t count, const MatrixRows& out) const override {
+    matrix_->read(first_row, count, out);
+    std::vector<float> addend(layout().columns);
+    std::vector<float> sum(addend.size());
+    to_floats(addend_.dtype, addend_.bytes.data(), addend);
+    for (int64_t row = 0; row < count; ++row) {
+      std::byte* values = out.values.data() + row * sum.size() * layout().bytes_per_value();
+      to_floats(layout().float_type, values, sum);
+      for (size_t i = 0; i < sum.size(); ++i) sum[i] += addend[i];
+      store_floats(sum, layout().float_type, values);
+    }
+  }
+
+ private:
+  Source matrix_;
+  StoredTensor addend_;
+};
+
+}  // namespace
+
+bool stored_alike(const MatrixLayout& a, const MatrixLayout& b) {
+  return a.columns == b.columns && a.encoding == b.encoding && a.float_type == b.float_type &&
+         a.group_size == b.group_size && a.has_zero_points == b.has_zero_points &&
+         a.has_bias == b.has_bias && a.input_order == b.input_order;
+}
+
+Source fused(std::vector<Source> parts) {
+  if (parts.size() == 1) return std::move(parts[0]);
+  return std::make_unique<Fused>(std::move(parts));
+}
+
+Source with_bias(Source matrix, StoredTensor bias, int64_t first) {
+  return std::make_unique<WithBias>(std::move(matrix), std::move(bias), first);
+}
+
+Source with_row_added(Source matrix, StoredTensor addend) {
+  return std::make_unique<WithRowAdded>(std::move(matrix), std::move(addend));
+}
+
+}  // namespace relight::checkpoint

@@ -1,0 +1,24 @@
+#pragma once
+
+// Sources that are made of others.
+
+#include <cstdint>
+#include <vector>
+
+#include "common/checkpoint/stored_matrix.h"
+
+namespace relight::checkpoint {
+
+// Whether two matrices can be rows of one.
+bool stored_alike(const MatrixLayout& a, const MatrixLayout& b);
+
+// The rows of each part in turn. All must be stored alike.
+Source fused(std::vector<Source> parts);
+
+// Row r gets element `first + r` of `bias`.
+Source with_bias(Source matrix, StoredTensor bias, int64_t first);
+
+// An unquantized matrix with the first values of `addend` added to each row.
+Source with_row_added(Source matrix, StoredTensor addend);
+
+}  // namespace relight::checkpoint

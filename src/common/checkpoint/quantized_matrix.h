@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "common/checkpoint/code_grid.h"
+#include "common/checkpoint/stored_matrix.h"
+
+namespace relight::checkpoint {
+
+// A grid of [rows / rows_per_scale, groups] floats.
+struct ScaleGrid {
+  StoredTensor tensor;
+  int64_t rows_per_scale = 1;
+  int64_t columns_per_scale = 0;
+  int64_t groups = 0;
+  bool transposed = false;
+};
+
+// What every quantized format comes down to. All of it is mapped.
+struct QuantizedTensors {
+  Encoding encoding = Encoding::kFp8;
+  CodeGrid codes;
+  ScaleGrid scales;
+  std::optional<CodeGrid> zeros;  // [rows, groups]
+  // Each column's group, below scales.groups. Empty if groups are consecutive columns.
+  std::vector<int32_t> group_of_column;
+};
+
+Source quantized_matrix(QuantizedTensors tensors, const Window& window);
+
+}  // namespace relight::checkpoint

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include "common/base/result.h"
+#include "common/checkpoint/model_config.h"
+
+namespace relight::checkpoint {
+
+// Applies the pooling, normalisation and length that the folder's sentence-transformers files ask
+// for. Does nothing if it has none.
+Result<void> apply_sentence_transformers(const std::filesystem::path& folder, ModelConfig& config);
+
+}  // namespace relight::checkpoint

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/host_memory.h"
+#include "common/base/result.h"
+#include "common/base/stored_tensor.h"
+
+namespace relight::checkpoint {
+
+using Shape = std::vector<int64_t>;
+
+// The tensors of a checkpoint, mapped and not yet read. It notes which are asked for, so that one
+// that nothing needs can be reported.
+class TensorStore {
+ public:
+  // A model's weights, in one file or in shards.
+  static Result<TensorStore> open_folder(const std::filesystem::path& folder);
+  static Result<TensorStore> open_file(const std::filesystem::path& path);
+
+  bool contains(std::string_view name) const { return tensors_.contains(name); }
+  // Whether a tensor has this name, or one that continues it after a dot.
+  bool contains_module(std::string_view name) const;
+  std::vector<std::string> names() const;
+
+  Result<StoredTensor> take(std::string_view name);
+  Result<StoredTensor> take(std::string_view name, const Shape& shape);
+  // Of 16 bits or more.
+  Result<StoredTensor> take_floats(std::string_view name, const Shape& shape);
+  // Counts all that `contains_module` would find as taken.
+  void ignore(std::string_view name);
+
+  Result<void> check_all_taken() const;
+
+  // "The tensor NAME in FILE WHAT."
+  Error complain(std::string_view name, std::string_view what) const;
+
+ private:
+  struct File {
+    std::filesystem::path path;
+    Mapping mapping;
+  };
+  struct Entry {
+    StoredTensor tensor;
+    size_t file = 0;
+    bool taken = false;
+  };
+
+  Result<void> add_file(const std::filesystem::path& path);
+  Result<void> add_shards(const std::filesystem::path& index);
+
+  std::filesystem::path origin_;
+  std::vector<File> files_;
+  std::map<std::string, Entry, std::less<>> tensors_;
+};
+
+bool is_wide_float(DType dtype);
+std::string describe(const Shape& shape);
+
+}  // namespace relight::checkpoint

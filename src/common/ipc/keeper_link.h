@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+
+#include "common/base/host_memory.h"
+#include "common/base/vault.h"
+#include "common/ipc/channel.h"
+#include "common/ipc/keeper_messages.h"
+
+namespace relight::ipc {
+
+// A worker's side of its keeper. It must last as long as the process.
+class KeeperLink final : public Vault {
+ public:
+  struct Duty {
+    Channel front;
+    UniqueFd exchange_memory;  // Shared by the group's workers on this host, and empty at first.
+    std::string model_folder;  // Empty if it is where the front says.
+  };
+
+  // Fails if no keeper started this process.
+  static Result<KeeperLink> open();
+
+  const Welcome& welcome() const { return welcome_; }
+  WorkerPage& page() const { return *reinterpret_cast<WorkerPage*>(page_.bytes().data()); }
+
+  // A standby waits here.
+  Result<Duty> await_duty();
+
+  Result<int> find(const std::string& name) override;
+  Result<void> keep(const std::string& name, UniqueFd fd) override;
+
+ private:
+  KeeperLink() = default;
+
+  Channel keeper_;
+  Welcome welcome_;
+  Mapping page_;
+  LocalVault copies_;
+};
+
+}  // namespace relight::ipc

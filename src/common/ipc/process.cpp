@@ -1,0 +1,133 @@
+#include "common/ipc/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+
+#include "common/base/function_ref.h"
+
+namespace relight::ipc {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kParentSocket = 3;
+constexpr const char* kParentVariable = "RELIGHT_PARENT_PID";
+// A process that is stuck in a driver cannot be killed, and must not hold up the front's exit.
+constexpr Duration kExitPatience = 5s;
+
+std::vector<std::string> child_environment() {
+  const std::string prefix = std::string(kParentVariable) + "=";
+  std::vector<std::string> environment = {prefix + std::to_string(::getpid())};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with(prefix)) environment.emplace_back(*entry);
+  }
+  return environment;
+}
+
+std::vector<char*> null_terminated(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& string : strings) pointers.push_back(string.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Result<pid_t> spawn_with_flags(const Command& command, int flags) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  if (command.socket >= 0) posix_spawn_file_actions_adddup2(&files, command.socket, kParentSocket);
+  posix_spawn_file_actions_addclosefrom_np(&files, kParentSocket + (command.socket >= 0 ? 1 : 0));
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (command.silent) {
+    posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  }
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  posix_spawnattr_setflags(
+      &attributes, static_cast<short>(flags | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF));
+
+  std::vector<std::string> arguments = command.arguments;
+  arguments.insert(arguments.begin(), command.program);
+  std::vector<std::string> environment = child_environment();
+  pid_t pid = 0;
+  const int error =
+      ::posix_spawnp(&pid, command.program.c_str(), &files, &attributes,
+                     null_terminated(arguments).data(), null_terminated(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error == 0) return pid;
+  errno = error;
+  return errno_error("start " + command.program.string());
+}
+
+void poll_until(Duration patience, FunctionRef<bool()> done) {
+  const Time deadline = std::chrono::steady_clock::now() + patience;
+  while (!done() && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
+}
+
+}  // namespace
+
+Result<pid_t> spawn(const Command& command) { return spawn_with_flags(command, 0); }
+
+Result<UniqueFd> join_parent() {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A parent that died before that call sent no signal.
+  const char* parent = std::getenv(kParentVariable);
+  if (parent == nullptr || parent != std::to_string(::getppid()) ||
+      ::fcntl(kParentSocket, F_SETFD, FD_CLOEXEC) != 0) {
+    return configuration_error("{} is started by the server. Run `relight serve MODEL` instead.",
+                               program_invocation_short_name);
+  }
+  return UniqueFd(kParentSocket);
+}
+
+Result<ProcessTree> ProcessTree::start(const Command& command) {
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  return ProcessTree(TRY(spawn_with_flags(command, POSIX_SPAWN_SETSID)));
+}
+
+ProcessTree::ProcessTree(ProcessTree&& other) noexcept
+    : root_(std::exchange(other.root_, 0)), killed_(other.killed_) {}
+
+ProcessTree::~ProcessTree() {
+  poll_until(kExitPatience, [this] { return kill_and_reap(); });
+}
+
+std::optional<int> ProcessTree::exit_status() const {
+  siginfo_t info{};
+  // It is left unreaped, so that its number cannot pass to a stranger before the group is killed.
+  if (::waitid(P_PID, root_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return EXIT_FAILURE;
+  if (info.si_pid == 0) return std::nullopt;
+  return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+}
+
+std::optional<int> ProcessTree::await_exit_status(Duration patience) const {
+  poll_until(patience, [this] { return exit_status().has_value(); });
+  return exit_status();
+}
+
+bool ProcessTree::kill_and_reap() {
+  if (root_ == 0) return true;
+  if (!std::exchange(killed_, true)) ::kill(-root_, SIGKILL);
+  for (siginfo_t info{}; ::waitid(P_PGID, root_, &info, WEXITED | WNOHANG) == 0; info = {}) {
+    if (info.si_pid == 0) return false;
+  }
+  root_ = 0;
+  return true;
+}
+
+}  // namespace relight::ipc

@@ -1,0 +1,175 @@
+#include "common/options/parse.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/log.h"
+#include "common/options/flag_index.h"
+#include "common/options/table.h"
+
+namespace relight::options {
+namespace {
+
+constexpr int32_t kBlockMultiple = 16;
+
+Result<void> finish_http(HttpSettings& http) {
+  if (std::erase(http.api_keys, "") > 0 && http.api_keys.empty()) {
+    log::warning("--api-key is empty, so the server asks for no key.");
+  }
+  if (http.ssl_certfile.empty() && (!http.ssl_keyfile.empty() || http.ssl_cert_reqs != 0)) {
+    return configuration_error("TLS needs --ssl-certfile.");
+  }
+  if (http.ssl_cert_reqs != 0 && http.ssl_ca_certs.empty()) {
+    return configuration_error("--ssl-cert-reqs needs --ssl-ca-certs to check clients against.");
+  }
+  return {};
+}
+
+Result<void> finish_model(const Draft& draft, ModelSettings& model) {
+  if (model.model.empty()) {
+    return configuration_error("Name a model first: a folder, or a hub name such as {}.",
+                               "HuggingFaceTB/SmolLM2-135M-Instruct");
+  }
+  if (!draft.rope_scaling.empty()) model.hf_overrides["rope_scaling"] = draft.rope_scaling;
+  if (draft.rope_theta > 0) model.hf_overrides["rope_theta"] = draft.rope_theta;
+  return {};
+}
+
+Result<void> finish_memory(const Draft& draft, MemorySettings& memory) {
+  memory.fp8_kv_cache = draft.kv_cache_dtype.starts_with("fp8");
+  if (!memory.fp8_kv_cache && draft.kv_cache_dtype != "auto" &&
+      draft.kv_cache_dtype != draft.settings.model.dtype) {
+    return configuration_error("--kv-cache-dtype {0} needs --dtype {0}.", draft.kv_cache_dtype);
+  }
+  if (const int32_t excess = memory.block_size % kBlockMultiple; excess != 0) {
+    memory.block_size += kBlockMultiple - excess;
+    log::warning("--block-size must be a multiple of {}, so it is {}. That changes no result.",
+                 kBlockMultiple, memory.block_size);
+  }
+  return {};
+}
+
+Result<void> finish_parallel(const Draft& draft, ParallelSettings& parallel) {
+  parallel.use_ray = parallel.use_ray || draft.worker_use_ray || draft.replicas_use_ray;
+  if (parallel.node_rank >= parallel.nnodes) {
+    return configuration_error("--node-rank {} needs --nnodes {} or more.", parallel.node_rank,
+                               parallel.node_rank + 1);
+  }
+  if (parallel.headless && parallel.node_rank == 0) {
+    return configuration_error("--headless needs a --node-rank above 0: host 0 runs the server.");
+  }
+  parallel.headless = parallel.node_rank > 0;
+  if (parallel.nnodes > 1 && !parallel.use_ray && parallel.cluster_secret.empty()) {
+    return configuration_error(
+        "--nnodes {} needs the same secret in RELIGHT_CLUSTER_SECRET on every host; "
+        "`openssl rand -hex 32` makes one.",
+        parallel.nnodes);
+  }
+  return {};
+}
+
+Result<void> finish_speculation(const Draft::Speculation& draft, SpeculationSettings& result) {
+  if (!draft.by_ngram && !draft.tokens) return {};
+  if (!draft.by_ngram || !draft.tokens) {
+    return configuration_error(
+        "Speculation needs a method and a number of tokens, as in --speculative-config '{}'.",
+        R"({"method": "ngram", "num_speculative_tokens": 4})");
+  }
+  result.num_speculative_tokens = *draft.tokens;
+  result.prompt_lookup_min = draft.min.value_or(draft.max.value_or(result.prompt_lookup_min));
+  result.prompt_lookup_max = draft.max.value_or(result.prompt_lookup_min);
+  if (result.prompt_lookup_min > result.prompt_lookup_max) {
+    return configuration_error("prompt_lookup_min, {}, may not exceed prompt_lookup_max, {}.",
+                               result.prompt_lookup_min, result.prompt_lookup_max);
+  }
+  return {};
+}
+
+Result<void> check_lora(const LoraSettings& lora) {
+  if (!lora.modules.empty() && !lora.enable_lora) {
+    return configuration_error("--lora-modules needs --enable-lora.");
+  }
+  std::set<std::string_view> names;
+  for (const LoraModule& adapter : lora.modules) {
+    if (!names.insert(adapter.name).second) {
+      return configuration_error("--lora-modules names '{}' twice.", adapter.name);
+    }
+  }
+  return {};
+}
+
+void report_unused_variables(const Syntax& syntax) {
+  const FlagIndex index(syntax);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view pair = *entry;
+    const std::string_view name = pair.substr(0, pair.find('='));
+    if (name.starts_with("VLLM_") && !index.variables().contains(name)) {
+      log::warning("{} has no effect here.", name);
+    }
+  }
+}
+
+// Checks what spans several flags.
+Result<Settings> finish(Draft& draft, const Syntax& syntax) {
+  Settings& settings = draft.settings;
+  log::set_level(settings.logs.level);
+  report_unused_variables(syntax);
+  TRY(finish_model(draft, settings.model));
+  TRY(finish_http(settings.http));
+  TRY(finish_memory(draft, settings.memory));
+  TRY(finish_parallel(draft, settings.parallel));
+  TRY(finish_speculation(draft.speculation, settings.speculation));
+  TRY(check_lora(settings.lora));
+  if (settings.chat.enable_auto_tool_choice && settings.chat.tool_call_parser.empty()) {
+    return configuration_error("--enable-auto-tool-choice needs --tool-call-parser.");
+  }
+  if (settings.logs.log_outputs && !settings.logs.log_requests) {
+    return configuration_error("--enable-log-outputs needs --enable-log-requests.");
+  }
+  return std::move(settings);
+}
+
+void add_server_flags(Syntax& syntax, Draft& draft) {
+  for (const auto make_groups : {engine_flags, server_flags}) {
+    std::ranges::move(make_groups(draft), std::back_inserter(syntax.groups));
+  }
+  std::ranges::move(vllm_only_flags(), std::back_inserter(syntax.groups));
+}
+
+}  // namespace
+
+Result<std::optional<Settings>> parse_settings(Syntax command, Arguments arguments) {
+  Draft draft;
+  add_server_flags(command, draft);
+  if (!TRY(parse_command_line(command, arguments))) return std::nullopt;
+  return TRY(finish(draft, command));
+}
+
+Result<Settings> settings_from_keywords(const json::object& keywords) {
+  Draft draft;
+  Syntax syntax;
+  add_server_flags(syntax, draft);
+  TRY(parse_keywords(syntax, keywords));
+  return finish(draft, syntax);
+}
+
+Syntax serve_command() {
+  return {
+      .usage = "relight serve MODEL [FLAGS]",
+      .summary =
+          "Serves a model over HTTP, with vLLM's flags. The command line beats `--config`, which "
+          "beats the environment. Python takes the same names as keywords.\n\n"
+          "Write `--flag value` or `--flag=value`, with `_` or `-`, whole or as a unique prefix. "
+          "The last repeat wins, and `None` restores the default. A switch has a `--no-` form, and "
+          "`--enable-x` and `--disable-x` invert each other. A whole number may end in `k`, `m`, "
+          "`g` or `t` (powers of 1000), or in `K`, `M`, `G` or `T` (powers of 1024). A JSON flag "
+          "also takes dotted keys: `--hf-overrides.rope_theta 1e6` sets one, and "
+          "`--flag.key+ a,b` appends to a list.\n\n"
+          "`--help=WORD` searches the flags, and `--help=all` adds those of vLLM that have no "
+          "effect here or are not supported. Any other `VLLM_` variable has no effect, and the log "
+          "says so."};
+}
+
+}  // namespace relight::options

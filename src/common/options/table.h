@@ -1,0 +1,37 @@
+#pragma once
+
+// The one table of settings, in three parts.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/options/flag.h"
+#include "common/options/settings.h"
+
+namespace relight::options {
+
+// Settings, and the values that mean something only together with others.
+struct Draft {
+  struct Speculation {
+    bool by_ngram = false;
+    std::optional<int32_t> tokens;
+    std::optional<int32_t> min;
+    std::optional<int32_t> max;
+  };
+
+  Settings settings;
+  Speculation speculation;
+  json::object rope_scaling;
+  double rope_theta = 0;
+  std::string kv_cache_dtype = "auto";
+  bool worker_use_ray = false;
+  bool replicas_use_ray = false;
+};
+
+std::vector<FlagGroup> engine_flags(Draft& draft);
+std::vector<FlagGroup> server_flags(Draft& draft);
+// Those that have no effect here, and those that stop start-up.
+std::vector<FlagGroup> vllm_only_flags();
+
+}  // namespace relight::options

@@ -1,0 +1,287 @@
+#include <cmath>
+
+#include "common/options/bindings.h"
+#include "common/options/setting_bindings.h"
+#include "common/options/table.h"
+
+namespace relight::options {
+namespace {
+
+constexpr int64_t kMostRanks = 1024;
+
+Binding pooler_config(ModelSettings& model) {
+  const Binding pooling =
+      choice(model.pooling,
+             {{"LAST", Pooling::kLast}, {"CLS", Pooling::kFirst}, {"MEAN", Pooling::kMean}});
+  return fields({{"pooling_type", pooling},
+                 {"seq_pooling_type", pooling},
+                 {"normalize", toggle(model.normalize_embeddings)},
+                 {"use_activation", toggle(model.normalize_embeddings)},
+                 {"task", unsupported(Shape::kValue, "Pooling gives embeddings.", "embed")}});
+}
+
+FlagGroup model_flags(Draft& draft) {
+  ModelSettings& s = draft.settings.model;
+  return {
+      "Model",
+      {
+          {"<model> --model", text(s.model, "NAME"),
+           "A folder, or a name on the Hugging Face hub."},
+          {"--config", config_file(), "A YAML file whose keys are flag names."},
+          {"--served-model-name", texts(s.served_model_names, "NAME"),
+           "The names that requests may use; replies report the first. By default, the model as "
+           "given."},
+          {"--revision", text(s.revision, "REVISION"),
+           "A branch, tag or commit on the hub. One that is cached is used without asking the hub "
+           "for a newer one."},
+          {"--tokenizer", text(s.tokenizer, "NAME"),
+           "Another folder or hub name for the tokenizer."},
+          {"--tokenizer-revision", text(s.tokenizer_revision, "REVISION"),
+           "The tokenizer's revision."},
+          {"--download-dir", text(s.download_dir, "FOLDER"), "Replaces the Hugging Face cache."},
+          {"--hf-token", hub_token(s.hf_token), "Replaces `HF_TOKEN` and the stored token."},
+          {"--hf-overrides", object(s.hf_overrides), "Merged over the model's config.json."},
+          {"--rope-scaling", object(draft.rope_scaling),
+           "The same as `--hf-overrides.rope_scaling`."},
+          {"--rope-theta", without_default(number(draft.rope_theta, 1, 1e30)),
+           "The same as `--hf-overrides.rope_theta`."},
+          {"--device",
+           choice(s.device,
+                  {{"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"cuda", Device::kCuda}}),
+           "`auto` uses a GPU if there is one."},
+          {"--dtype",
+           choice(s.dtype, {{"auto", "auto"},
+                            {"bfloat16", "bfloat16"},
+                            {"float16", "float16"},
+                            {"half", "float16"},
+                            {"float32", "float32"},
+                            {"float", "float32"}}),
+           "The type of unquantized weights and of the KV cache."},
+          {"--quantization -q",
+           choice(s.quantization, {{"fp8", "fp8"},
+                                   {"int8", "int8"},
+                                   {"int4", "int4"},
+                                   {"gptq", "gptq"},
+                                   {"gptq_marlin", "gptq"},
+                                   {"auto_gptq", "gptq"},
+                                   {"awq", "awq"},
+                                   {"awq_marlin", "awq"},
+                                   {"auto_awq", "awq"},
+                                   {"compressed-tensors", "compressed-tensors"}}),
+           "The first three quantize a 16-bit checkpoint as it loads. A quantized checkpoint needs "
+           "no flag."},
+          {"--max-model-len", context_length(s.max_model_len),
+           "The most tokens in a prompt and its output. `auto` is as many as fit in memory. By "
+           "default, the model's own limit."},
+          {"$VLLM_ALLOW_LONG_MAX_MODEL_LEN", toggle(s.allow_long_max_model_len),
+           "Lets `--max-model-len` exceed the model's own limit."},
+          {"--enforce-eager", toggle(s.enforce_eager), "Uses no CUDA graphs."},
+          {"--task",
+           choice(s.runner, {{"auto", Runner::kAuto},
+                             {"generate", Runner::kGenerate},
+                             {"embed", Runner::kPooling},
+                             {"embedding", Runner::kPooling}}),
+           "An older form of `--runner`."},
+          {"--runner",
+           choice(s.runner, {{"auto", Runner::kAuto},
+                             {"generate", Runner::kGenerate},
+                             {"pooling", Runner::kPooling}}),
+           "Whether to serve text or embeddings."},
+          {"--convert", conversion(s.runner), "`embed` is the same as `--runner pooling`."},
+          {"--pooler-config --override-pooler-config", pooler_config(s),
+           "Replaces the checkpoint's `pooling_type` (LAST, CLS or MEAN) and `normalize`."},
+      }};
+}
+
+FlagGroup sampling_flags(Settings& settings) {
+  SamplingSettings& s = settings.sampling;
+  const Binding structured =
+      fields({{"disable_any_whitespace", toggle(s.disable_any_whitespace)},
+              {"reasoning_parser", text(settings.chat.reasoning_parser)},
+              {"backend", no_effect(Shape::kValue, "Structured output always uses llguidance.")},
+              {"disable_fallback", no_effect(Shape::kSwitch)},
+              {"disable_additional_properties", unsupported(Shape::kSwitch)},
+              {"enable_in_reasoning", unsupported(Shape::kSwitch)}});
+  return {"Sampling",
+          {
+              {"--seed", integer(s.seed, 0), "Seeds the requests that bring no seed."},
+              {"--generation-config", text(s.generation_config, "FOLDER"),
+               "Where sampling defaults come from: `auto` is the model's generation_config.json, "
+               "and `vllm` is none."},
+              {"--override-generation-config", object(s.override_generation_config),
+               "Merged over those defaults. Its `max_new_tokens` caps every request."},
+              {"--max-logprobs", integer(s.max_logprobs, kUnlimited),
+               "The most logprobs that a request may ask for at one position; -1 is the whole "
+               "vocabulary."},
+              {"--logprobs-mode",
+               choice(s.logprobs_mode, {{"raw_logprobs", LogprobsMode::kRawLogprobs},
+                                        {"raw_logits", LogprobsMode::kRawLogits},
+                                        {"processed_logprobs", LogprobsMode::kProcessedLogprobs},
+                                        {"processed_logits", LogprobsMode::kProcessedLogits}}),
+               "Whether logprobs are taken before or after penalties, temperature and cut-offs."},
+              {"--structured-outputs-config", structured,
+               "Takes `disable_any_whitespace` and `reasoning_parser`."},
+              {"--guided-decoding-disable-any-whitespace", toggle(s.disable_any_whitespace),
+               "An older form of that `disable_any_whitespace`."},
+              {"$VLLM_MAX_STOP_STRINGS", integer(s.max_stop_strings, 0),
+               "The most stop strings in a request."},
+          }};
+}
+
+FlagGroup memory_flags(Draft& draft) {
+  MemorySettings& s = draft.settings.memory;
+  return {"Memory",
+          {
+              {"--gpu-memory-utilization --device-memory-utilization",
+               fraction(s.gpu_memory_utilization),
+               "The share of each device's memory for weights, buffers and KV. On the CPU, of the "
+               "machine's or the container's."},
+              {"--kv-cache-memory-bytes", integer(s.kv_cache_memory_bytes, 1),
+               "The size of each rank's KV cache, in place of what that share leaves."},
+              {"$VLLM_CPU_KVCACHE_SPACE", gibibytes(s.cpu_kv_cache_bytes),
+               "The same on the CPU, where it beats the flag."},
+              {"--num-gpu-blocks-override", integer(s.num_gpu_blocks_override, 1),
+               "The size of the KV cache in blocks."},
+              {"--kv-cache-dtype",
+               one_of(draft.kv_cache_dtype, {"auto", "fp8", "fp8_e4m3", "bfloat16", "float16"}),
+               "`auto` is the same as `--dtype`; `fp8` is E4M3, and halves the cache."},
+              {"--block-size", integer(s.block_size, 1, 1 << 16),
+               "Tokens in a KV block, rounded up to a multiple of 16."},
+              {"--enable-prefix-caching", toggle(s.enable_prefix_caching),
+               "Reuses the KV of prompts that begin alike."},
+          }};
+}
+
+FlagGroup scheduler_flags(SchedulerSettings& s) {
+  return {
+      "Scheduler",
+      {
+          {"--max-num-batched-tokens", integer(s.max_num_batched_tokens, 1),
+           "The most tokens in a step. The default depends on the device."},
+          {"--max-num-seqs", integer(s.max_num_seqs, 1),
+           "The most sequences in a step. The default depends on the device."},
+          {"--long-prefill-token-threshold", integer(s.long_prefill_token_threshold, 0),
+           "The most tokens of one prompt in a step; 0 is no limit."},
+          {"--scheduling-policy", choice(s.priority_policy, {{"fcfs", false}, {"priority", true}}),
+           "By arrival, or by each request's `priority`, lowest first."},
+          {"--async-scheduling", toggle(s.async_scheduling),
+           "Plans a step while the last one runs, on a device that can overlap them."},
+          {"--max-num-queued-reqs", integer(s.max_num_queued_reqs, 1),
+           "Past this many requests, waiting and running, a new one gets 503. The default is "
+           "bounded too."},
+          {"--max-num-queued-tokens", integer(s.max_num_queued_tokens, 1),
+           "The same for prompt tokens that are not yet computed."},
+      }};
+}
+
+FlagGroup recovery_flags(RecoverySettings& s) {
+  return {
+      "Recovery",
+      {
+          {"--hang-timeout", seconds(s.hang_timeout, 0.01),
+           "A worker that makes no progress for this long is replaced."},
+          {"--recovery-timeout", seconds(s.recovery_timeout, 0.01),
+           "After this long with no working worker, every request gets 503 and the server exits."},
+          {"--shutdown-timeout", seconds(s.shutdown_timeout),
+           "How long open requests may take to finish after SIGTERM or SIGINT."},
+          {"--crash-report-dir", text(s.crash_report_dir, "FOLDER"),
+           "Gets a report of each fault, with no text or token, for `relight replay`."},
+          {"--inject-fault", injected_faults(s.injected_faults),
+           "Causes a real fault in the worker, and may be repeated. The kinds are crash-on-token, "
+           "hang-on-token, crash-at-position, crash-above-batch-tokens, oom-above-batch-tokens, "
+           "crash-always-after-step and corrupt-kv-then-crash."},
+      }};
+}
+
+FlagGroup parallel_flags(Draft& draft) {
+  ParallelSettings& s = draft.settings.parallel;
+  return {
+      "Parallel",
+      {
+          {"--tensor-parallel-size -tp", integer(s.tensor_parallel_size, 1, kMostRanks),
+           "Splits each layer over this many ranks."},
+          {"--pipeline-parallel-size -pp", integer(s.pipeline_parallel_size, 1, kMostRanks),
+           "Splits the layers into this many stages."},
+          {"--data-parallel-size -dp", integer(s.data_parallel_size, 1, kMostRanks),
+           "Runs this many replicas behind one front."},
+          {"$VLLM_CPU_OMP_THREADS_BIND", cpu_list(s.cpus),
+           "The CPUs that workers share, such as `0-7,16-23`. By default, all that the process may "
+           "use."},
+          {"--distributed-executor-backend",
+           choice(s.use_ray, {{"mp", false}, {"uni", false}, {"ray", true}}),
+           "`ray` places workers on an existing Ray cluster."},
+          {"--data-parallel-backend -dpb",
+           choice(draft.replicas_use_ray, {{"mp", false}, {"ray", true}}), "The same."},
+          {"--worker-use-ray", toggle(draft.worker_use_ray),
+           "An older form of `--distributed-executor-backend ray`."},
+          {"--nnodes -n", integer(s.nnodes, 1, kMostRanks), "How many hosts share the ranks."},
+          {"--node-rank -r", integer(s.node_rank, 0, kMostRanks),
+           "This host's number. Host 0 runs the front."},
+          {"--headless", toggle(s.headless), "Runs workers only, as every host but 0 does."},
+          {"--master-addr", text(s.master_addr, "HOST"), "The address of host 0."},
+          {"--master-port", integer(s.master_port, 1), "The port where the other hosts join it."},
+          {"$RELIGHT_CLUSTER_SECRET", text(s.cluster_secret, "SECRET"),
+           "What a host must know to join."},
+      }};
+}
+
+FlagGroup speculation_flags(Draft::Speculation& s) {
+  constexpr int64_t kLongest = 128;
+  const Binding method = speculation_method(s.by_ngram);
+  const Binding tokens = integer(s.tokens, 1, kLongest);
+  const Binding min = integer(s.min, 1, kLongest);
+  const Binding max = integer(s.max, 1, kLongest);
+  const Binding config = fields(
+      {{"method", method},
+       {"model", method},
+       {"num_speculative_tokens", tokens},
+       {"prompt_lookup_min", min},
+       {"prompt_lookup_max", max},
+       {"disable_by_batch_size", no_effect(Shape::kValue, "Speculation backs off by itself.")}});
+  return {"Speculation",
+          {
+              {"--speculative-config -sc", config,
+               "Takes `method` (ngram), `num_speculative_tokens`, and the lengths to match, "
+               "`prompt_lookup_min` and `prompt_lookup_max` (5). It changes no token."},
+              {"--spec-method", method, "The same as `method`."},
+              {"--spec-model --speculative-model", method,
+               "`[ngram]` is an older way to give the method."},
+              {"--spec-tokens --num-speculative-tokens", tokens,
+               "The same as `num_speculative_tokens`."},
+              {"--ngram-prompt-lookup-min", min, "The same as `prompt_lookup_min`."},
+              {"--ngram-prompt-lookup-max", max, "The same as `prompt_lookup_max`."},
+          }};
+}
+
+FlagGroup lora_flags(LoraSettings& s) {
+  return {
+      "LoRA",
+      {
+          {"--enable-lora", toggle(s.enable_lora),
+           "Serves PEFT adapters, chosen by a request's `model`."},
+          {"--lora-modules", lora_modules(s.modules),
+           "Adapters to load at start-up, each a folder or a hub name. JSON with `name` and `path` "
+           "works too."},
+          {"--max-loras", integer(s.max_loras, 1, 1024), "The most distinct adapters in a step."},
+          {"--max-lora-rank", integer(s.max_lora_rank, 1, 1024),
+           "The largest rank that an adapter may have."},
+          {"$VLLM_ALLOW_RUNTIME_LORA_UPDATING", toggle(s.allow_runtime_updating),
+           "Lets clients load and unload adapters."},
+      }};
+}
+
+}  // namespace
+
+std::vector<FlagGroup> engine_flags(Draft& draft) {
+  Settings& settings = draft.settings;
+  return {model_flags(draft),
+          sampling_flags(settings),
+          memory_flags(draft),
+          scheduler_flags(settings.scheduler),
+          recovery_flags(settings.recovery),
+          parallel_flags(draft),
+          speculation_flags(draft.speculation),
+          lora_flags(settings.lora)};
+}
+
+}  // namespace relight::options

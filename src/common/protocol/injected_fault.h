@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "common/base/result.h"
+
+namespace relight::protocol {
+
+// One --inject-fault KIND=N. Steps are plans with rows, counted from 1 across restarts.
+struct InjectedFault {
+  enum class Kind : uint8_t {
+    kCrashOnToken,           // A step runs token N.
+    kHangOnToken,            // The same.
+    kCrashAtPosition,        // A step runs position N of any sequence.
+    kCrashAboveBatchTokens,  // A step has more than N tokens.
+    kOomAboveBatchTokens,    // The same.
+    kCrashAlwaysAfterStep,   // Every plan after step N.
+    kCorruptKvThenCrash,     // At step N, once.
+  };
+
+  Kind kind = Kind::kCrashOnToken;
+  int64_t number = 0;
+
+  bool operator==(const InjectedFault&) const = default;
+};
+
+Result<InjectedFault> parse_injected_fault(std::string_view text);
+
+}  // namespace relight::protocol

@@ -1,0 +1,99 @@
+#pragma once
+
+// What the front and a worker group exchange for each step. Nothing here holds a pointer.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "common/base/sampling.h"
+
+namespace relight::protocol {
+
+using Epoch = uint32_t;  // Raised at each restart of a group.
+using StepId = uint64_t;
+using Slot = int32_t;  // A running sequence's place in the worker, below max_num_seqs.
+using BlockId = int32_t;
+
+using AdapterId = int32_t;  // Never reused while the front lives.
+inline constexpr AdapterId kNoAdapter = 0;
+
+enum class OutputKind : uint8_t { kTokens, kEmbedding };
+
+// All that a worker knows of a sequence. It replaces whatever the slot held, and leaves it with no
+// blocks. Admission, preemption and recovery all send this one record.
+struct SequenceRecord {
+  Slot slot = 0;
+  std::vector<Token> tokens;  // The prompt, then what has been generated.
+  int32_t prompt_length = 0;
+  SamplingParams sampling;
+  OutputKind output = OutputKind::kTokens;
+  AdapterId adapter = kNoAdapter;
+
+  bool operator==(const SequenceRecord&) const = default;
+};
+
+// Computes positions [first, first + count) of one sequence, whose KV before `first` is stored.
+struct Row {
+  Slot slot = 0;
+  int32_t first = 0;
+  int32_t count = 0;
+
+  std::vector<BlockId> new_blocks;  // Appended to the slot's block table.
+  std::vector<Token> new_tokens;    // Committed since the slot last heard; appended to its tokens.
+
+  // The tokens past the slot's known ones that the row runs, in this order. Neither is remembered:
+  // whatever commits comes back in a later row's `new_tokens`.
+  bool follows_unread_token = false;  // The slot's sample in the step that is still in flight.
+  std::vector<Token> draft;           // Guesses, each kept only if it is what gets sampled there.
+
+  // The row reaches the end of its sequence: sample after it (and after each guess), or pool it.
+  bool produces_output = false;
+  // Scores the prompt token that follows each of the row's positions.
+  bool scores_prompt = false;
+  TokenMask grammar_mask;  // Empty if there is no grammar.
+
+  bool operator==(const Row&) const = default;
+};
+
+// Asks whether the first `slots` token slots of a block still match their checksums.
+struct BlockCheck {
+  BlockId block = 0;
+  int32_t slots = 0;
+
+  bool operator==(const BlockCheck&) const = default;
+};
+
+// A plan with nothing in it is valid, and shows that an idle worker still answers.
+struct StepPlan {
+  Epoch epoch = 0;
+  StepId id = 0;
+  std::vector<SequenceRecord> records;
+  std::vector<BlockCheck> checks;  // Made before the rows run.
+  std::vector<Row> rows;
+  bool allow_graphs = true;
+
+  bool operator==(const StepPlan&) const = default;
+};
+
+struct RowResult {
+  bool finite = true;  // If not, the row has no output and its KV must not be shared.
+  // If the row samples: the accepted guesses and then one more token.
+  std::vector<ScoredToken> tokens;
+  // If it scores: the prompt's tokens at first + 1 onwards, as far as the row or the prompt goes.
+  std::vector<ScoredToken> prompt_scores;
+  std::vector<float> embedding;  // Pooled, and not normalised.
+
+  bool operator==(const RowResult&) const = default;
+};
+
+struct StepResult {
+  Epoch epoch = 0;
+  StepId id = 0;
+  std::vector<BlockId> damaged_blocks;  // Those of the plan's checks that failed on any rank.
+  std::vector<RowResult> rows;          // In the plan's order.
+
+  bool operator==(const StepResult&) const = default;
+};
+
+}  // namespace relight::protocol

@@ -1,0 +1,160 @@
+#include "edge/http/gate.h"
+
+#include <fmt/format.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "front/api/ids.h"
+
+namespace relight::http {
+namespace {
+
+std::array<uint8_t, SHA256_DIGEST_LENGTH> digest_of(std::string_view text) {
+  std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), digest.data());
+  return digest;
+}
+
+std::string_view trim_spaces(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+bool allows(const std::vector<std::string>& allowed, std::string_view item) {
+  return std::ranges::any_of(allowed, [wanted = to_lower(item)](const std::string& entry) {
+    return entry == "*" || to_lower(entry) == wanted;
+  });
+}
+
+bool allows_headers(const std::vector<std::string>& allowed, std::string_view list) {
+  static const std::vector<std::string> kAlways = {"accept", "accept-language", "content-language",
+                                                   "content-type"};
+  while (!list.empty()) {
+    const size_t comma = std::min(list.find(','), list.size());
+    const std::string_view name = trim_spaces(list.substr(0, comma));
+    if (!allows(allowed, name) && !allows(kAlways, name)) return false;
+    list.remove_prefix(std::min(comma + 1, list.size()));
+  }
+  return true;
+}
+
+std::optional<api::Response> refuse_body(const Request& request, api::ErrorStyle style) {
+  const std::string encoding = to_lower(request.header("content-encoding"));
+  if (!encoding.empty() && encoding != "identity") {
+    return api::error_response(415, "Send the body uncompressed, with no Content-Encoding.", style);
+  }
+  // Any web page can make a browser post a form or plain text here, with no CORS check.
+  if (!request.header("origin").empty() &&
+      !to_lower(request.header("content-type")).starts_with(api::kJsonType)) {
+    return api::error_response(415, "A browser must send Content-Type: application/json.", style);
+  }
+  return std::nullopt;
+}
+
+api::Response refuse_path(const Request& request, const api::RouteMatch& match) {
+  if (match.other_methods.empty()) {
+    return api::error_response(404, fmt::format("There is no route {}. /openapi.json lists them.",
+                                                api::quote(request.path)));
+  }
+  api::Response response = api::error_response(
+      405, fmt::format("{} takes only {}.", api::quote(request.path), match.other_methods));
+  response.headers.emplace_back("Allow", match.other_methods);
+  return response;
+}
+
+}  // namespace
+
+Gate::Gate(options::HttpSettings settings) : settings_(std::move(settings)) {
+  for (const std::string& key : settings_.api_keys) key_digests_.push_back(digest_of(key));
+  std::string& root = settings_.root_path;
+  root.erase(root.find_last_not_of('/') + 1);
+  if (!root.empty() && !root.starts_with('/')) root.insert(0, "/");
+}
+
+std::variant<api::RouteMatch, api::Response> Gate::admit(const Request& request) const {
+  if (request.method == "OPTIONS" && !request.header("access-control-request-method").empty()) {
+    return answer_preflight(request);
+  }
+  const std::string_view method =
+      request.method == "HEAD" ? std::string_view("GET") : request.method;
+  // A proxy may or may not have taken the root off, and probes never have it.
+  api::RouteMatch match = api::find_route(method, local_path(request.path));
+  if (match.route == nullptr && match.other_methods.empty()) {
+    match = api::find_route(method, request.path);
+  }
+  const api::Route* route = match.route;
+  const api::ErrorStyle style = route != nullptr ? route->errors() : api::ErrorStyle::kOpenAi;
+  if ((route == nullptr || !route->has(api::kUnguarded)) && !has_key(request)) {
+    return api::error_response(
+        401, "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.", style);
+  }
+  if (route == nullptr) return refuse_path(request, match);
+  if (route->has(api::kReadsBody)) {
+    if (auto refusal = refuse_body(request, style)) return std::move(*refusal);
+  }
+  return match;
+}
+
+api::Headers Gate::response_headers(const Request& request) const {
+  api::Headers headers;
+  if (settings_.enable_request_id_headers) {
+    const std::string_view id = request.header("x-request-id");
+    headers.emplace_back("X-Request-Id", id.empty() ? api::random_hex(32) : std::string(id));
+  }
+  if (!settings_.allowed_origins.empty()) headers.emplace_back("Vary", "Origin");
+  const std::string_view origin = request.header("origin");
+  if (origin.empty() || !allows(settings_.allowed_origins, origin)) return headers;
+  const bool anyone = allows(settings_.allowed_origins, "*") && !settings_.allow_credentials;
+  headers.emplace_back("Access-Control-Allow-Origin", anyone ? "*" : origin);
+  headers.emplace_back("Access-Control-Expose-Headers", "Retry-After, X-Request-Id");
+  if (settings_.allow_credentials) headers.emplace_back("Access-Control-Allow-Credentials", "true");
+  return headers;
+}
+
+std::string_view Gate::local_path(std::string_view path) const {
+  if (path.starts_with(settings_.root_path)) path.remove_prefix(settings_.root_path.size());
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return path.empty() ? "/" : path;
+}
+
+bool Gate::has_key(const Request& request) const {
+  if (key_digests_.empty()) return true;
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string_view authorization = request.header("authorization");
+  const bool bearer = to_lower(authorization.substr(0, kScheme.size())) == kScheme;
+  return (bearer && is_key(trim_spaces(authorization.substr(kScheme.size())))) ||
+         is_key(request.header("x-api-key"));
+}
+
+// Digests are compared, and all of them, so the time tells nothing of a key or its length.
+bool Gate::is_key(std::string_view offered) const {
+  const Digest digest = digest_of(offered);
+  bool found = false;
+  for (const Digest& key : key_digests_) {
+    found |= CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0;
+  }
+  return found && !offered.empty();
+}
+
+api::Response Gate::answer_preflight(const Request& request) const {
+  const std::string_view method = request.header("access-control-request-method");
+  const std::string_view headers = request.header("access-control-request-headers");
+  if (!allows(settings_.allowed_origins, request.header("origin"))) {
+    return api::error_response(400, "This origin is not among --allowed-origins.");
+  }
+  if (!allows(settings_.allowed_methods, method)) {
+    return api::error_response(400, "This method is not among --allowed-methods.");
+  }
+  if (!allows_headers(settings_.allowed_headers, headers)) {
+    return api::error_response(400, "One of these headers is not among --allowed-headers.");
+  }
+  api::Response response{.content_type = api::kTextType, .body = "OK"};
+  response.headers.emplace_back("Access-Control-Allow-Methods", method);
+  if (!headers.empty()) response.headers.emplace_back("Access-Control-Allow-Headers", headers);
+  response.headers.emplace_back("Access-Control-Max-Age", "600");
+  return response;
+}
+
+}  // namespace relight::http

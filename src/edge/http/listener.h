@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/result.h"
+#include "common/base/unique_fd.h"
+#include "common/options/settings.h"
+
+namespace relight::http {
+
+struct Peer {
+  UniqueFd socket;
+  std::string address;  // For the access log.
+};
+
+// A listening TCP or Unix socket. Neither it nor its connections block or pass to a child process.
+class Listener {
+ public:
+  static Result<Listener> open(const options::HttpSettings& settings);
+
+  Listener(Listener&&) noexcept = default;
+  ~Listener();
+
+  int fd() const { return socket_.get(); }
+  int family() const { return family_; }
+  const std::string& url() const { return url_; }
+
+  // Nothing if no connection waits.
+  Result<std::optional<Peer>> accept() const;
+
+ private:
+  Listener() = default;
+  Result<void> open_tcp(const options::HttpSettings& settings);
+  Result<void> open_unix(const std::string& path);
+
+  UniqueFd socket_;
+  int family_ = 0;
+  std::string url_;
+  std::string file_;  // Of a Unix socket.
+};
+
+// Raises the limit on open files as far as allowed, and returns how many of `wanted` connections
+// fit while the front keeps enough for itself: restarting a worker takes descriptors too.
+int reserve_connections(int wanted);
+
+}  // namespace relight::http

@@ -1,0 +1,96 @@
+#include "front/api/routes.h"
+
+#include <optional>
+
+#include "front/api/fields.h"
+#include "front/api/handlers.h"
+
+namespace relight::api {
+namespace {
+
+// SageMaker has one route, so the body and the model pick the handler.
+Result<Answer> invoke(const Context& context) {
+  Fields& body = context.body;
+  if (body.has("prompt")) return create_completion(context);
+  if (body.has("messages") && context.engine.model().generates) {
+    return create_chat_completion(context);
+  }
+  if (body.has("messages") || body.has("input")) return create_embedding(context);
+  return invalid_request("", "The body needs 'messages', 'prompt' or 'input'.");
+}
+
+constexpr int kProbe = kUnguarded | kWhileStarting;
+
+// The rows of one path stand together.
+constexpr Route kRoutes[] = {
+    {"POST", "/v1/chat/completions", create_chat_completion, kReadsBody, "Continue a chat"},
+    {"POST", "/v1/completions", create_completion, kReadsBody, "Continue a text"},
+    {"POST", "/v1/responses", create_response, kReadsBody, "OpenAI's Responses"},
+    {"POST", "/v1/responses/{id}/cancel", find_stored_response, 0, "Always 404: none is stored"},
+    {"GET", "/v1/responses/{id}", find_stored_response, 0, "Always 404: none is stored"},
+    {"POST", "/v1/messages", create_message, kReadsBody | kAnthropic, "Anthropic's Messages"},
+    {"POST", "/v1/messages/count_tokens", count_message_tokens, kReadsBody | kAnthropic | kSlow,
+     "Count the tokens of a Messages request"},
+    {"POST", "/v1/embeddings", create_embedding, kReadsBody, "Embed texts or a chat"},
+    {"POST", "/generate", generate, kReadsBody, "Continue a text, as vLLM's first server did"},
+    {"POST", "/invocations", invoke, kReadsBody, "A chat, completion or embedding, for SageMaker"},
+
+    {"POST", "/tokenize", tokenize, kReadsBody | kSlow, "Turn a text or chat into tokens"},
+    {"POST", "/detokenize", detokenize, kReadsBody | kSlow, "Turn tokens into text"},
+    {"GET", "/tokenizer_info", describe_tokenizer, kSlow, "The tokenizer's configuration"},
+
+    {"GET", "/v1/models", list_models, 0, "List the model's names and its adapters"},
+    {"GET", "/v1/models/{id}", describe_model, 0, "Describe one of them"},
+    {"POST", "/v1/load_lora_adapter", load_adapter, kReadsBody | kSlow, "Load an adapter"},
+    {"POST", "/v1/unload_lora_adapter", unload_adapter, kReadsBody | kSlow, "Unload an adapter"},
+
+    {"GET", "/health", report_health, kProbe, "200 unless starting or failed"},
+    {"GET", "/ping", report_health, kProbe, "The same as /health"},
+    {"POST", "/ping", report_health, kProbe, "The same as /health"},
+    {"GET", "/ready", report_readiness, kProbe, "200 if a new request would be served soon"},
+    {"GET", "/readyz", report_readiness, kProbe, "The same as /ready"},
+    {"GET", "/metrics", report_metrics, kProbe, "Metrics for Prometheus"},
+    {"GET", "/load", report_load, kProbe, "The number of open requests"},
+    {"GET", "/version", report_version, kProbe, "Relight's version"},
+
+    {"GET", "/", show_status_page, kUnguarded | kWhileStarting, "The status page, with no data"},
+    {"GET", "/status", report_status, kWhileStarting, "Health, load, workers and recent faults"},
+    {"GET", "/status/faults/{id}", find_crash_report, kWhileStarting, "One fault's crash report"},
+
+    {"GET", "/fault_tolerance/status", report_replicas, kWhileStarting, "Each replica's state"},
+    {"POST", "/fault_tolerance/apply", accept_retry, kReadsBody,
+     "Does nothing: retries are automatic"},
+    {"GET", "/openapi.json", describe_api, kWhileStarting | kSlow, "This document"},
+};
+
+// What the pattern's "{name}" stands for, if the path fits.
+std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
+  const size_t open = pattern.find('{');
+  if (open == std::string_view::npos) {
+    return pattern == path ? std::optional(std::string_view()) : std::nullopt;
+  }
+  const std::string_view suffix = pattern.substr(pattern.find('}') + 1);
+  if (path.size() <= open + suffix.size() || !path.starts_with(pattern.substr(0, open)) ||
+      !path.ends_with(suffix)) {
+    return std::nullopt;
+  }
+  return path.substr(open, path.size() - open - suffix.size());
+}
+
+}  // namespace
+
+std::span<const Route> routes() { return kRoutes; }
+
+RouteMatch find_route(std::string_view method, std::string_view path) {
+  RouteMatch found;
+  for (const Route& route : kRoutes) {
+    const std::optional<std::string_view> parameter = match(route.path, path);
+    if (!parameter) continue;
+    if (route.method == method) return {.route = &route, .parameter = std::string(*parameter)};
+    if (!found.other_methods.empty()) found.other_methods += ", ";
+    found.other_methods += route.method;
+  }
+  return found;
+}
+
+}  // namespace relight::api

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/protocol/fault.h"
+#include "common/protocol/step.h"
+#include "front/core/events.h"
+#include "front/core/sequence_spec.h"
+
+namespace relight::core {
+
+struct Speculation {
+  int32_t max_draft_tokens = 0;  // 0 is off.
+  int32_t min_ngram = 0;
+  int32_t max_ngram = 0;
+  int32_t max_step_tokens = 32;  // Drafts fill a step up to this size, so a large batch has none.
+};
+
+struct ReplicaConfig {
+  int32_t vocabulary = 0;
+  int32_t embedding_size = 0;
+  int32_t block_size = 16;
+  int32_t max_num_seqs = 0;
+  int32_t max_num_batched_tokens = 0;
+  int32_t long_prefill_token_threshold = 0;  // The most that one row gets in a step; 0 is no limit.
+  int32_t max_loras = 0;                     // Distinct adapters in a step.
+  int32_t pipeline_stages = 1;               // That many steps may be in flight, on disjoint rows.
+  bool uses_kv = true;                       // An encoder does not.
+  bool prefix_caching = true;
+  bool priority_policy = false;
+  Speculation speculation;
+  uint64_t hash_seed = 0;  // Secret, so that no client can aim at another's cached prefix.
+
+  Duration hang_timeout{};
+  Duration recovery_timeout{};
+};
+
+// What is known only once the workers have loaded. Only `kv_survived` differs between epochs.
+struct WorkersReady {
+  int32_t blocks = 0;
+  int32_t max_model_len = 0;
+  bool overlaps_steps = false;
+  bool kv_survived = false;
+};
+
+// The rank that the others are waiting for, which is named if the group turns out to hang.
+struct Laggard {
+  int32_t rank = 0;
+  bool frozen = false;  // From outside, as by SIGSTOP or a cut link, so no request is to blame.
+};
+
+enum class Phase : uint8_t { kStarting, kServing, kRecovering, kFailed };
+
+struct ReplicaStats {
+  Phase phase = Phase::kStarting;
+  Time phase_began;
+  protocol::Epoch epoch = 0;
+
+  int32_t running = 0;
+  int32_t waiting = 0;
+  int32_t blocks = 0;
+  int32_t blocks_in_use = 0;  // Cached blocks that no sequence holds are free.
+
+  // Degraded: a fault that needs load has shrunk the steps, or turned features off.
+  int32_t step_token_limit = 0;
+  bool features_off = false;
+  bool degraded = false;
+
+  // Totals since the start.
+  uint64_t preemptions = 0;
+  uint64_t prefix_queries = 0;  // In tokens.
+  uint64_t prefix_hits = 0;
+  uint64_t recomputed_tokens = 0;  // Because of faults.
+  uint64_t damaged_blocks = 0;
+  uint64_t culprits = 0;
+  uint64_t drafts = 0;
+  uint64_t draft_tokens = 0;
+  uint64_t accepted_draft_tokens = 0;
+};
+
+// What a request that kills workers is told, and its retries.
+Error culprit_error();
+
+// The scheduler and supervisor of one worker group: a state machine with no I/O, clock or thread.
+// The caller reports what happened, then calls `advance` and carries out what it returns.
+class Replica {
+ public:
+  explicit Replica(const ReplicaConfig& config);
+  Replica(Replica&&) noexcept;
+  Replica& operator=(Replica&&) noexcept;
+  ~Replica();
+
+  // Sequences. An id that has left the replica is ignored.
+
+  void add(SequenceSpec spec);
+  // Cancelled, or ended by the engine. Nothing more is reported of it.
+  void remove(SequenceId id);
+  // For the next token. An empty mask allows all.
+  void set_mask(SequenceId id, TokenMask mask);
+  // A paused sequence is not run, and is the first to be preempted.
+  void set_paused(SequenceId id, bool paused);
+
+  // Whether a request with this fingerprint was lately shown to kill workers.
+  bool is_known_culprit(uint64_t fingerprint, Time now) const;
+  // How many of its tokens the prefix cache holds.
+  int32_t cached_prefix(const SequenceSpec& spec) const;
+  // Removes and returns the sequences that another replica may safely take over: none that is
+  // in a step or suspected of a fault, and none that has scored only part of its prompt. Masks and
+  // pauses do not go with them.
+  std::vector<SequenceSpec> evacuate();
+
+  // The worker group.
+
+  void on_ready(Time now, const WorkersReady& ready);
+  // It is checked against its plan; one that does not fit is a fault.
+  void on_result(Time now, protocol::StepResult result);
+  void on_progress(Time now);
+  void on_fault(Time now, protocol::Fault fault);
+  void on_stopped(Time now);
+  // The recovery timeout counts from now.
+  void extend_recovery(Time now);
+
+  // What has happened so far, for a caller that would act on it before the next step is planned.
+  std::vector<Event> take_events();
+  // Checks deadlines and plans steps. Call it after any of the above and at least every 100 ms,
+  // with a clock that stands still while the front is paused. The first call starts the workers.
+  std::vector<Event> advance(Time now, Laggard laggard = {});
+
+  ReplicaStats stats() const;
+
+ private:
+  class Machine;
+  std::unique_ptr<Machine> machine_;
+};
+
+}  // namespace relight::core

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "front/core/kv_cache.h"
+#include "front/core/replica.h"
+#include "front/core/sequence.h"
+
+namespace relight::core {
+
+// Owns the sequences, and knows which run and which wait. One that runs has a slot and blocks.
+class Roster {
+ public:
+  struct ServedFirst {
+    bool operator()(const Sequence* a, const Sequence* b) const;
+  };
+  using Queue = std::set<Sequence*, ServedFirst>;
+
+  Roster(const ReplicaConfig& config, KvCache& kv, ReplicaStats& totals);
+
+  void add(SequenceSpec spec);
+  Sequence* find(SequenceId id);
+  SequenceSpec remove(Sequence& sequence);
+  void set_paused(Sequence& sequence, bool paused);
+
+  const std::map<SequenceId, Sequence>& all() const { return sequences_; }
+  // Both in the order of service. A paused sequence that does not run is in neither.
+  const std::vector<Sequence*>& running() const { return running_; }
+  const Queue& waiting() const { return waiting_; }
+
+  bool has_free_slot() const { return !free_slots_.empty(); }
+  // False if there is no room for it.
+  bool admit(Sequence& sequence, bool reuse_prefix);
+  // It waits again, with nothing computed.
+  void requeue(Sequence& sequence);
+  void preempt(Sequence& sequence);
+  // False if no paused sequence has anything to give up.
+  bool preempt_paused();
+  // Forgets its KV from this block on.
+  void roll_back(Sequence& sequence, int32_t block);
+
+  // Frees the slots and blocks that were given up while this step, or an earlier one, named them.
+  void on_step_over(protocol::StepId step);
+
+ private:
+  struct Holdings {
+    protocol::StepId last_step = 0;
+    std::optional<protocol::Slot> slot;
+    std::vector<protocol::BlockId> blocks;
+  };
+
+  void stop_running(Sequence& sequence);
+  void give_up(Holdings holdings);
+
+  const ReplicaConfig& config_;
+  KvCache& kv_;
+  ReplicaStats& totals_;
+
+  std::map<SequenceId, Sequence> sequences_;
+  std::vector<Sequence*> running_;
+  Queue waiting_;
+  std::vector<protocol::Slot> free_slots_;
+  std::vector<Holdings> given_up_;
+  protocol::StepId last_step_over_ = 0;
+};
+
+}  // namespace relight::core

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/base/sampling.h"
+#include "common/protocol/step.h"
+
+namespace relight::core {
+
+using SequenceId = uint64_t;
+
+// One sequence, as the engine hands it over. The engine has checked it against the model's limits.
+struct SequenceSpec {
+  SequenceId id = 0;  // Rises with arrival, so the lower is the older.
+  // Of the prompt and parameters as the client sent them. Sequences that share one are blamed
+  // together, and a culprit's is remembered, because SDKs retry.
+  uint64_t fingerprint = 0;
+
+  // Any past the prompt were generated earlier, such as by another replica, and are not reported.
+  std::vector<Token> tokens;
+  int32_t prompt_length = 0;
+  // It ends on reaching this many tokens. If that is the prompt's length, nothing is sampled.
+  int32_t max_length = 0;
+
+  SamplingParams sampling;
+  protocol::OutputKind output = protocol::OutputKind::kTokens;
+  protocol::AdapterId adapter = protocol::kNoAdapter;
+  std::string cache_salt;
+  int64_t priority = 0;  // Lower first, under the priority policy.
+
+  // Each sample waits for Replica::set_mask.
+  bool needs_masks = false;
+  // It runs in one row, and takes no prefix hit: its pooling reads every position.
+  bool indivisible = false;
+};
+
+}  // namespace relight::core

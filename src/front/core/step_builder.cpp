@@ -1,0 +1,79 @@
+#include "front/core/step_builder.h"
+
+#include <utility>
+
+namespace relight::core {
+
+StepBuilder::StepBuilder(KvCache& kv, protocol::Epoch epoch, protocol::StepId id, bool allow_graphs)
+    : plan{.epoch = epoch, .id = id, .allow_graphs = allow_graphs},
+      step{.id = id, .allow_graphs = allow_graphs},
+      kv_(kv) {}
+
+void StepBuilder::add_row(Sequence& sequence, int32_t count, std::vector<Token> draft) {
+  const int32_t first = sequence.planned;
+  const int32_t end = first + count + static_cast<int32_t>(draft.size());
+  protocol::Row row{
+      .slot = *sequence.slot,
+      .first = first,
+      .count = end - first,
+      .follows_unread_token = first == sequence.length(),
+      .draft = std::move(draft),
+      .produces_output = end >= sequence.length() && (sequence.samples() || sequence.pools()),
+      .scores_prompt = sequence.owes_scores() && end > sequence.scored &&
+                       first < sequence.spec.prompt_length - 1};
+  if (row.produces_output && sequence.mask) row.grammar_mask = *sequence.mask;
+  tell_news(sequence, row);
+  remember(sequence, row);
+  plan.rows.push_back(std::move(row));
+
+  sequence.planned = end;
+  sequence.last_step = plan.id;
+  ++sequence.rows_in_flight;
+}
+
+void StepBuilder::tell_news(Sequence& sequence, protocol::Row& row) {
+  const SequenceSpec& spec = sequence.spec;
+  if (!sequence.told) {
+    plan.records.push_back({.slot = row.slot,
+                            .tokens = spec.tokens,
+                            .prompt_length = spec.prompt_length,
+                            .sampling = spec.sampling,
+                            .output = spec.output,
+                            .adapter = spec.adapter});
+    sequence.told = {.tokens = sequence.length()};
+    const size_t earlier = plan.checks.size();
+    kv_.add_checks(sequence, plan.checks);
+    step.checks.insert(step.checks.end(), plan.checks.begin() + earlier, plan.checks.end());
+  }
+
+  Sequence::Told& told = *sequence.told;
+  row.new_tokens.assign(spec.tokens.begin() + told.tokens, spec.tokens.end());
+  told.tokens = sequence.length();
+  for (; told.blocks < kv_.blocks_for(row.first + row.count); ++told.blocks) {
+    row.new_blocks.push_back(sequence.blocks.view()[told.blocks]);
+  }
+}
+
+void StepBuilder::remember(const Sequence& sequence, const protocol::Row& row) {
+  const SequenceSpec& spec = sequence.spec;
+  step.rows.push_back({.sequence = spec.id,
+                       .fingerprint = spec.fingerprint,
+                       .indivisible = spec.indivisible,
+                       .shape = {.slot = row.slot,
+                                 .first = row.first,
+                                 .count = row.count,
+                                 .drafts = static_cast<int32_t>(row.draft.size()),
+                                 .prompt_length = spec.prompt_length,
+                                 .output = spec.output,
+                                 .adapter = spec.adapter,
+                                 .logprobs = spec.sampling.logprobs,
+                                 .produces_output = row.produces_output,
+                                 .scores_prompt = row.scores_prompt,
+                                 .greedy = spec.sampling.temperature == 0,
+                                 .masked = !row.grammar_mask.empty()},
+                       .blocks = sequence.blocks.snapshot(sequence.told->blocks),
+                       .draft = row.draft,
+                       .prompt_logprobs = spec.sampling.prompt_logprobs});
+}
+
+}  // namespace relight::core

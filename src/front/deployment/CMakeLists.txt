@@ -1,0 +1,3 @@
+relight_library(deployment
+  SOURCES adapters.cpp deployment.cpp kv_plan.cpp served_model.cpp
+  USES checkpoint core hosts hub options request)

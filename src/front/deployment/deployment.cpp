@@ -1,0 +1,176 @@
+#include "front/deployment/deployment.h"
+
+#include <algorithm>
+#include <random>
+#include <string>
+
+#include "common/base/json.h"
+#include "front/request/request.h"
+
+namespace relight::engine {
+namespace {
+
+using ipc::DeviceKind;
+
+constexpr int32_t kQueuedRequests = 8192;
+constexpr int64_t kQueuedTokens = int64_t{1} << 23;
+constexpr double kMemoryUtilization = 0.92;
+
+struct StepLimits {
+  int32_t sequences = 0;
+  int32_t tokens = 0;
+};
+
+DeviceKind choose_device(options::Device asked, const std::filesystem::path& program_folder) {
+  if (asked == options::Device::kCpu) return DeviceKind::kCpu;
+  if (asked == options::Device::kCuda) return DeviceKind::kCuda;
+  return ipc::cuda_is_usable(program_folder) ? DeviceKind::kCuda : DeviceKind::kCpu;
+}
+
+// What the workers quantize to at load; empty to serve the checkpoint as it is.
+Result<std::string> quantization_at_load(const options::ModelSettings& asked,
+                                         const checkpoint::ModelConfig& config) {
+  const std::string& wanted = asked.quantization;
+  const std::string& stored = config.quantization.method;
+  if (wanted.empty() || wanted == stored) return std::string();
+  if (!stored.empty()) {
+    return configuration_error(
+        "--quantization is {}, but the checkpoint is already quantized with {}; leave the flag "
+        "out.",
+        wanted, stored);
+  }
+  if (wanted == "fp8" || wanted == "int8" || wanted == "int4") return wanted;
+  return configuration_error(
+      "--quantization is {}, but the checkpoint is not quantized; choose fp8, int8 or int4 to "
+      "quantize it at load.",
+      wanted);
+}
+
+Result<StepLimits> step_limits(const options::SchedulerSettings& asked, const ServedModel& model,
+                               DeviceKind device) {
+  StepLimits limits = device == DeviceKind::kCuda ? StepLimits{.sequences = 256, .tokens = 8192}
+                                                  : StepLimits{.sequences = 128, .tokens = 2048};
+  const bool runs_whole_prompts =
+      model.config.is_encoder ||
+      (!model.generates && model.config.embedding.pooling != Pooling::kLast);
+  if (runs_whole_prompts) limits.tokens = std::max(limits.tokens, model.max_model_len);
+  limits.sequences = asked.max_num_seqs.value_or(limits.sequences);
+  limits.tokens = asked.max_num_batched_tokens.value_or(std::max(limits.tokens, limits.sequences));
+  limits.sequences = std::min(limits.sequences, limits.tokens);
+  if (runs_whole_prompts && limits.tokens < model.max_model_len) {
+    return configuration_error(
+        "This model reads each prompt in one step, so --max-num-batched-tokens ({}) must be at "
+        "least --max-model-len ({}).",
+        limits.tokens, model.max_model_len);
+  }
+  return limits;
+}
+
+uint64_t secret_seed() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>()(entropy);
+}
+
+core::ReplicaConfig replica_config(const options::Settings& settings, const ServedModel& model,
+                                   const StepLimits& step) {
+  const bool uses_kv = !model.config.is_encoder;
+  return {.vocabulary = model.config.vocabulary,
+          .embedding_size = model.config.hidden_size,
+          .block_size = settings.memory.block_size,
+          .max_num_seqs = step.sequences,
+          .max_num_batched_tokens = step.tokens,
+          .long_prefill_token_threshold = settings.scheduler.long_prefill_token_threshold,
+          .max_loras = settings.lora.enable_lora ? settings.lora.max_loras : 0,
+          .pipeline_stages = settings.parallel.pipeline_parallel_size,
+          .uses_kv = uses_kv,
+          .prefix_caching = uses_kv && settings.memory.enable_prefix_caching,
+          .priority_policy = settings.scheduler.priority_policy,
+          .speculation = {.max_draft_tokens = settings.speculation.num_speculative_tokens,
+                          .min_ngram = settings.speculation.prompt_lookup_min,
+                          .max_ngram = settings.speculation.prompt_lookup_max},
+          .hash_seed = secret_seed(),
+          .hang_timeout = settings.recovery.hang_timeout,
+          .recovery_timeout = settings.recovery.recovery_timeout};
+}
+
+Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
+                                             const ServedModel& model,
+                                             const core::ReplicaConfig& replica,
+                                             int32_t max_logprobs) {
+  std::string quantization = TRY(quantization_at_load(settings.model, model.config));
+  return protocol::WorkerConfig{
+      .model_folder = model.folder,
+      .config_overrides = to_json(settings.model.hf_overrides),
+      .dtype = settings.model.dtype,
+      .quantization = std::move(quantization),
+      .fp8_kv_cache = settings.memory.fp8_kv_cache,
+      .pooling = model.config.embedding.pooling,
+      .logprobs_mode = settings.sampling.logprobs_mode,
+      .max_model_len = model.max_model_len,
+      .max_num_seqs = replica.max_num_seqs,
+      .max_num_batched_tokens = replica.max_num_batched_tokens,
+      .max_logprobs =
+          std::min(std::max(max_logprobs, beam_candidates(kMaxBeamWidth)), model.config.vocabulary),
+      .max_draft_tokens = replica.speculation.max_draft_tokens,
+      .block_size = replica.block_size,
+      .max_loras = replica.max_loras,
+      .max_lora_rank = settings.lora.enable_lora ? settings.lora.max_lora_rank : 0,
+      .tensor_parallel_size = settings.parallel.tensor_parallel_size,
+      .pipeline_parallel_size = settings.parallel.pipeline_parallel_size,
+      .memory_utilization = settings.memory.gpu_memory_utilization.value_or(kMemoryUtilization),
+      .enforce_eager = settings.model.enforce_eager,
+      .injected_faults = settings.recovery.injected_faults};
+}
+
+KvWishes kv_wishes(const options::Settings& settings, const protocol::WorkerConfig& worker,
+                   DeviceKind device) {
+  const options::MemorySettings& memory = settings.memory;
+  const bool on_cpu = device == DeviceKind::kCpu;
+  return {.block_size = worker.block_size,
+          .max_num_seqs = worker.max_num_seqs,
+          .max_model_len = worker.max_model_len,
+          .shorten_context_to_fit = settings.model.max_model_len == options::kUnlimited,
+          .owns_memory = !on_cpu,
+          .blocks = memory.num_gpu_blocks_override,
+          .bytes = on_cpu && memory.cpu_kv_cache_bytes ? memory.cpu_kv_cache_bytes
+                                                       : memory.kv_cache_memory_bytes};
+}
+
+}  // namespace
+
+Result<Deployment> plan_deployment(const options::Settings& settings, const ServedModel& model,
+                                   const std::filesystem::path& program_folder) {
+  const options::ParallelSettings& parallel = settings.parallel;
+  TRY(checkpoint::check_split(model.config, parallel.tensor_parallel_size,
+                              parallel.pipeline_parallel_size));
+  const DeviceKind device = choose_device(settings.model.device, program_folder);
+  const StepLimits step = TRY(step_limits(settings.scheduler, model, device));
+  const core::ReplicaConfig replica = replica_config(settings, model, step);
+  const int32_t max_logprobs = settings.sampling.max_logprobs == options::kUnlimited
+                                   ? model.config.vocabulary
+                                   : settings.sampling.max_logprobs;
+  const protocol::WorkerConfig worker = TRY(worker_config(settings, model, replica, max_logprobs));
+  const int32_t can_run = step.sequences * parallel.data_parallel_size;
+
+  return Deployment{
+      .cluster = {.program_folder = program_folder,
+                  .device = device,
+                  .worker = worker,
+                  .groups = parallel.data_parallel_size,
+                  .cpus = parallel.cpus,
+                  .keeper_timeout = settings.recovery.hang_timeout,
+                  .hosts = parallel.nnodes,
+                  .use_ray = parallel.use_ray,
+                  .master_address = parallel.master_addr,
+                  .master_port = parallel.master_port,
+                  .secret = parallel.cluster_secret},
+      .replica = replica,
+      .kv = kv_wishes(settings, worker, device),
+      .overlap_steps = settings.scheduler.async_scheduling,
+      .max_logprobs = max_logprobs,
+      .max_queued_requests =
+          settings.scheduler.max_num_queued_reqs.value_or(std::max(kQueuedRequests, 4 * can_run)),
+      .max_queued_tokens = settings.scheduler.max_num_queued_tokens.value_or(kQueuedTokens)};
+}
+
+}  // namespace relight::engine

@@ -1,0 +1,102 @@
+#include "front/deployment/served_model.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "front/hub/hub.h"
+
+namespace relight::engine {
+namespace {
+
+Result<std::filesystem::path> fetch_tokenizer(const options::ModelSettings& model,
+                                              const std::filesystem::path& model_folder) {
+  if (model.tokenizer.empty() && model.tokenizer_revision.empty()) return model_folder;
+  return hub::fetch({.name = model.tokenizer.empty() ? model.model : model.tokenizer,
+                     .revision = model.tokenizer_revision,
+                     .download_dir = model.download_dir,
+                     .token = model.hf_token},
+                    hub::Contents::kTokenizer);
+}
+
+text::ChatTemplateOptions template_options(const options::ChatSettings& chat) {
+  text::ChatTemplateOptions chosen{.default_kwargs = chat.default_chat_template_kwargs};
+  if (!chat.chat_template.empty()) chosen.path_or_source = chat.chat_template;
+  if (chat.content_format == options::ContentFormat::kString) {
+    chosen.content_format = text::ContentFormat::kString;
+  } else if (chat.content_format == options::ContentFormat::kOpenAi) {
+    chosen.content_format = text::ContentFormat::kOpenAi;
+  }
+  return chosen;
+}
+
+Result<int32_t> context_length(const options::ModelSettings& model,
+                               const checkpoint::ModelConfig& config) {
+  const int32_t asked = model.max_model_len.value_or(options::kUnlimited);
+  if (asked == options::kUnlimited) return config.default_max_length;
+  if (asked <= config.max_length) return asked;
+  if (config.learned_positions > 0 && asked > config.learned_positions) {
+    return configuration_error(
+        "--max-model-len is {}, but the model has learned only {} positions; lower it.", asked,
+        config.learned_positions);
+  }
+  if (!model.allow_long_max_model_len) {
+    return configuration_error(
+        "--max-model-len is {}, but the model's config allows {}; lower it, or set "
+        "VLLM_ALLOW_LONG_MAX_MODEL_LEN=1 to run past what the model was trained for.",
+        asked, config.max_length);
+  }
+  log::warning("--max-model-len is {}, past the {} that the model was trained for.", asked,
+               config.max_length);
+  return asked;
+}
+
+std::vector<Token> eos_tokens(const ServedModel& model) {
+  std::vector<Token> tokens = model.generation.eos_tokens;
+  if (const auto eos = model.tokenizer.eos(); eos && std::ranges::count(tokens, *eos) == 0) {
+    tokens.push_back(*eos);
+  }
+  std::erase_if(tokens, [&](Token token) { return token < 0 || token >= model.config.vocabulary; });
+  return tokens;
+}
+
+}  // namespace
+
+Result<ServedModel> load_served_model(const options::Settings& settings) {
+  const options::ModelSettings& asked = settings.model;
+  const auto folder = TRY(hub::fetch({.name = asked.model,
+                                      .revision = asked.revision,
+                                      .download_dir = asked.download_dir,
+                                      .token = asked.hf_token},
+                                     hub::Contents::kModel));
+  auto config = TRY(checkpoint::read_model_config(folder, to_json(asked.hf_overrides)));
+  config.embedding.pooling = asked.pooling.value_or(config.embedding.pooling);
+  config.embedding.normalize = asked.normalize_embeddings.value_or(config.embedding.normalize);
+  if (asked.runner == options::Runner::kGenerate && !config.can_generate) {
+    return configuration_error("{} only makes embeddings; leave out --runner generate.",
+                               asked.model);
+  }
+
+  auto generation = TRY(
+      checkpoint::read_generation_config(folder, settings.sampling.generation_config,
+                                         to_json(settings.sampling.override_generation_config)));
+  const auto tokenizer_folder = TRY(fetch_tokenizer(asked, folder));
+  auto tokenizer = TRY(text::Tokenizer::load(tokenizer_folder, config.embedding.lowercase));
+  auto chat_template =
+      TRY(text::ChatTemplate::load(tokenizer_folder, tokenizer, template_options(settings.chat)));
+
+  ServedModel model{.names = asked.served_model_names,
+                    .folder = std::filesystem::absolute(folder),
+                    .config = std::move(config),
+                    .generation = std::move(generation),
+                    .tokenizer = std::move(tokenizer),
+                    .chat_template = std::move(chat_template)};
+  if (model.names.empty()) model.names.push_back(asked.model);
+  model.eos_tokens = eos_tokens(model);
+  model.generates = model.config.can_generate && asked.runner != options::Runner::kPooling;
+  model.max_model_len = TRY(context_length(asked, model.config));
+  return model;
+}
+
+}  // namespace relight::engine

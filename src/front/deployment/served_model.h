@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/checkpoint/generation_config.h"
+#include "common/checkpoint/model_config.h"
+#include "common/options/settings.h"
+#include "front/text/chat_template.h"
+#include "front/text/tokenizer.h"
+
+namespace relight::engine {
+
+// All that the front knows of the model: the checkpoint's own word, with the flags' overrides.
+struct ServedModel {
+  std::vector<std::string> names;
+  std::filesystem::path folder;
+  checkpoint::ModelConfig config;
+  checkpoint::GenerationConfig generation;
+  text::Tokenizer tokenizer;
+  text::ChatTemplate chat_template;
+
+  std::vector<Token> eos_tokens;
+  bool generates = false;
+  int32_t max_model_len = 0;  // With `--max-model-len auto`, memory may allow less.
+};
+
+// Downloads the model if need be. It reads no weights.
+Result<ServedModel> load_served_model(const options::Settings& settings);
+
+}  // namespace relight::engine

@@ -1,0 +1,200 @@
+// The Engine that callers see. It prepares requests on threads of its own and posts them to the
+// Driver.
+
+#include <chrono>
+#include <exception>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "common/base/log.h"
+#include "front/engine/driver.h"
+#include "front/engine/engine.h"
+#include "front/intake/intake.h"
+#include "front/threads/task_pool.h"
+
+namespace relight::engine {
+namespace {
+
+constexpr int kIntakeThreads = 4;
+
+class Service final : public Engine {
+ public:
+  Service(const options::Settings& settings, ServedModel model, Deployment deployment)
+      : commons_(settings, std::move(model), std::move(deployment)),
+        intake_(commons_.settings, commons_.model, commons_.deployment, commons_.adapters) {}
+
+  ~Service() override {
+    abandoning_ = true;
+    tell_driver([](Driver& driver) { driver.stop(shutting_down()); });
+    if (thread_.joinable()) thread_.join();
+  }
+
+  Result<void> launch() {
+    for (const options::LoraModule& module : commons_.settings.lora.modules) {
+      const AdapterInfo info{.name = module.name, .path = module.path};
+      commons_.adapters.publish(TRY(commons_.adapters.prepare(info, false)));
+    }
+    std::promise<Result<void>> launched;
+    std::future<Result<void>> outcome = launched.get_future();
+    thread_ = std::thread([this, launched = std::move(launched)]() mutable { drive(launched); });
+    return outcome.get();
+  }
+
+  Result<bool> wait_until_ready(Duration timeout) override {
+    return commons_.board.wait_until_ready(timeout);
+  }
+
+  Reply submit(Request request) override {
+    const auto mailbox = std::make_shared<Mailbox>();
+    Result<std::unique_ptr<Admission::Ticket>> ticket = commons_.admission.admit();
+    if (!ticket) {
+      count_rejection(ticket.error(), Admission::kTooManyRequests);
+      mailbox->put(ticket.error());
+      return Reply(mailbox);
+    }
+    // Grammars can be slow to compile, and must not hold up requests that have none.
+    TaskPool& pool = request.constraint ? constrained_intake_ : plain_intake_;
+    pool.post([this, arrival = std::make_shared<Arrival>(
+                         Arrival{.request = std::move(request),
+                                 .time = std::chrono::steady_clock::now(),
+                                 .mailbox = mailbox,
+                                 .ticket = *std::move(ticket)})] { take_in(*arrival); });
+    return Reply(mailbox);
+  }
+
+  Result<EncodedPrompt> encode(const Prompt& prompt, const Tokenizing& tokenizing) override {
+    return intake_.encoder().encode(prompt, tokenizing);
+  }
+
+  Result<void> load_adapter(const AdapterInfo& info, bool replace) override {
+    const AdapterRef adapter = TRY(commons_.adapters.prepare(info, replace));
+    const auto loaded = std::make_shared<std::promise<Result<void>>>();
+    const bool told = tell_driver([adapter, loaded](Driver& driver) {
+      driver.load_adapter(adapter, [loaded](Result<void> it) { loaded->set_value(std::move(it)); });
+    });
+    if (!told) return shutting_down();
+    TRY(loaded->get_future().get());
+    commons_.adapters.publish(adapter);
+    log::info("Loaded the adapter '{}'.", info.name);
+    return {};
+  }
+
+  Result<void> unload_adapter(const std::string& name) override {
+    return commons_.adapters.remove(name);
+  }
+
+  void drain() override {
+    commons_.admission.close(shutting_down());
+    tell_driver([](Driver& driver) { driver.drain(); });
+  }
+
+  void on_stopped(std::function<void(const Result<void>&)> stopped) override {
+    commons_.board.on_stopped(std::move(stopped));
+  }
+
+  ModelInfo model() const override {
+    const ServedModel& model = commons_.model;
+    return {.names = model.names,
+            .root = commons_.settings.model.model,
+            .folder = model.folder,
+            .max_model_len = commons_.context,
+            .vocabulary = model.config.vocabulary,
+            .generates = model.generates,
+            .chat_template = model.chat_template.source(),
+            .adapters = commons_.adapters.list()};
+  }
+
+  const text::Tokenizer& tokenizer() const override { return commons_.model.tokenizer; }
+
+  Health health() const override { return commons_.board.health(); }
+
+  Status status() const override {
+    Status status = commons_.board.status();
+    status.open_requests = commons_.admission.open_requests();
+    commons_.metrics.add_totals_to(status);
+    return status;
+  }
+
+  std::string metrics() const override { return commons_.metrics.text(); }
+
+ private:
+  struct Arrival {
+    Request request;
+    Time time;
+    std::shared_ptr<Mailbox> mailbox;
+    std::unique_ptr<Admission::Ticket> ticket;
+  };
+
+  // Children die with the thread that spawned them, so the cluster lives on this one.
+  void drive(std::promise<Result<void>>& launched) {
+    Result<std::unique_ptr<ipc::Cluster>> cluster =
+        ipc::Cluster::create(commons_.deployment.cluster);
+    if (!cluster) return launched.set_value(cluster.error());
+    driver_.emplace(commons_, *std::move(cluster));
+    launched.set_value({});
+    const Result<void> outcome = driver_->run();
+    driver_.reset();
+    commons_.board.announce_stopped(outcome);
+  }
+
+  bool tell_driver(std::function<void(Driver&)> message) {
+    return commons_.loop.post([this, message = std::move(message)] { message(*driver_); });
+  }
+
+  void take_in(Arrival& arrival) {
+    Result<Job> prepared = prepare(arrival);
+    if (!prepared) {
+      arrival.ticket.reset();  // First, so that a client's next request finds room.
+      return arrival.mailbox->put(prepared.error());
+    }
+    const auto job = std::make_shared<Job>(*std::move(prepared));
+    job->arrived = arrival.time;
+    job->mailbox = arrival.mailbox;
+    job->ticket = std::move(arrival.ticket);
+    commons_.request_log.on_received(*job);
+    // The driver runs for as long as any ticket is out.
+    tell_driver([job](Driver& driver) { driver.start(std::move(*job)); });
+  }
+
+  Result<Job> prepare(Arrival& arrival) try {
+    if (abandoning_ || arrival.mailbox->is_abandoned()) return shutting_down();
+    Job job = TRY(intake_.prepare(arrival.request, commons_.context));
+    int64_t tokens = 0;
+    for (const JobPrompt& prompt : job.prompts) tokens += std::ssize(prompt.tokens);
+    if (const Result<void> queued = arrival.ticket->queue_tokens(tokens); !queued) {
+      count_rejection(queued.error(), Admission::kTooManyTokens);
+      return queued.error();
+    }
+    return job;
+  } catch (const std::exception& exception) {
+    // One request's trouble, such as a failed allocation, must not end the others.
+    log::error("Request {} could not be prepared: {}", arrival.request.id, exception.what());
+    return make_error(ErrorKind::kInternal, "The request could not be prepared.");
+  }
+
+  void count_rejection(const Error& error, std::string_view reason) {
+    if (error.kind == ErrorKind::kOverloaded) commons_.metrics.on_rejected(reason);
+  }
+
+  Commons commons_;
+  Intake intake_;
+  std::optional<Driver> driver_;  // Only `thread_` touches it.
+  std::thread thread_;
+  std::atomic<bool> abandoning_ = false;
+  TaskPool plain_intake_{kIntakeThreads};
+  TaskPool constrained_intake_{kIntakeThreads};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Engine>> Engine::start(const options::Settings& settings,
+                                              const std::filesystem::path& program_folder) {
+  ServedModel model = TRY(load_served_model(settings));
+  Deployment deployment = TRY(plan_deployment(settings, model, program_folder));
+  auto service = std::make_unique<Service>(settings, std::move(model), std::move(deployment));
+  TRY(service->launch());
+  return service;
+}
+
+}  // namespace relight::engine

@@ -1,0 +1,111 @@
+#include "front/hosts/host.h"
+
+#include "common/base/log.h"
+#include "common/ipc/network.h"
+
+namespace relight::ipc {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Just under the longest gap between calls to `service`, so that each such call probes.
+constexpr Duration kProbePeriod = 90ms;
+constexpr Duration kQuietAfter = 400ms;
+constexpr Duration kReapPeriod = 2ms;
+// A new keeper waits for the old tree's memory to be freed, but not for ever.
+constexpr Duration kLostTreePatience = 10s;
+
+}  // namespace
+
+Host::Host(int32_t node_rank, std::optional<KeeperConfig> local, Duration timeout, Poller& poller)
+    : node_rank_(node_rank), local_(std::move(local)), timeout_(timeout), poller_(poller) {}
+
+Host::~Host() { send(Dismiss{}); }
+
+bool Host::is_quiet() const {
+  return !has_keeper() || (probe_is_out_ && now_ - probed_at_ > kQuietAfter);
+}
+
+Result<void> Host::summon_keeper() {
+  if (!is_local() || tree_) return {};
+  SocketPair sockets = TRY(make_socket_pair());
+  tree_.emplace(TRY(start_keeper(*local_, sockets.far.get())));
+  keeper_ = Channel(std::move(sockets.near));
+  keeper_.watch(poller_);
+  return {};
+}
+
+void Host::adopt_keeper(Channel keeper) {
+  const Result<Endpoint> theirs = peer_endpoint(keeper.fd());
+  const Result<Endpoint> ours = local_endpoint(keeper.fd());
+  if (!theirs || !ours) return;
+  address_ = theirs->address;
+  front_address_ = ours->address;
+  keeper_ = std::move(keeper);
+  log::info("Node {} joined from {}.", node_rank_, address_);
+}
+
+void Host::give_up(std::string reason) {
+  if (!loss_) loss_ = std::move(reason);
+  poller_.set_alarm({});
+}
+
+void Host::send(const ToKeeper& order, std::vector<UniqueFd> fds) {
+  keeper_.send(order, std::move(fds));
+}
+
+Host::News Host::service(Time now) {
+  now_ = now;
+  News news;
+  if (has_keeper()) {
+    hear(news);
+    probe();
+  }
+  if (const std::optional<std::string> reason = std::exchange(loss_, std::nullopt)) {
+    news.loss = is_local()
+                    ? "the keeper " + *reason
+                    : fmt::format("the keeper of node {} ({}) {}", node_rank_, address_, *reason);
+    if (!is_local()) log::info("Node {} is lost, and may join again.", node_rank_);
+    keeper_ = {};
+    probe_is_out_ = false;
+    lost_at_ = now;
+  }
+  if (!has_keeper() && tree_) reap();
+  return news;
+}
+
+void Host::hear(News& news) {
+  while (true) {
+    Result<std::optional<FromKeeper>> message = keeper_.receive<FromKeeper>();
+    if (!message) return give_up("sent " + message.error().message);
+    if (!*message) break;
+    if (auto* seat_news = std::get_if<SeatNews>(&**message)) {
+      news.seats.push_back(std::move(*seat_news));
+    } else {
+      probe_is_out_ = false;
+    }
+  }
+  if (!keeper_.is_open()) give_up(is_local() ? "died" : "closed its connection");
+}
+
+void Host::probe() {
+  if (probe_is_out_) {
+    if (now_ - probed_at_ > timeout_) {
+      give_up(fmt::format("did not answer for {:g} s", to_seconds(timeout_)));
+    }
+  } else if (now_ - probed_at_ >= kProbePeriod) {
+    probed_at_ = now_;
+    probe_is_out_ = true;
+    send(Probe{});
+  }
+}
+
+void Host::reap() {
+  if (!tree_->kill_and_reap()) {
+    if (now_ - lost_at_ < kLostTreePatience) return poller_.set_alarm(kReapPeriod);
+    unkillable_.push_back(std::make_unique<ProcessTree>(std::move(*tree_)));
+  }
+  tree_.reset();
+}
+
+}  // namespace relight::ipc

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/ipc/channel.h"
+#include "common/protocol/messages.h"
+#include "front/hosts/host.h"
+
+namespace relight::ipc {
+
+// What the front knows of the worker that fills a rank in one epoch.
+struct RankWorker {
+  int32_t pid = 0;
+  Channel link;
+  std::string ticket;  // Until a remote worker has used it.
+  LifeSigns signs;
+  int32_t unanswered_stops = 0;
+
+  // Its answers to what some other rank has yet to answer.
+  std::deque<protocol::FromWorker> answers;
+};
+
+struct Rank {
+  Host* host = nullptr;
+  Seat seat = 0;
+  int64_t memory_budget = 0;
+  RankWorker worker;
+};
+
+// The rank that the others are waiting for.
+int32_t find_slowest(std::span<const Rank> ranks);
+
+// One result from those of all ranks: the sampler's rows, less any that another rank could not
+// compute, and every block that any rank found damaged.
+protocol::StepResult merge_results(std::vector<protocol::StepResult> results, size_t sampler);
+
+}  // namespace relight::ipc

@@ -1,0 +1,185 @@
+#include "front/intake/intake.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/numeric.h"
+#include "front/intake/fingerprint.h"
+
+namespace relight::engine {
+namespace {
+
+constexpr int64_t kNoSeed = -1;
+
+Result<int32_t> resolve_dimensions(std::optional<int64_t> asked,
+                                   const checkpoint::ModelConfig& config) {
+  if (!asked || *asked == config.hidden_size) return config.hidden_size;
+  if (!config.embedding.matryoshka) {
+    return invalid_request("dimensions",
+                           "This model's embeddings have {} dimensions, and it was not trained to "
+                           "have them shortened (Matryoshka); leave dimensions out.",
+                           config.hidden_size);
+  }
+  const std::vector<int32_t>& trained = config.embedding.matryoshka_dimensions;
+  if (!trained.empty() && std::ranges::count(trained, *asked) == 0) {
+    return invalid_request("dimensions", "dimensions must be one of {}, but it is {}.",
+                           fmt::join(trained, ", "), *asked);
+  }
+  if (*asked < 1 || *asked > config.hidden_size) {
+    return invalid_request("dimensions", "dimensions must be from 1 to {}, but it is {}.",
+                           config.hidden_size, *asked);
+  }
+  return static_cast<int32_t>(*asked);
+}
+
+Result<int32_t> resolve_min_tokens(const Request& request, int32_t context) {
+  const int64_t asked = request.sampling.min_tokens;
+  const int64_t most = request.sampling.max_tokens.value_or(context);
+  if (asked >= 0 && asked <= most) return static_cast<int32_t>(asked);
+  return invalid_request("min_tokens", "min_tokens must be from 0 to {} ({}), but it is {}.",
+                         request.names.max_tokens, most, asked);
+}
+
+}  // namespace
+
+Intake::Intake(const options::Settings& settings, const ServedModel& model,
+               const Deployment& deployment, const Adapters& adapters)
+    : settings_(settings),
+      model_(model),
+      deployment_(deployment),
+      adapters_(adapters),
+      encoder_(model),
+      rules_{.defaults = model.generation.sampling,
+             .eos_tokens = model.eos_tokens,
+             .vocabulary = model.config.vocabulary,
+             .max_logprobs = deployment.max_logprobs,
+             .max_stop_strings = settings.sampling.max_stop_strings,
+             .logprobs_mode = settings.sampling.logprobs_mode},
+      grammars_(model.tokenizer, model.config.vocabulary, model.eos_tokens) {}
+
+Result<Job> Intake::prepare(const Request& request, int32_t context) {
+  Job job{.id = request.id,
+          .traceparent = request.traceparent,
+          .task = request.task,
+          .streamed = request.streamed,
+          .stream_interval =
+              std::max<int64_t>(request.stream_interval, settings_.reply.stream_interval)};
+  job.adapter = TRY(adapters_.find(request.model));
+  if (job.adapter) job.pattern.adapter = job.adapter->for_workers.id;
+  job.pattern.cache_salt = request.cache_salt;
+  job.pattern.priority = request.priority;
+  if (request.prompts.empty() || std::ssize(request.prompts) > kMaxChoices) {
+    return invalid_request(request.names.prompt, "'{}' must hold from 1 to {} prompts.",
+                           request.names.prompt, kMaxChoices);
+  }
+
+  TRY(request.task == Task::kEmbed ? prepare_embedding(request, context, job)
+                                   : prepare_generation(request, context, job));
+
+  const uint64_t of_parameters = fingerprint_parameters(request, job.pattern);
+  for (JobPrompt& prompt : job.prompts) {
+    prompt.fingerprint = fingerprint_prompt(of_parameters, prompt.tokens);
+  }
+  job.accepted.choices = job.n * std::ssize(job.prompts);
+  return job;
+}
+
+Result<void> Intake::prepare_generation(const Request& request, int32_t context, Job& job) {
+  if (!model_.generates) {
+    return invalid_request("model", "This model is served for embeddings, and does not generate.");
+  }
+  const Sampling& asked = request.sampling;
+  SamplingParams& sampling = job.pattern.sampling;
+  sampling = TRY(resolve_sampling(request, rules_, model_.tokenizer));
+  const int32_t max_tokens = TRY(resolve_max_tokens(request, context));
+  sampling.min_tokens = TRY(resolve_min_tokens(request, context));
+
+  const int32_t longest = max_tokens == 0 ? context : context - 1;
+  TRY(encode_prompts(
+      request,
+      {.field = request.names.prompt,
+       .context = context,
+       .max_tokens = longest,
+       .tokens_that_fit = asked.max_tokens ? std::max(context - max_tokens, 1) : longest},
+      job));
+  for (JobPrompt& prompt : job.prompts) {
+    prompt.max_tokens = std::min<int32_t>(max_tokens, context - std::ssize(prompt.tokens));
+    prompt.seed = seed_for(asked);
+  }
+
+  job.n = static_cast<int32_t>(asked.n);
+  job.use_beam_search = asked.use_beam_search && max_tokens > 0;
+  job.length_penalty = asked.length_penalty;
+  job.guide = TRY(make_guide(request));
+  job.pattern.needs_masks = job.guide.has_value() && max_tokens > 0;
+  job.detokenizing = request.detokenizing;
+  job.stop_strings = text::StopStrings(asked.stop, request.detokenizing.include_stop_in_output);
+  if (!asked.ignore_eos && !model_.eos_tokens.empty()) {
+    job.unreported_stop = model_.tokenizer.eos().value_or(model_.eos_tokens.front());
+  }
+  return {};
+}
+
+Result<void> Intake::prepare_embedding(const Request& request, int32_t context, Job& job) const {
+  job.pattern.output = protocol::OutputKind::kEmbedding;
+  job.pattern.indivisible =
+      model_.config.is_encoder || model_.config.embedding.pooling != Pooling::kLast;
+  job.dimensions = TRY(resolve_dimensions(request.dimensions, model_.config));
+  if (job.pattern.indivisible) {
+    context = std::min(context, deployment_.replica.max_num_batched_tokens);
+  }
+  return encode_prompts(request,
+                        {.field = request.names.prompt,
+                         .context = context,
+                         .max_tokens = context,
+                         .tokens_that_fit = context,
+                         .side_to_drop = Side::kRight},
+                        job);
+}
+
+Result<int32_t> Intake::resolve_max_tokens(const Request& request, int32_t context) const {
+  const std::string& field = request.names.max_tokens;
+  const checkpoint::GenerationConfig& generation = model_.generation;
+  const int64_t asked = request.sampling.max_tokens.value_or(
+      std::min(generation.default_max_tokens.value_or(context), context));
+  if (asked < 0)
+    return invalid_request(field, "{} cannot be negative, but it is {}.", field, asked);
+  if (asked > context) {
+    return invalid_request(field,
+                           "This model's maximum context length is {} tokens. However, {} is {}. "
+                           "Lower it.",
+                           context, field, asked);
+  }
+  return std::min(static_cast<int32_t>(asked), generation.max_tokens_cap.value_or(context));
+}
+
+Result<void> Intake::encode_prompts(const Request& request, const PromptRoom& room,
+                                    Job& job) const {
+  for (const Prompt& prompt : request.prompts) {
+    EncodedPrompt encoded = TRY(encoder_.encode_to_fit(prompt, request.tokenizing, room));
+    job.prompts.push_back({.tokens = encoded.tokens});
+    job.accepted.prompts.push_back(std::move(encoded));
+  }
+  return {};
+}
+
+Result<std::optional<Guide>> Intake::make_guide(const Request& request) const {
+  const bool has_budget = request.reasoning && request.reasoning->token_budget;
+  if (!request.constraint && !has_budget) return std::optional<Guide>();
+  std::optional<text::Matcher> matcher;
+  if (request.constraint) {
+    text::Constraint constraint = *request.constraint;
+    constraint.disable_any_whitespace |= settings_.sampling.disable_any_whitespace;
+    matcher = TRY(grammars_.compile(constraint));
+  }
+  return std::optional<Guide>(TRY(Guide::create(model_, std::move(matcher), request.reasoning)));
+}
+
+uint64_t Intake::seed_for(const Sampling& sampling) {
+  if (sampling.seed.value_or(kNoSeed) != kNoSeed) return static_cast<uint64_t>(*sampling.seed);
+  return mix_bits(mix_bits(settings_.sampling.seed) + seeds_given_++);
+}
+
+}  // namespace relight::engine

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/base/sampling.h"
+#include "front/core/sequence_spec.h"
+#include "front/deployment/adapters.h"
+#include "front/intake/admission.h"
+#include "front/intake/guide.h"
+#include "front/request/mailbox.h"
+#include "front/request/request.h"
+#include "front/text/stop_strings.h"
+
+namespace relight::engine {
+
+struct JobPrompt {
+  std::vector<Token> tokens;
+  int32_t max_tokens = 0;  // To generate, within the context.
+  uint64_t seed = 0;       // Of its first choice.
+  uint64_t fingerprint = 0;
+};
+
+// A request that has passed every check, in the form in which it runs.
+struct Job {
+  std::string id;
+  std::string traceparent;
+  Time arrived;
+  std::shared_ptr<Mailbox> mailbox;
+  std::unique_ptr<Admission::Ticket> ticket;
+  Accepted accepted;
+
+  Task task = Task::kGenerate;
+  bool streamed = true;
+  int64_t stream_interval = 1;
+  std::vector<JobPrompt> prompts;
+  int32_t n = 1;
+  bool use_beam_search = false;
+  double length_penalty = 1;
+  AdapterRef adapter;
+
+  // What all its sequences share.
+  core::SequenceSpec pattern;
+  std::optional<Guide> guide;
+  text::StopStrings stop_strings{{}, false};
+  Token unreported_stop = kNoToken;  // The model's own end of text is no `stop_reason`.
+  Detokenizing detokenizing;
+  int32_t dimensions = 0;  // Of an embedding.
+};
+
+}  // namespace relight::engine

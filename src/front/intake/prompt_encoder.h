@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "common/base/result.h"
+#include "front/deployment/served_model.h"
+#include "front/request/reply.h"
+#include "front/request/request.h"
+
+namespace relight::engine {
+
+// The room that a prompt has, and how to speak of it.
+struct PromptRoom {
+  std::string field = "prompt";
+  int32_t context = 0;
+  int32_t max_tokens = 0;       // A longer prompt is refused, unless it is to be truncated.
+  int32_t tokens_that_fit = 0;  // What truncating to -1 means.
+  Side side_to_drop = Side::kLeft;
+};
+
+// Turns text, a chat or tokens into checked tokens. It may be used from any thread.
+class PromptEncoder {
+ public:
+  explicit PromptEncoder(const ServedModel& model);
+
+  // With no regard to the context, as /tokenize needs.
+  Result<EncodedPrompt> encode(const Prompt& prompt, const Tokenizing& tokenizing) const;
+  Result<EncodedPrompt> encode_to_fit(const Prompt& prompt, const Tokenizing& tokenizing,
+                                      const PromptRoom& room) const;
+
+ private:
+  Result<std::string> text_of(const Prompt& prompt) const;
+  Result<void> check_vocabulary(const std::vector<Token>& tokens, const std::string& field) const;
+  void truncate(std::vector<Token>& tokens, size_t length, Side side, bool framed) const;
+
+  const ServedModel& model_;
+  // The special tokens that the tokenizer puts around a text, which truncation keeps.
+  size_t leading_ = 0;
+  size_t trailing_ = 0;
+};
+
+}  // namespace relight::engine

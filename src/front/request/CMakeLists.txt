@@ -1,0 +1,1 @@
+relight_library(request SOURCES mailbox.cpp USES text)

@@ -1,0 +1,108 @@
+#pragma once
+
+// The one request onto which every dialect, batch mode and Python translate.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/base/sampling.h"
+#include "front/text/chat.h"
+#include "front/text/constraint.h"
+
+namespace relight::engine {
+
+using Prompt = std::variant<std::string, std::vector<Token>, text::Chat>;
+
+enum class Task : uint8_t { kGenerate, kEmbed };
+enum class Side : uint8_t { kLeft, kRight };
+
+inline constexpr int32_t kMaxBeamWidth = 32;
+
+// How many of a beam's likeliest tokens to weigh, so that `width` go on even if some end it.
+constexpr int32_t beam_candidates(int32_t width) { return 2 * width; }
+
+// How a prompt becomes tokens.
+struct Tokenizing {
+  std::optional<bool> add_special_tokens;  // Unless given: false for a chat, else true.
+  std::optional<int64_t> truncate_to;      // -1 is what fits.
+  std::optional<Side> truncation_side;     // Unless given: generation drops the left.
+};
+
+// As the client gave them. The engine checks every range, and fills what is absent from the
+// model's generation config and then vLLM's defaults.
+struct Sampling {
+  std::optional<double> temperature;
+  std::optional<double> top_p;
+  std::optional<int64_t> top_k;
+  std::optional<double> min_p;
+  std::optional<double> presence_penalty;
+  std::optional<double> frequency_penalty;
+  std::optional<double> repetition_penalty;
+  std::optional<int64_t> seed;
+
+  std::optional<int64_t> max_tokens;  // 0 only scores the prompt.
+  int64_t min_tokens = 0;
+  std::vector<std::string> stop;
+  std::vector<int64_t> stop_token_ids;
+  bool ignore_eos = false;
+
+  std::vector<std::pair<int64_t, double>> logit_bias;
+  std::optional<std::vector<int64_t>> allowed_token_ids;
+  std::vector<std::string> bad_words;
+
+  std::optional<int64_t> logprobs;  // How many of the likeliest tokens; -1 is all.
+  std::optional<int64_t> prompt_logprobs;
+
+  int64_t n = 1;
+  bool use_beam_search = false;  // Of width n.
+  double length_penalty = 1;
+};
+
+struct Detokenizing {
+  bool enabled = true;
+  std::optional<bool> skip_special_tokens;
+  bool spaces_between_special_tokens = true;
+  bool include_stop_in_output = false;
+};
+
+// The reply may open with reasoning. A constraint binds only what follows `end`.
+struct Reasoning {
+  std::string start;  // Such as "<think>". The prompt may already have opened, or closed, it.
+  std::string end;
+  std::optional<int64_t> token_budget;  // After that many tokens, `end` is forced.
+};
+
+// What the client called the fields whose names differ between dialects, for errors.
+struct FieldNames {
+  std::string prompt = "prompt";
+  std::string max_tokens = "max_tokens";
+  std::string logprobs = "logprobs";
+  std::string prompt_logprobs = "prompt_logprobs";
+  std::string stop = "stop";
+};
+
+struct Request {
+  std::string id;     // For logs and traces.
+  std::string model;  // A served name or an adapter's; empty is the model itself.
+  Task task = Task::kGenerate;
+  bool streamed = true;  // If not, each choice comes in one delta, and the reader sleeps till then.
+  int64_t stream_interval = 1;  // Tokens to gather in a delta, if the server's own is lower.
+
+  std::vector<Prompt> prompts;  // Choice index = prompt × n + i.
+  Tokenizing tokenizing;
+  Sampling sampling;
+  Detokenizing detokenizing;
+  std::optional<text::Constraint> constraint;
+  std::optional<Reasoning> reasoning;
+  std::optional<int64_t> dimensions;  // Of an embedding.
+
+  int64_t priority = 0;
+  std::string cache_salt;
+  std::string traceparent;  // The W3C header, if there was one.
+  FieldNames names;
+};
+
+}  // namespace relight::engine

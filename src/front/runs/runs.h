@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <unordered_map>
+
+#include "common/base/result.h"
+#include "front/intake/job.h"
+#include "front/runs/lane.h"
+#include "front/runs/run.h"
+#include "front/telemetry/request_log.h"
+#include "front/telemetry/tracer.h"
+#include "front/threads/event_loop.h"
+
+namespace relight::engine {
+
+// Every request that is being served. Only those to which something happened cost any time.
+class Runs {
+ public:
+  Runs(const Workshop& workshop, const RunLimits& limits, EventLoop& loop, const RequestLog& log,
+       Tracer* tracer);
+
+  // Accepts the job, unless it is known to kill workers.
+  void start(Job job);
+  void stop_all(const Error& error);
+
+  // Lets each request start and drop sequences.
+  void settle();
+  // Hands readers their updates. It comes last, so that the workers need not wait for it.
+  void deliver();
+
+  void report_adapters() const;
+
+ private:
+  using RunId = uint64_t;
+
+  const Workshop& workshop_;
+  const RunLimits limits_;
+  EventLoop& loop_;
+  const RequestLog& log_;
+  Tracer* const tracer_;  // Null if traces are off.
+  std::unordered_map<RunId, Run> runs_;
+  std::set<RunId> unsettled_;
+  std::set<RunId> undelivered_;
+  RunId last_id_ = 0;
+};
+
+// Answers a job that will not run.
+void refuse(Job job, const Error& error);
+
+}  // namespace relight::engine

@@ -1,0 +1,159 @@
+#include "front/text/chat_template.h"
+
+#include <map>
+#include <string_view>
+
+#include "common/base/log.h"
+#include "front/text/conversation.h"
+#include "front/text/jinja.h"
+#include "front/text/json_fields.h"
+#include "front/text/template_files.h"
+
+namespace relight::text {
+namespace {
+
+// Appended to a message that is to be continued, to find where it ends in the output. The space
+// shows whether the template trims.
+constexpr std::string_view kEndMark = "RELIGHT_END_OF_FINAL_MESSAGE ";
+
+struct Compiled {
+  Jinja jinja;
+  TemplateTraits traits;
+};
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// Whether the template, given a list of parts, writes their texts rather than the list.
+bool takes_content_parts(const Jinja& jinja, json::object variables) {
+  variables["messages"] = *parse_json(R"([{"role": "user", "content": [
+      {"type": "text", "text": "first-part"}, {"type": "text", "text": "second-part"}]}])");
+  const Result<std::string> text = jinja.render(variables);
+  return text && contains(*text, "first-part") && contains(*text, "second-part") &&
+         !contains(*text, "'first-part'") && !contains(*text, "\"first-part\"");
+}
+
+// What every chat starts from: the special tokens by role, then the server's defaults.
+json::object base_variables(const Tokenizer& tokenizer, const json::object& default_kwargs) {
+  json::object variables = {{"tools", nullptr}, {"documents", nullptr}};
+  for (const auto& [key, value] : tokenizer.config()) {
+    if (key.ends_with("_token") && value.is_string()) variables[key] = value;
+  }
+  if (const json::object* extra = field(tokenizer.config(), "extra_special_tokens").if_object()) {
+    for (const auto& [key, value] : *extra) variables[key] = value;
+  }
+  for (const auto& [key, value] : default_kwargs) variables[key] = value;
+  return variables;
+}
+
+Result<void> mark_end(json::value& message) {
+  json::value& content = message.get_object()["content"];
+  if (content.is_array() && content.get_array().empty()) {
+    return invalid_request("messages", "The last of the messages has no text to continue.");
+  }
+  json::value& text =
+      content.is_array() ? content.get_array().back().get_object()["text"] : content;
+  text.get_string().append(kEndMark);
+  return {};
+}
+
+Result<std::string> cut_at_end_mark(std::string text) {
+  const size_t mark = text.rfind(kEndMark.substr(0, kEndMark.size() - 1));
+  if (mark == std::string::npos) {
+    return invalid_request("messages",
+                           "continue_final_message is set, but the chat template leaves out the "
+                           "last of the messages.");
+  }
+  const bool trims = text.compare(mark, kEndMark.size(), kEndMark) != 0;
+  text.resize(mark);
+  if (trims) text.resize(text.find_last_not_of(" \t\r\n") + 1);
+  return text;
+}
+
+Result<std::string> render_with(const Compiled& compiled, json::object variables,
+                                const Chat& chat) {
+  json::array conversation = TRY(to_conversation(chat.messages, compiled.traits));
+  if (chat.continue_final_message) TRY(mark_end(conversation.back()));
+  for (const auto& [key, value] : chat.template_kwargs) variables[key] = value;
+  variables["messages"] = std::move(conversation);
+  variables["add_generation_prompt"] = chat.add_generation_prompt && !chat.continue_final_message;
+  if (!chat.tools.empty()) variables["tools"] = chat.tools;
+  if (!chat.documents.empty()) variables["documents"] = chat.documents;
+
+  Result<std::string> text = compiled.jinja.render(std::move(variables));
+  if (!text) {
+    return invalid_request("messages", "The chat template refuses these messages: {}.",
+                           text.error().message);
+  }
+  return chat.continue_final_message ? cut_at_end_mark(*std::move(text)) : std::move(text);
+}
+
+}  // namespace
+
+struct ChatTemplate::State {
+  Result<Compiled> compile(const std::string& source) const {
+    Result<Jinja> jinja = Jinja::compile(source);
+    if (!jinja) {
+      return invalid_request("chat_template", "The chat template does not compile: {}.",
+                             jinja.error().message);
+    }
+    const TemplateTraits traits{
+        .content_parts = content_format == ContentFormat::kAuto
+                             ? takes_content_parts(*jinja, variables)
+                             : content_format == ContentFormat::kOpenAi,
+        .developer_role = contains(source, "'developer'") || contains(source, "\"developer\"")};
+    return Compiled{*std::move(jinja), traits};
+  }
+
+  ContentFormat content_format = ContentFormat::kAuto;
+  json::object variables;
+  std::string default_source;
+  std::map<std::string, Result<Compiled>, std::less<>> templates;
+};
+
+Result<ChatTemplate> ChatTemplate::load(const std::filesystem::path& folder,
+                                        const Tokenizer& tokenizer,
+                                        const ChatTemplateOptions& options) {
+  auto state = std::make_shared<State>();
+  state->content_format = options.content_format;
+  state->variables = base_variables(tokenizer, options.default_kwargs);
+
+  TemplateSources sources = TRY(read_template_files(folder));
+  if (options.path_or_source) {
+    sources["default"] = TRY(resolve_template(*options.path_or_source, sources));
+    sources.erase("tool_use");
+  }
+  for (const auto& [name, source] : sources) {
+    Result<Compiled> compiled = state->compile(source);
+    if (name == "default") state->default_source = source;
+    if (!compiled && name == "default" && options.path_or_source) {
+      return configuration_error("--chat-template: {}", compiled.error().message);
+    }
+    // The model can still serve completions.
+    if (!compiled) log::warning("{} Chats need --chat-template.", compiled.error().message);
+    state->templates.emplace(name, std::move(compiled));
+  }
+  return ChatTemplate(std::move(state));
+}
+
+Result<std::string> ChatTemplate::render(const Chat& chat) const {
+  const auto& templates = state_->templates;
+  const bool for_tools = !chat.tools.empty() && templates.contains("tool_use");
+  const auto found =
+      templates.find(chat.template_source.value_or(for_tools ? "tool_use" : "default"));
+  if (found != templates.end()) {
+    if (!found->second) return found->second.error();
+    return render_with(*found->second, state_->variables, chat);
+  }
+  if (!chat.template_source) {
+    return invalid_request("chat_template",
+                           "This model has no chat template to render messages with. Start the "
+                           "server with --chat-template, or use /v1/completions.");
+  }
+  return render_with(TRY(state_->compile(*chat.template_source)), state_->variables, chat);
+}
+
+const std::string& ChatTemplate::source() const { return state_->default_source; }
+
+}  // namespace relight::text

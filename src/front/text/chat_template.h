@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/base/result.h"
+#include "front/text/chat.h"
+#include "front/text/tokenizer.h"
+
+namespace relight::text {
+
+// What a template gets as a message's content: one string, or OpenAI's list of parts. kAuto gives
+// the list to a template that loops over content.
+enum class ContentFormat : uint8_t { kAuto, kString, kOpenAi };
+
+struct ChatTemplateOptions {
+  std::optional<std::string> path_or_source;  // --chat-template, instead of the model's.
+  ContentFormat content_format = ContentFormat::kAuto;
+  json::object default_kwargs;  // A chat's own win.
+};
+
+// Renders a conversation as vLLM and transformers do. It may be used from any thread.
+class ChatTemplate {
+ public:
+  // A model without a template loads too, and refuses each chat that does not bring its own.
+  static Result<ChatTemplate> load(const std::filesystem::path& folder, const Tokenizer& tokenizer,
+                                   const ChatTemplateOptions& options);
+
+  // Time and output are bounded, in proportion to the chat's size. Every failure, the template's
+  // own `raise_exception` included, is an invalid request that names "messages" or "chat_template".
+  Result<std::string> render(const Chat& chat) const;
+
+  // The default template. Empty if there is none.
+  const std::string& source() const;
+
+ private:
+  struct State;
+  explicit ChatTemplate(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace relight::text

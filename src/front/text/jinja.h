@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/base/json.h"
+#include "common/base/result.h"
+#include "front/text/bridge/bridge.h"
+
+namespace relight::text {
+
+// A compiled template, in the dialect of Jinja that transformers sets up. An error's message is a
+// clause, for the caller to put in a sentence.
+class Jinja {
+ public:
+  static Result<Jinja> compile(std::string_view source);
+
+  // Its steps and its output are bounded in proportion to `variables`.
+  Result<std::string> render(const json::value& variables) const;
+
+ private:
+  explicit Jinja(bridge::Template* handle) : handle_(handle) {}
+
+  bridge::Handle<bridge::Template> handle_;
+};
+
+}  // namespace relight::text

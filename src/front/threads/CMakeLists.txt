@@ -1,0 +1,1 @@
+relight_library(threads SOURCES event_loop.cpp task_pool.cpp USES base)

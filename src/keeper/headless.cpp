@@ -1,0 +1,113 @@
+#include "keeper/headless.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <iostream>
+#include <thread>
+
+#include "common/base/log.h"
+#include "common/ipc/channel.h"
+#include "common/ipc/handshake.h"
+#include "common/ipc/network.h"
+#include "keeper/keeper.h"
+
+namespace relight::ipc {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kConnectPatience = 1s;
+constexpr Duration kAnswerPatience = 10s;
+constexpr Duration kRetryPause = 200ms;
+constexpr Duration kKeeperCheckPeriod = 50ms;
+// For a keeper to read what the front said last.
+constexpr Duration kLastWordsPatience = 500ms;
+
+Error stranger(const HeadlessConfig& config) {
+  return configuration_error(
+      "What answers at {}:{} is not a Relight front that holds this secret. Check --master-addr "
+      "and --master-port.",
+      config.master_address, config.master_port);
+}
+
+Result<ToCaller> hear(Channel& front, const HeadlessConfig& config) {
+  Result<ToCaller> message = front.await<ToCaller>(kAnswerPatience);
+  if (message) return message;
+  if (message.error().kind != ErrorKind::kUnavailable) return stranger(config);
+  return make_error(ErrorKind::kUnavailable, "Cannot join: {}.", message.error().message);
+}
+
+// Only a configuration error is final.
+Result<Channel> join(const HeadlessConfig& config, const std::string& build) {
+  Channel front(TRY(connect_to({config.master_address, config.master_port}, kConnectPatience)));
+  front.limit_messages(kMaxHandshakeBytes);
+  const ToCaller greeting = TRY(hear(front, config));
+  const auto* challenge = std::get_if<Challenge>(&greeting);
+  if (challenge == nullptr) return stranger(config);
+
+  JoinRequest request{.node_rank = config.node_rank, .build = build, .nonce = random_token()};
+  request.proof = prove(config.secret, Prover::kHost, *challenge, request);
+  front.send(FromCaller{request});
+
+  const ToCaller answer = TRY(hear(front, config));
+  if (const auto* rejection = std::get_if<Rejection>(&answer)) {
+    return Error{.kind = rejection->is_final ? ErrorKind::kConfiguration : ErrorKind::kUnavailable,
+                 .message = rejection->reason};
+  }
+  const auto* admission = std::get_if<Admission>(&answer);
+  if (admission == nullptr ||
+      !secrets_match(admission->proof, prove(config.secret, Prover::kFront, *challenge, request))) {
+    return stranger(config);
+  }
+  fail_when_cut_off(front.fd(), std::chrono::milliseconds(admission->timeout_ms));
+  return front;
+}
+
+// Runs a keeper until it or its link ends, and then kills all that is left of it: a host that was
+// cut off comes back with nothing from the old epoch. Returns whether the front dismissed it.
+Result<bool> keep(const HeadlessConfig& config, const Channel& front) {
+  const ProcessTree keeper = TRY(start_keeper({.program_folder = config.program_folder,
+                                               .cpus = config.cpus,
+                                               .model_folder = config.model_folder},
+                                              front.fd()));
+  pollfd link{.fd = front.fd(), .events = POLLRDHUP};
+  while (!keeper.exit_status() && ::poll(&link, 1, kKeeperCheckPeriod / 1ms) <= 0) {
+  }
+  return keeper.await_exit_status(kLastWordsPatience) == kDismissed;
+}
+
+}  // namespace
+
+Result<void> run_headless(const HeadlessConfig& config) {
+  const std::string build = TRY(identify_build(config.program_folder));
+  for (std::string last_obstacle;; std::this_thread::sleep_for(kRetryPause)) {
+    const Result<Channel> front = join(config, build);
+    if (!front) {
+      if (front.error().kind == ErrorKind::kConfiguration) return front.error();
+      if (std::exchange(last_obstacle, front.error().message) != front.error().message) {
+        log::info("Waiting for the front. {}", last_obstacle);
+      }
+      continue;
+    }
+    last_obstacle.clear();
+    log::info("Joined the front at {}:{} as node {}.", config.master_address, config.master_port,
+              config.node_rank);
+    if (TRY(keep(config, *front))) return {};
+    log::warning("Lost the front or the keeper. This host's workers have been stopped.");
+  }
+}
+
+Result<void> join_for_ray(const std::filesystem::path& program_folder) {
+  // The actor's own death is the one sign that Ray has taken this host away.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  HeadlessConfig config{.program_folder = program_folder};
+  if (!(std::cin >> config.master_address >> config.master_port >> config.node_rank >>
+        config.secret)) {
+    return configuration_error("--join is for Ray. Use `relight serve MODEL --headless` instead.");
+  }
+  return run_headless(config);
+}
+
+}  // namespace relight::ipc

@@ -1,0 +1,75 @@
+#pragma once
+
+// One step's work as a back end sees it. The worker has checked all of it. The spans are borrowed
+// until Backend::run returns.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/base/sampling.h"
+
+namespace relight::backend {
+
+// Consecutive positions of one sequence, which are consecutive rows of every activation.
+struct SequenceSpan {
+  int32_t slot = 0;
+  int32_t first_row = 0;
+  int32_t count = 0;
+  int32_t first_position = 0;
+  std::span<const int32_t> blocks;  // Covers positions [0, first_position + count).
+  int32_t adapter = 0;              // 0 is none.
+  // The sequence ends here and is to be pooled. Unless the pooling is kLast, the span
+  // is the whole sequence.
+  bool pooled = false;
+};
+
+// What the history and the request say about one token's logit.
+struct LogitEdit {
+  Token token = 0;
+  float bias = 0;            // -infinity bans it.
+  int32_t output_count = 0;  // For the frequency and presence penalties.
+  bool repeated = false;     // It is in the prompt or the output: for the repetition penalty.
+};
+
+// One row whose logits are needed. In vLLM's order: grammar mask; raw logprobs; allowed mask and
+// bias; repetition, frequency and presence penalties; then argmax, or temperature, min-p, top-k and
+// top-p. If that bans every token, what the grammar alone allows is used instead.
+struct Draw {
+  int32_t row = 0;
+  int32_t slot = 0;
+  const SamplingParams* params = nullptr;  // Only the temperature, filters and penalties are read.
+
+  // A prompt token to score from the raw logits. If there is one, nothing is sampled.
+  Token scored_token = kNoToken;
+  int32_t logprobs = kNoLogprobs;
+
+  // The only randomness, in [0, 1). The sample is the first token, in order of id, at which the
+  // running sum of the surviving probabilities passes this share of their total.
+  float uniform = 0;
+
+  std::span<const uint32_t> grammar_mask;  // Both masks allow everything if empty.
+  std::span<const uint32_t> allowed_mask;
+  std::span<const LogitEdit> edits;  // At most one a token.
+};
+
+struct Batch {
+  // One a row. kNoToken stands for the slot's sample in the step before, which may be unread.
+  std::span<const Token> tokens;
+  std::span<const SequenceSpan> sequences;
+  std::span<const Draw> draws;  // In order of row.
+  bool allow_graphs = true;
+};
+
+struct Drawn {
+  ScoredToken scored;
+  bool finite = true;  // False if a raw logit was NaN or infinite.
+};
+
+// Empty on ranks that do not sample.
+struct BatchOutput {
+  std::vector<Drawn> drawn;                    // One a draw.
+  std::vector<std::vector<float>> embeddings;  // One a pooled sequence.
+};
+
+}  // namespace relight::backend

@@ -1,0 +1,263 @@
+#include "worker/backend/cpu/attention.h"
+
+#include <array>
+#include <numbers>
+
+#include "common/base/check.h"
+#include "worker/backend/cpu/packed_matrix.h"
+
+namespace relight::backend::cpu {
+namespace {
+
+// The queries that share one reading of a tile of keys.
+constexpr int32_t kBundleQueries = 96;
+// With fewer bundles than this for each thread, their tiles are shared out instead.
+constexpr int64_t kBundlesPerThread = 4;
+// Queries times tiles, when they are.
+constexpr int64_t kSharedPartials = 8192;
+
+constexpr float kLog2E = std::numbers::log2e_v<float>;
+
+}  // namespace
+
+Result<void> Attender::allocate(const KvCache& cache, bool is_encoder) {
+  cache_ = &cache;
+  heads_ = cache.heads();
+  Memory& memory = context_.memory;
+  const int64_t partial = partial_floats(heads_.padded_size);
+  const int64_t array = kBundleQueries * partial;
+  float* next = TRY(memory.allocate<float>(3 * array * context_.pool.threads()));
+  for (int thread = 0; thread < context_.pool.threads(); ++thread, next += 3 * array) {
+    scratch_.push_back({reinterpret_cast<std::byte*>(next), next + array, next + 2 * array});
+  }
+  shared_partials_ =
+      std::span(TRY(memory.allocate<float>(kSharedPartials * partial)), kSharedPartials * partial);
+  if (is_encoder) {
+    const BackendConfig& config = context_.config;
+    encoder_format_ = kv_format(context_.kernels, float_format(config.dtype));
+    const int64_t pages =
+        int64_t{config.max_rows / kPageSlots + config.max_sequences} * heads_.heads;
+    encoder_pages_ =
+        TRY(memory.allocate<std::byte>(pages * page_bytes(encoder_format_, heads_.padded_size)));
+  }
+  return {};
+}
+
+void Attender::prepare(const Batch& batch) {
+  sequences_ = batch.sequences;
+  sequence_of_row_.resize(batch.tokens.size());
+  first_encoder_page_.clear();
+  int32_t pages = 0;
+  for (int32_t i = 0; i < std::ssize(sequences_); ++i) {
+    std::fill_n(sequence_of_row_.begin() + sequences_[i].first_row, sequences_[i].count, i);
+    first_encoder_page_.push_back(pages);
+    pages += ceil_div(sequences_[i].count, kPageSlots);
+  }
+}
+
+void Attender::rope_and_store(Rows qkv, const Attention& attention) {
+  const RowKernels& kernels = context_.kernels.rows;
+  const int64_t size = attention.head_size;
+  const Rope& rope = attention.rope;
+  context_.for_rows(std::ssize(sequence_of_row_), qkv.stride, [&](int64_t row) {
+    const int32_t position = position_of(row);
+    for (int head = 0; head < attention.heads + attention.kv_heads; ++head) {
+      float* values = qkv[row] + head * size;
+      const Norm& norm = head < attention.heads ? attention.query_norm : attention.key_norm;
+      if (norm.scale) kernels.normalize(values, values, norm, size);
+      if (rope.dimensions == 0) continue;
+      kernels.rotate(values, rope.table.data + int64_t{position} * rope.dimensions,
+                     rope.dimensions);
+    }
+    const float* keys = qkv[row] + attention.heads * size;
+    cache_->store(sequences_[sequence_of_row_[row]].blocks, attention.kv_layer, position,
+                  {.keys = keys,
+                   .values = keys + attention.kv_heads * size,
+                   .key_scale = attention.key_scale,
+                   .value_scale = attention.value_scale});
+  });
+}
+
+void Attender::paged(Rows out, Rows qkv, const Attention& attention) {
+  attend({out, qkv, attention, cache_->format(), /*causal=*/true});
+}
+
+void Attender::encoder(Rows out, Rows qkv, const Attention& attention) {
+  RELIGHT_CHECK(encoder_pages_ != nullptr);
+  const Layer layer{out, qkv, attention, encoder_format_, /*causal=*/false};
+  const int64_t size = attention.head_size;
+  context_.for_rows(std::ssize(sequence_of_row_), qkv.stride, [&](int64_t row) {
+    const float* keys = qkv[row] + attention.heads * size;
+    context_.kernels.kv[static_cast<int>(layer.format)].store(
+        {.keys = keys,
+         .values = keys + attention.kv_heads * size,
+         .pages = page(layer, sequence_of_row_[row], position_of(row)),
+         .slot = position_of(row) % kPageSlots},
+        heads_);
+  });
+  attend(layer);
+}
+
+void Attender::attend(const Layer& layer) {
+  RELIGHT_CHECK(layer.attention.kv_heads == heads_.heads &&
+                layer.attention.head_size == heads_.size);
+  list_bundles(layer);
+  if (list_pieces()) {
+    attend_by_piece(layer);
+  } else {
+    attend_by_bundle(layer);
+  }
+}
+
+void Attender::list_bundles(const Layer& layer) {
+  bundles_.clear();
+  for (int32_t sequence = 0; sequence < std::ssize(sequences_); ++sequence) {
+    const int32_t queries = sequences_[sequence].count * layer.group();
+    for (int32_t kv_head = 0; kv_head < heads_.heads; ++kv_head) {
+      // Later queries see more keys, and what is left for the end of a job should be small.
+      for (int32_t end = queries; end > 0; end -= kBundleQueries) {
+        const int32_t count = std::min(end, kBundleQueries);
+        Bundle bundle{sequence, kv_head, end - count, count, {}};
+        bundle.tiles = {visible_keys(layer, bundle, 0).begin / kKeyTile,
+                        ceil_div(visible_keys(layer, bundle, count - 1).end, kKeyTile)};
+        bundles_.push_back(bundle);
+      }
+    }
+  }
+}
+
+// Returns whether there are few enough bundles, with enough tiles, to make that worth while.
+bool Attender::list_pieces() {
+  const int threads = context_.pool.threads();
+  if (threads == 1 || std::ssize(bundles_) >= kBundlesPerThread * threads) return false;
+  pieces_.clear();
+  std::span<float> free = shared_partials_;
+  for (int32_t i = 0; i < std::ssize(bundles_); ++i) {
+    const size_t floats = size_t{1} * bundles_[i].count * partial_floats(heads_.padded_size);
+    for (int32_t tile = bundles_[i].tiles.begin; tile < bundles_[i].tiles.end; ++tile) {
+      if (floats > free.size()) return false;
+      pieces_.push_back({i, tile, std::exchange(free, free.subspan(floats)).data()});
+    }
+  }
+  return pieces_.size() > bundles_.size();
+}
+
+void Attender::attend_by_bundle(const Layer& layer) {
+  context_.for_each(std::ssize(bundles_), [&](int64_t item, int thread) {
+    const Bundle& bundle = bundles_[item];
+    const auto [queries, partials, totals] = scratch_[thread];
+    pack_queries(layer, bundle, queries);
+    attend_tile(layer, item, bundle.tiles.begin, queries, totals);
+    for (int32_t tile = bundle.tiles.begin + 1; tile < bundle.tiles.end; ++tile) {
+      attend_tile(layer, item, tile, queries, partials);
+      merge(layer, bundle, totals, partials);
+    }
+    write_out(layer, bundle, totals);
+  });
+}
+
+void Attender::attend_by_piece(const Layer& layer) {
+  context_.for_each(std::ssize(pieces_), [&](int64_t item, int thread) {
+    const Piece& piece = pieces_[item];
+    pack_queries(layer, bundles_[piece.bundle], scratch_[thread].queries);
+    attend_tile(layer, piece.bundle, piece.tile, scratch_[thread].queries, piece.partials);
+  });
+  const int64_t values =
+      std::ssize(pieces_) / std::ssize(bundles_) * bundles_[0].count * heads_.size;
+  context_.for_rows(std::ssize(bundles_), values, [&](int64_t index) {
+    const auto pieces = std::ranges::equal_range(pieces_, index, {}, &Piece::bundle);
+    float* totals = pieces.front().partials;
+    for (const Piece& piece : pieces.next()) merge(layer, bundles_[index], totals, piece.partials);
+    write_out(layer, bundles_[index], totals);
+  });
+}
+
+KeyRange Attender::visible_keys(const Layer& layer, const Bundle& bundle, int32_t query) const {
+  const SequenceSpan& sequence = sequences_[bundle.sequence];
+  if (!layer.causal) return {0, sequence.count};
+  const int32_t end = sequence.first_position + (bundle.first_query + query) / layer.group() + 1;
+  const int32_t window = layer.attention.window;
+  return {window == 0 ? 0 : std::max(end - window, 0), end};
+}
+
+float* Attender::head_of(Rows rows, const Layer& layer, const Bundle& bundle, int32_t query) const {
+  const int32_t index = bundle.first_query + query;
+  const int64_t head = bundle.kv_head * layer.group() + index % layer.group();
+  return rows[sequences_[bundle.sequence].first_row + index / layer.group()] + head * heads_.size;
+}
+
+std::byte* Attender::page(const Layer& layer, int32_t sequence, int32_t position) const {
+  if (layer.causal) {
+    return cache_->page(sequences_[sequence].blocks, layer.attention.kv_layer, position);
+  }
+  const size_t index = first_encoder_page_[sequence] + position / kPageSlots;
+  return encoder_pages_ + index * heads_.heads * page_bytes(layer.format, heads_.padded_size);
+}
+
+// Every factor of a score is folded into the query.
+void Attender::pack_queries(const Layer& layer, const Bundle& bundle, std::byte* queries) const {
+  const Attention& attention = layer.attention;
+  float factor = attention.scale * (attention.softcap == 0 ? kLog2E : 1 / attention.softcap);
+  if (layer.format == Format::kFp8) factor *= attention.key_scale * kFp8ReadScale;
+  for (int32_t i = 0; i < bundle.count; ++i) {
+    context_.kernels.attention[static_cast<int>(layer.format)].pack_query(
+        head_of(layer.qkv, layer, bundle, i), heads_.size, factor, queries + i * kQueryBlockBytes,
+        bundle.count * kQueryBlockBytes);
+  }
+}
+
+TilePages Attender::pages_of(const Layer& layer, const Bundle& bundle, int32_t tile) const {
+  const int32_t end = visible_keys(layer, bundle, bundle.count - 1).end;
+  const size_t head_offset = bundle.kv_head * page_bytes(layer.format, heads_.padded_size);
+  TilePages pages;
+  for (int32_t i = 0, key = tile * kKeyTile; i < std::ssize(pages); ++i, key += kPageSlots) {
+    pages[i] = key < end ? page(layer, bundle.sequence, key) + head_offset : pages[i - 1];
+  }
+  return pages;
+}
+
+void Attender::attend_tile(const Layer& layer, int64_t bundle_index, int32_t tile,
+                           const std::byte* queries, float* partials) const {
+  const Bundle& bundle = bundles_[bundle_index];
+  const Bundle& following = bundles_[std::min(bundle_index + 1, std::ssize(bundles_) - 1)];
+  const int32_t first_key = tile * kKeyTile;
+  std::array<KeyRange, kBundleQueries> visible;
+  for (int32_t i = 0; i < bundle.count; ++i) {
+    const KeyRange keys = visible_keys(layer, bundle, i);
+    visible[i] = {std::clamp(keys.begin - first_key, 0, kKeyTile),
+                  std::clamp(keys.end - first_key, 0, kKeyTile)};
+  }
+  context_.kernels.attention[static_cast<int>(layer.format)].attend(
+      {.queries = queries,
+       .visible = visible.data(),
+       .count = bundle.count,
+       .padded_size = heads_.padded_size,
+       .softcap = layer.attention.softcap * kLog2E,
+       .pages = pages_of(layer, bundle, tile),
+       .next_pages = tile + 1 < bundle.tiles.end
+                         ? pages_of(layer, bundle, tile + 1)
+                         : pages_of(layer, following, following.tiles.begin),
+       .partials = partials});
+}
+
+void Attender::merge(const Layer& layer, const Bundle& bundle, float* totals,
+                     const float* partials) const {
+  const int64_t floats = partial_floats(heads_.padded_size);
+  for (int32_t i = 0; i < bundle.count; ++i) {
+    context_.kernels.attention[static_cast<int>(layer.format)].merge(
+        totals + i * floats, partials + i * floats, heads_.padded_size);
+  }
+}
+
+void Attender::write_out(const Layer& layer, const Bundle& bundle, const float* totals) const {
+  const float scale =
+      layer.format == Format::kFp8 ? layer.attention.value_scale * kFp8ReadScale : 1;
+  for (int32_t i = 0; i < bundle.count; ++i, totals += partial_floats(heads_.padded_size)) {
+    const float weight =
+        reinterpret_cast<const PartialTotals*>(totals + heads_.padded_size)->weight;
+    context_.kernels.rows.scale_and_cap(head_of(layer.out, layer, bundle, i), totals,
+                                        scale / weight, 0, heads_.size);
+  }
+}
+
+}  // namespace relight::backend::cpu

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "worker/backend/cpu/context.h"
+#include "worker/backend/cpu/kv_cache.h"
+
+namespace relight::backend::cpu {
+
+// The attention operations. A query's keys are taken in tiles that are aligned to position and
+// merged in order, however the work is divided.
+class Attender {
+ public:
+  explicit Attender(Context& context) : context_(context) {}
+
+  Result<void> allocate(const KvCache& cache, bool is_encoder);
+  void prepare(const Batch& batch);
+
+  int32_t position_of(int64_t row) const {
+    const SequenceSpan& sequence = sequences_[sequence_of_row_[row]];
+    return sequence.first_position + static_cast<int32_t>(row) - sequence.first_row;
+  }
+
+  void rope_and_store(Rows qkv, const Attention& attention);
+  void paged(Rows out, Rows qkv, const Attention& attention);
+  void encoder(Rows out, Rows qkv, const Attention& attention);
+
+ private:
+  // One call's operands.
+  struct Layer {
+    Rows out;
+    Rows qkv;
+    const Attention& attention;
+    Format format;
+    bool causal;
+
+    int32_t group() const { return attention.heads / attention.kv_heads; }
+  };
+
+  // Some queries of one KV head of one sequence, numbered row by row.
+  struct Bundle {
+    int32_t sequence;
+    int32_t kv_head;
+    int32_t first_query;
+    int32_t count;
+    KeyRange tiles;
+  };
+
+  // One tile of one bundle, with a place for its partials.
+  struct Piece {
+    int32_t bundle;
+    int32_t tile;
+    float* partials;
+  };
+
+  struct Scratch {
+    std::byte* queries;
+    float* partials;
+    float* totals;
+  };
+
+  void attend(const Layer& layer);
+  void list_bundles(const Layer& layer);
+  bool list_pieces();
+  void attend_by_bundle(const Layer& layer);
+  void attend_by_piece(const Layer& layer);
+
+  KeyRange visible_keys(const Layer& layer, const Bundle& bundle, int32_t query) const;
+  float* head_of(Rows rows, const Layer& layer, const Bundle& bundle, int32_t query) const;
+  std::byte* page(const Layer& layer, int32_t sequence, int32_t position) const;
+  void pack_queries(const Layer& layer, const Bundle& bundle, std::byte* queries) const;
+  TilePages pages_of(const Layer& layer, const Bundle& bundle, int32_t tile) const;
+  void attend_tile(const Layer& layer, int64_t bundle_index, int32_t tile, const std::byte* queries,
+                   float* partials) const;
+  void merge(const Layer& layer, const Bundle& bundle, float* totals, const float* partials) const;
+  void write_out(const Layer& layer, const Bundle& bundle, const float* totals) const;
+
+  Context& context_;
+  const KvCache* cache_ = nullptr;
+  HeadShape heads_;
+  std::vector<Scratch> scratch_;  // For each thread.
+  std::span<float> shared_partials_;
+  Format encoder_format_ = Format::kF32;
+  std::byte* encoder_pages_ = nullptr;
+
+  std::span<const SequenceSpan> sequences_;
+  std::vector<int32_t> sequence_of_row_;
+  std::vector<int32_t> first_encoder_page_;  // Of each sequence.
+  std::vector<Bundle> bundles_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace relight::backend::cpu

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "common/base/arena.h"
+#include "worker/backend/backend.h"
+#include "worker/backend/cpu/context.h"
+#include "worker/backend/cpu/packed_matrix.h"
+
+namespace relight::backend::cpu {
+
+// What one adapter adds to the rows from `first_row`: b × a, with the scale in `b`.
+struct LowRankUpdate {
+  int32_t adapter = 0;
+  int64_t first_row = 0;
+  PackedMatrix a;
+  PackedMatrix b;
+};
+
+struct PackedWeight final : Weight {
+  WeightUse use = WeightUse::kLinear;
+  bool is_experts = false;
+  std::vector<PackedMatrix> matrices;  // One, or one an expert.
+  std::vector<LowRankUpdate> updates;
+
+  const PackedMatrix& matrix() const { return matrices.front(); }
+};
+
+inline const PackedWeight& packed(const Weight& weight) {
+  return static_cast<const PackedWeight&>(weight);
+}
+
+// Packs weights into arenas that outlive the worker, or finds them there.
+class WeightStore {
+ public:
+  static Result<WeightStore> open(Context& context, Vault& vault);
+
+  Result<Weight*> load(std::string_view name, std::span<const MatrixSource* const> sources,
+                       WeightUse use, bool is_experts);
+  Result<Vector> load_vector(std::string_view name, int64_t size,
+                             FunctionRef<void(std::span<float>)> fill);
+  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update);
+  Result<void> protect();
+
+  const std::deque<PackedWeight>& weights() const { return weights_; }
+  // What as many adapters as a batch may name would add to those that are loaded.
+  int64_t bytes_for_more_adapters() const;
+
+ private:
+  WeightStore(Context& context, Arena model, Arena adapters);
+
+  Result<Arena::Span> claim(Arena& arena, std::string_view name, size_t bytes);
+  Result<void> place(Arena& arena, std::string_view name, std::span<PackedMatrix> matrices,
+                     std::span<const MatrixSource* const> sources);
+
+  Context* context_;
+  Arena model_;
+  Arena adapters_;  // Apart, so that the model stays read-only while one loads.
+  std::deque<PackedWeight> weights_;
+};
+
+}  // namespace relight::backend::cpu

@@ -1,0 +1,306 @@
+#include "worker/backend/gpu/cuda/cuda_backend.h"
+
+#include <array>
+#include <optional>
+
+#include "common/base/check.h"
+#include "worker/backend/gpu/cuda/experts.h"
+#include "worker/backend/gpu/cuda/kernels/attention.h"
+#include "worker/backend/gpu/cuda/kernels/kv_store.h"
+#include "worker/backend/gpu/cuda/kernels/lookup.h"
+#include "worker/backend/gpu/cuda/kernels/signals.h"
+#include "worker/backend/gpu/cuda/kv_cache.h"
+#include "worker/backend/gpu/cuda/paged_attention.h"
+#include "worker/backend/gpu/cuda/runtime/errors.h"
+#include "worker/backend/gpu/cuda/runtime/graphs.h"
+#include "worker/backend/gpu/cuda/sampler.h"
+
+namespace relight::backend::cuda {
+namespace {
+
+// What one of the two steps in flight will be read from.
+struct Flight {
+  DrawPlan draws;
+  DrawOutput output;
+  bool sampled = false;
+  PinnedBuffer embeddings;
+  int32_t embedding_count = 0;
+  int32_t embedding_width = 0;
+  Event finished;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(std::unique_ptr<Context> context, Weights weights)
+      : context_(std::move(context)), weights_(std::move(weights)) {}
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+  ~CudaBackend() override { cudaStreamSynchronize(stream_); }
+
+  Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
+                              WeightUse use) override {
+    return weights_.load_matrix(name, source, use);
+  }
+
+  Result<Weight*> load_experts(std::string_view name, std::span<const MatrixSource* const> sources,
+                               WeightUse use) override {
+    return weights_.load_experts(name, sources, use);
+  }
+
+  Result<Vector> load_vector(std::string_view name, int64_t size,
+                             FunctionRef<void(std::span<float>)> fill) override {
+    return weights_.load_vector(name, size, fill);
+  }
+
+  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) override {
+    graphs_.clear();
+    return weights_.load_lora(name, base, update);
+  }
+
+  Result<Activations> allocate_activations(int32_t width) override {
+    DeviceBuffer buffer;
+    TRY(buffer.reserve(context_->budget, rows_bytes(config_.dtype, config_.max_rows, width)));
+    widest_ = std::max(widest_, width);
+    return Activations{activations_.emplace_back(std::move(buffer)).data(), width};
+  }
+
+  Result<void> finish_loading(const KvShape& kv) override {
+    graphs_.clear();
+    TRY(linear_.reserve(weights_));
+    TRY(mixer_.reserve(weights_));
+    TRY(kv_.reserve(kv));
+    TRY(attention_.reserve(kv));
+    TRY(sampler_.reserve(widest_));
+    TRY(uploader_.reserve(max_step_packet_bytes(step_limits())));
+    for (Flight& flight : flights_) TRY(sampler_.reserve_output(flight.output));
+    return weights_.seal();
+  }
+
+  DeviceUsage usage() const override {
+    const Budget& budget = context_->budget;
+    return {.description = context_->card.describe(),
+            .weight_bytes = weights_.bytes(),
+            .buffer_bytes = budget.buffer_bytes(),
+            .bytes_left = budget.left_for_kv(weights_.bytes() + weights_.room_for_adapters()),
+            .overlaps_steps = true};
+  }
+
+  int64_t kv_bytes_per_block() const override { return kv_.bytes_per_block(); }
+  Result<bool> attach_kv(int32_t blocks) override { return kv_.attach(blocks); }
+  Result<std::vector<int32_t>> find_damaged_blocks(std::span<const KvCheck> checks) override {
+    return kv_.find_damaged(checks);
+  }
+
+  Result<void> prepare(const Batch& batch) override {
+    RELIGHT_CHECK(launched_ - collected_ < flights_.size());
+    step_.plan = plan_step(batch, step_limits(), weights_.adapter_indices());
+    step_.packet = TRY(uploader_.upload(step_.plan.packet));
+    Flight& flight = newest();
+    flight.draws = plan_draws(batch.draws, sampler_.limits());
+    flight.sampled = false;
+    flight.embedding_count = 0;
+    // Most models never pool, and pinning memory slows a recovery.
+    if (step_.plan.pooled_count == 0) return {};
+    return flight.embeddings.reserve(sizeof(float) * config_.max_sequences * widest_);
+  }
+
+  void run(FunctionRef<void()> forward) override {
+    if (step_.plan.graph) {
+      stream_.note(graphs_.run(*step_.plan.graph, stream_, forward));
+      if (sampling_) draw();
+    } else {
+      forward();
+    }
+    stream_.note(newest().finished.record(stream_));
+    ++launched_;
+  }
+
+  bool can_collect() override {
+    const Result<bool> passed = context_->poll(oldest().finished);
+    if (!passed) stream_.note(passed.error());
+    return !passed || *passed || !stream_.status();
+  }
+
+  Result<BatchOutput> collect() override {
+    const Flight& flight = oldest();
+    // A library that meets a broken context reports something vaguer, so CUDA is asked first.
+    TRY(flight.finished.has_passed());
+    TRY(stream_.status());
+    TRY(context_->await(flight.finished));
+    ++collected_;
+    return config_.tensor_rank == 0 ? read(flight) : BatchOutput();
+  }
+
+  void embed(Activations hidden, Activations residual, const Weight& table, float scale) override {
+    const int32_t share = ceil_div(config_.vocabulary, config_.tensor_ranks);
+    embed_tokens({.hidden = rows(hidden),
+                  .residual = rows(residual),
+                  .table = packed(table).matrix,
+                  .first_token = config_.tensor_rank * share,
+                  .scale = scale,
+                  .last_tokens = sampler_.last_tokens()},
+                 step_.rows(), stream_);
+    sum_over_ranks(hidden);
+  }
+
+  void add_positions(Activations hidden, const Weight& table) override {
+    add_position_rows(rows(hidden), packed(table).matrix, step_.rows(), stream_);
+  }
+
+  void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) override {
+    normalize(rows(hidden), rows(residual), norm, join, step_.plan.rows, stream_);
+  }
+
+  void norm(Activations hidden, const Norm& norm) override {
+    normalize(rows(hidden), {}, norm, {}, step_.plan.rows, stream_);
+  }
+
+  void linear(Activations out, Activations in, const Weight& weight,
+              Activation activation) override {
+    linear_.apply(rows(out), rows(in), packed(weight), activation, step_);
+  }
+
+  void gated_linear(Activations out, Activations in, const Weight& gate_up,
+                    Activation activation) override {
+    linear_.apply_gated(rows(out), rows(in), packed(gate_up), activation, step_);
+  }
+
+  void linear_all_reduce(Activations out, Activations in, const Weight& weight) override {
+    linear(out, in, weight, Activation::kNone);
+    sum_over_ranks(out);
+  }
+
+  void experts(Activations out, Activations in, const Experts& experts) override {
+    mixer_.apply(rows(out), rows(in), experts, step_);
+    sum_over_ranks(out);
+  }
+
+  void rope_and_store_kv(Activations qkv, const Attention& attention) override {
+    rotate_and_store(rows(qkv), attention, kv_.layer(attention.kv_layer), step_.rows(),
+                     context_->counters.work, stream_);
+  }
+
+  void paged_attention(Activations out, Activations qkv, const Attention& attention) override {
+    attention_.apply(rows(out), rows(qkv), attention, kv_.layer(attention.kv_layer), step_);
+  }
+
+  void encoder_attention(Activations out, Activations qkv, const Attention& attention) override {
+    RELIGHT_CHECK(attention.head_size <= kMaxHeadSize);
+    attend_to_sequence(rows(out), rows(qkv), attention, step_.rows(), context_->counters.work,
+                       stream_);
+  }
+
+  // Draws differ in size from step to step, so they follow a graph and are no part of it.
+  void sample(Activations hidden, const Head& head) override {
+    sampling_ = {hidden, head};
+    if (!step_.plan.graph) draw();
+  }
+
+  void pool(Activations hidden, Pooling pooling) override {
+    Flight& flight = newest();
+    flight.embedding_count = step_.plan.pooled_count;
+    flight.embedding_width = hidden.width;
+    pool_rows({flight.embeddings.data(), DType::kF32, hidden.width, hidden.width}, rows(hidden),
+              step_.plan.pooled.in(step_.packet), flight.embedding_count, pooling, stream_);
+  }
+
+  void send_to_next_stage(Activations activations) override {
+    context_->group->send_to_next_stage(bytes_of(activations));
+  }
+
+  void receive_from_previous_stage(Activations activations) override {
+    context_->group->receive_from_previous_stage(bytes_of(activations));
+  }
+
+  Result<void> provoke(DeviceFault fault) override {
+    if (fault == DeviceFault::kOutOfMemory) {
+      void* too_much = nullptr;
+      return check(cudaMalloc(&too_much, 2 * context_->card.memory), "allocate a buffer");
+    }
+    if (fault == DeviceFault::kSpin) {
+      spin_forever(context_->counters.work, stream_);
+    } else {
+      write_to_unmapped_address(stream_);
+    }
+    return stream_.status();
+  }
+
+  Result<void> damage_block(int32_t block) override { return kv_.damage(block); }
+
+ private:
+  StepLimits step_limits() const {
+    return {.max_rows = config_.max_rows,
+            .max_sequences = config_.max_sequences,
+            .max_pages = ceil_div(config_.max_model_len, config_.block_size),
+            .block_size = config_.block_size,
+            .graphs = !config_.enforce_eager,
+            .flashinfer = attention_.shape()};
+  }
+
+  Flight& newest() { return flights_[launched_ % flights_.size()]; }
+  Flight& oldest() { return flights_[collected_ % flights_.size()]; }
+
+  Rows rows(Activations activations) const {
+    return padded_rows(activations.data, config_.dtype, activations.width);
+  }
+
+  std::span<std::byte> bytes_of(Activations activations) const {
+    return {static_cast<std::byte*>(activations.data),
+            rows_bytes(config_.dtype, step_.plan.rows, activations.width)};
+  }
+
+  void sum_over_ranks(Activations activations) {
+    if (config_.tensor_ranks > 1) context_->group->all_reduce(rows(activations), step_.plan.rows);
+  }
+
+  void draw() {
+    Flight& flight = newest();
+    flight.sampled = true;
+    const auto& [hidden, head] = *sampling_;
+    stream_.note(sampler_.draw(rows(hidden), head, flight.draws, flight.output));
+  }
+
+  static BatchOutput read(const Flight& flight) {
+    BatchOutput output;
+    if (flight.sampled) {
+      output.drawn = read_draws(flight.draws, flight.output.results.data<DrawResult>(),
+                                flight.output.tops.data<TokenLogprob>());
+    }
+    const float* values = flight.embeddings.data<float>();
+    for (int32_t i = 0; i < flight.embedding_count; ++i, values += flight.embedding_width) {
+      output.embeddings.emplace_back(values, values + flight.embedding_width);
+    }
+    return output;
+  }
+
+  std::unique_ptr<Context> context_;
+  const BackendConfig& config_ = context_->config;
+  Stream& stream_ = context_->stream;
+
+  Weights weights_;
+  std::vector<DeviceBuffer> activations_;
+  int32_t widest_ = 0;
+
+  Linear linear_{*context_};
+  ExpertMixer mixer_{*context_, linear_};
+  KvCache kv_{*context_};
+  PagedAttention attention_{*context_};
+  Sampler sampler_{*context_, linear_};
+  Uploader uploader_{*context_};
+  Graphs graphs_;
+
+  Step step_;
+  std::optional<std::pair<Activations, Head>> sampling_;  // As the model last asked for it.
+  std::array<Flight, 2> flights_;
+  size_t launched_ = 0;
+  size_t collected_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Backend>> make_cuda_backend(std::unique_ptr<Context> context) {
+  Weights weights = TRY(Weights::open(*context));
+  return std::make_unique<CudaBackend>(std::move(context), std::move(weights));
+}
+
+}  // namespace relight::backend::cuda

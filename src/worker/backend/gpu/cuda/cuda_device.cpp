@@ -1,0 +1,82 @@
+#include "worker/backend/gpu/cuda/cuda_device.h"
+
+#include "worker/backend/gpu/cuda/cuda_backend.h"
+#include "worker/backend/gpu/cuda/flashinfer/paged.h"
+#include "worker/backend/gpu/cuda/kernels/rows.h"
+#include "worker/backend/gpu/cuda/runtime/errors.h"
+
+namespace relight::backend {
+namespace cuda {
+namespace {
+
+// CUDA loads code at its first use, which should not be in the first step after a fault.
+Result<void> warm_up(const Card& card, Blas& blas) {
+  constexpr int32_t kSide = 128;
+  Budget budget(card.memory, 1);
+  Stream stream = TRY(Stream::create());
+  DeviceBuffer buffer;
+  TRY(buffer.reserve(budget, rows_bytes(DType::kBF16, int64_t{2} * kSide, kSide)));
+  TRY(check(cudaMemsetAsync(buffer.data(), 0, buffer.size(), stream), "clear memory"));
+  const Rows in = buffer.rows(DType::kBF16, kSide, kSide);
+  normalize(in, {}, {.epsilon = 1}, {}, 1, stream);
+  for (const auto load : {run_flashinfer<64>, run_flashinfer<128>, run_flashinfer<256>}) {
+    load({}, stream);
+  }
+  if (const Result<void> launched = stream.status(); !launched) {
+    return configuration_error(
+        "{} This build may have no code for {}: update the driver, or run `make cuda "
+        "CUDA_ARCHS={}`.",
+        launched.error().message, card.describe(), card.capability);
+  }
+  TRY(blas.multiply(rows_from(in, kSide), in, in, 1, {}, stream));
+  return stream.finish();
+}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(Card card, Blas blas) : card_(std::move(card)), blas_(std::move(blas)) {}
+
+  DType preferred_dtype(DType stored) const override {
+    return stored == DType::kF16 ? DType::kF16 : DType::kBF16;
+  }
+
+  Result<int64_t> memory_budget(double utilization) const override {
+    size_t free = 0;
+    size_t total = 0;
+    TRY(check(cudaMemGetInfo(&free, &total), "measure its memory"));
+    return card_budget({static_cast<int64_t>(total), static_cast<int64_t>(free)}, utilization);
+  }
+
+  Result<std::unique_ptr<Backend>> make_backend(const BackendConfig& config,
+                                                const BackendServices& services) override {
+    if (config.dtype == DType::kF32) {
+      return configuration_error(
+          "--dtype float32 is not offered on CUDA. Use bfloat16 or float16, or --device cpu.");
+    }
+    return make_cuda_backend(TRY(Context::create(config, services, card_, blas_)));
+  }
+
+ private:
+  Card card_;
+  Blas blas_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+Result<std::unique_ptr<Device>> open_cuda_device(const Placement& placement) {
+  // Every rank then gives the same answer if the host has too few cards.
+  TRY(cuda::find_card(placement.local_workers - 1));
+  cuda::Card card = TRY(cuda::find_card(placement.local_index));
+  TRY(cuda::check(cudaSetDevice(card.ordinal), "open the GPU"));
+  cuda::Blas blas = TRY(cuda::Blas::create());
+  TRY(cuda::warm_up(card, blas));
+  return std::make_unique<cuda::CudaDevice>(std::move(card), std::move(blas));
+}
+
+Result<void> probe_cuda() {
+  TRY(cuda::find_card(0));
+  return {};
+}
+
+}  // namespace relight::backend

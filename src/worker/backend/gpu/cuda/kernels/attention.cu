@@ -1,0 +1,176 @@
+#include "worker/backend/gpu/cuda/kernels/attention.h"
+#include "worker/backend/gpu/cuda/kernels/kv.cuh"
+
+namespace relight::backend::cuda {
+namespace {
+
+constexpr int kHeadsPerBlock = 4;
+constexpr int kValuesPerLane = kMaxHeadSize / kWarp;
+
+struct WarpScratch {
+  float query[kMaxHeadSize];
+  float weights[kWarp];
+  int64_t value_rows[kWarp];
+};
+
+// A warp for each head of each row.
+Grid grid_of_heads(int32_t count, int32_t heads, size_t shared_bytes) {
+  return {dim3(count, ceil_div(heads, kHeadsPerBlock)), kHeadsPerBlock * kWarp, shared_bytes};
+}
+
+__device__ __forceinline__ int head_index() { return blockIdx.y * kHeadsPerBlock + warp_index(); }
+
+// One head of every row.
+__device__ __forceinline__ Rows head_of(const Rows& rows, int head, int size) {
+  return {static_cast<uint16_t*>(rows.data) + int64_t{head} * size, rows.type, size, rows.stride};
+}
+
+// What one query sees: positions [first, end), each at some row of `keys` and of `values`.
+struct Context {
+  Rows keys;
+  Rows values;
+  int first = 0;
+  int end = 0;
+  float key_scale = 1;
+  float value_scale = 1;
+};
+
+__device__ __forceinline__ float score(const float* query, const Context& context, int64_t key,
+                                       const Attention& attention) {
+  float dot = 0;
+  for (int column = 0; column < attention.head_size; column += kRun) {
+    const Run run = load_run(context.keys, key, column);
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) dot += query[column + i] * run[i];
+  }
+  dot *= attention.scale * context.key_scale;
+  return attention.softcap != 0 ? attention.softcap * tanhf(dot / attention.softcap) : dot;
+}
+
+// Softmax in one pass. Lanes take a tile's keys, and then the values' columns.
+template <typename RowOf>
+__device__ __forceinline__ void attend(const Rows& out, const Rows& qkv, const Attention& attention,
+                                       const Context& context, RowOf row_of) {
+  WarpScratch& scratch = shared_memory<WarpScratch[kHeadsPerBlock]>()[warp_index()];
+  const int size = attention.head_size;
+  for (int i = lane_index(); i < kMaxHeadSize; i += kWarp) {
+    scratch.query[i] = i < size ? load(head_of(qkv, head_index(), size), blockIdx.x, i) : 0;
+  }
+  float largest = -INFINITY;
+  float total = 0;
+  float sums[kValuesPerLane] = {};
+  for (int tile = context.first / kWarp * kWarp; tile < context.end; tile += kWarp) {
+    __syncwarp();
+    const int position = tile + lane_index();
+    const bool seen = position >= context.first && position < context.end;
+    const int64_t row = seen ? row_of(position) : 0;
+    const float mine = seen ? score(scratch.query, context, row, attention) : -INFINITY;
+    const float raised = fmaxf(largest, warp_reduce(mine, Max{}));
+    const float decay = expf(largest - raised);
+    largest = raised;
+    scratch.weights[lane_index()] = expf(mine - largest);
+    scratch.value_rows[lane_index()] = row;
+    __syncwarp();
+    total *= decay;
+#pragma unroll
+    for (float& sum : sums) sum *= decay;
+    for (int i = max(context.first - tile, 0); i < min(context.end - tile, kWarp); ++i) {
+      total += scratch.weights[i];
+#pragma unroll
+      for (int j = 0; j < kValuesPerLane; ++j) {
+        const int column = j * kWarp + lane_index();
+        if (column >= size) break;
+        sums[j] += scratch.weights[i] * load(context.values, scratch.value_rows[i], column);
+      }
+    }
+  }
+#pragma unroll
+  for (int j = 0; j < kValuesPerLane; ++j) {
+    const int column = j * kWarp + lane_index();
+    if (column >= size) break;
+    store(head_of(out, head_index(), size), blockIdx.x, column,
+          sums[j] / total * context.value_scale);
+  }
+}
+
+__global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv, StepRows step) {
+  const int row = blockIdx.x;
+  if (row >= *step.live_count || head_index() >= attention.heads) return;
+  const int kv_head = head_index() / (attention.heads / kv.heads);
+  const int32_t* pages = step.pages + step.page_starts[row];
+  Context context{vectors_of(kv), vectors_of(kv)};
+  const int64_t keys_per_block = int64_t{kv.heads} * kv.block_size * kv.head_size;
+  context.values.data =
+      static_cast<std::byte*>(kv.values) + keys_per_block * (kv.type == DType::kFp8 ? 1 : 2);
+  context.end = step.positions[row] + 1;
+  if (attention.window > 0) context.first = max(context.end - attention.window, 0);
+  if (kv.type == DType::kFp8) {
+    context.key_scale = attention.key_scale;
+    context.value_scale = attention.value_scale;
+  }
+  attend(out, qkv, attention, context, [&](int position) {
+    return vector_index(kv, pages[position / kv.block_size], kv_head, position % kv.block_size);
+  });
+}
+
+__global__ void sequence_kernel(Rows out, Rows qkv, Attention attention, StepRows step,
+                                Heartbeat heartbeat) {
+  beat(heartbeat);
+  const int row = blockIdx.x;
+  if (row >= *step.live_count || head_index() >= attention.heads) return;
+  const int key_head = attention.heads + head_index() / (attention.heads / attention.kv_heads);
+  const int first_row = row - step.positions[row];
+  const Context context{.keys = head_of(qkv, key_head, attention.head_size),
+                        .values = head_of(qkv, key_head + attention.kv_heads, attention.head_size),
+                        .end = step.positions[row] + step.remaining[row]};
+  attend(out, qkv, attention, context, [&](int position) { return first_row + position; });
+}
+
+__global__ void merge_kernel(Rows out, PartialAttention partial, int heads, int size) {
+  const int row = blockIdx.x;
+  const int first = partial.starts[row];
+  const int end = partial.starts[row + 1];
+  const int column = lane_index() * kRun;
+  if (first == end || head_index() >= heads || column >= size) return;
+  const Rows outputs{partial.outputs, out.type, size, size};
+  float largest = -INFINITY;
+  for (int chunk = first; chunk < end; ++chunk) {
+    largest = fmaxf(largest, partial.log_sums[chunk * heads + head_index()]);
+  }
+  float total = 0;
+  Run sum = {};
+  for (int chunk = first; chunk < end; ++chunk) {
+    const float weight = exp2f(partial.log_sums[chunk * heads + head_index()] - largest);
+    const Run run = load_run(outputs, chunk * heads + head_index(), column);
+    total += weight;
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) sum[i] += weight * run[i];
+  }
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) sum[i] /= total;
+  store_run(head_of(out, head_index(), size), row, column, sum);
+}
+
+}  // namespace
+
+void attend_to_cache(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
+                     const StepRows& step, cudaStream_t stream) {
+  launch(cache_kernel,
+         grid_of_heads(step.count, attention.heads, sizeof(WarpScratch[kHeadsPerBlock])), stream,
+         out, qkv, attention, kv, step);
+}
+
+void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const StepRows& step,
+                        Heartbeat heartbeat, cudaStream_t stream) {
+  launch(sequence_kernel,
+         grid_of_heads(step.count, attention.heads, sizeof(WarpScratch[kHeadsPerBlock])), stream,
+         out, qkv, attention, step, heartbeat);
+}
+
+void merge_chunks(Rows out, const PartialAttention& partial, const Attention& attention,
+                  int32_t count, cudaStream_t stream) {
+  launch(merge_kernel, grid_of_heads(count, attention.heads, 0), stream, out, partial,
+         attention.heads, attention.head_size);
+}
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,141 @@
+#include "worker/backend/gpu/cuda/kernels/kv.cuh"
+#include "worker/backend/gpu/cuda/kernels/kv_store.h"
+
+namespace relight::backend::cuda {
+namespace {
+
+constexpr int kWarps = 4;
+
+// A vector's checksum is the sum of this over its values. It is a bijection, so a change to any
+// one value is certain to show, and it depends on the place, so a copy of another vector fails.
+__device__ __forceinline__ uint32_t hash_value(int64_t vector, int index, uint16_t bits) {
+  uint32_t x = (static_cast<uint32_t>(index) << 16 | bits) +
+               (static_cast<uint32_t>(vector) + 1) * 0x9e3779b9U;
+  x = (x ^ x >> 16) * 0x85ebca6bU;
+  x = (x ^ x >> 13) * 0xc2b2ae35U;
+  return x ^ x >> 16;
+}
+
+// One head of one row, as a warp reads it: normalised, if the head has a norm.
+class HeadReader {
+ public:
+  __device__ HeadReader(const Rows& head, const Norm& norm) : head_(head), norm_(norm) {
+    if (norm.scale.data == nullptr) return;
+    if (norm.subtract_mean) mean_ = mean_of([](float x) { return x; });
+    const float variance = mean_of([&](float x) { return (x - mean_) * (x - mean_); });
+    factor_ = 1 / sqrtf(variance + norm.epsilon);
+    __syncwarp();  // Queries are overwritten in place.
+  }
+
+  __device__ float operator[](int i) const {
+    const float x = load(head_, 0, i);
+    if (norm_.scale.data == nullptr) return x;
+    const float bias = norm_.bias.data != nullptr ? norm_.bias.data[i] : 0;
+    return (x - mean_) * factor_ * norm_.scale.data[i] + bias;
+  }
+
+ private:
+  template <typename Term>
+  __device__ float mean_of(Term term) const {
+    float sum = 0;
+    for (int i = lane_index(); i < head_.width; i += kWarp) sum += term(load(head_, 0, i));
+    return warp_reduce(sum, Sum{}) / head_.width;
+  }
+
+  Rows head_;
+  Norm norm_;
+  float mean_ = 0;
+  float factor_ = 1;
+};
+
+// Calls write(index, value) once for each of the head's values, on the lane that read it.
+template <typename Write>
+__device__ __forceinline__ void rotate(const HeadReader& head, int size, const float* angles,
+                                       int dimensions, Write write) {
+  const int half = dimensions / 2;
+  for (int i = lane_index(); i < half; i += kWarp) {
+    const float first = head[i];
+    const float second = head[i + half];
+    write(i, first * angles[i] - second * angles[i + half]);
+    write(i + half, second * angles[i] + first * angles[i + half]);
+  }
+  for (int i = dimensions + lane_index(); i < size; i += kWarp) write(i, head[i]);
+}
+
+// A warp for each head of each row.
+__global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer kv, StepRows step,
+                                        Heartbeat heartbeat) {
+  beat(heartbeat);
+  const int row = blockIdx.x;
+  const int head = blockIdx.y * kWarps + warp_index();
+  const int kv_head = head - attention.heads;
+  if (row >= *step.live_count || kv_head >= 2 * kv.heads) return;
+
+  const int size = attention.head_size;
+  const int position = step.positions[row];
+  const int dimensions = attention.rope.dimensions;
+  const float* angles = attention.rope.table.data + int64_t{position} * dimensions;
+  const Rows values{static_cast<uint16_t*>(qkv.data) + row * qkv.stride + int64_t{head} * size,
+                    qkv.type, size};
+  if (kv_head < 0) {
+    rotate(HeadReader(values, attention.query_norm), size, angles, dimensions,
+           [&](int i, float value) { store(values, 0, i, value); });
+    return;
+  }
+
+  const bool is_key = kv_head < kv.heads;
+  const float scale = is_key ? attention.key_scale : attention.value_scale;
+  const int block = step.pages[step.page_starts[row] + position / kv.block_size];
+  const int64_t vector = vector_index(kv, block, kv_head, position % kv.block_size);
+  uint32_t checksum = 0;
+  rotate(HeadReader(values, is_key ? attention.key_norm : Norm{}), size, angles,
+         is_key ? dimensions : 0, [&](int i, float value) {
+           const uint16_t bits = encode(kv.type, kv.type == DType::kFp8 ? value / scale : value);
+           store_bits(vectors_of(kv), vector, i, bits);
+           checksum += hash_value(vector, i, bits);
+         });
+  checksum = warp_reduce(checksum, Sum{});
+  if (lane_index() == 0) kv.checksums[vector] = checksum;
+}
+
+// A block for each head of each check, and a warp for each slot.
+__global__ void check_kernel(int32_t* damaged, const BlockCheck* checks, KvLayer kv) {
+  const BlockCheck check = checks[blockIdx.x];
+  for (int slot = warp_index(); slot < check.slots; slot += kWarps) {
+    const int64_t vector = vector_index(kv, check.block, blockIdx.y, slot);
+    uint32_t checksum = 0;
+#pragma unroll 4
+    for (int i = lane_index(); i < kv.head_size; i += kWarp) {
+      checksum += hash_value(vector, i, load_bits(vectors_of(kv), vector, i));
+    }
+    checksum = warp_reduce(checksum, Sum{});
+    if (lane_index() == 0 && checksum != kv.checksums[vector]) damaged[blockIdx.x] = 1;
+  }
+}
+
+__global__ void damage_kernel(int32_t block, KvLayer kv) {
+  const int64_t vector = vector_index(kv, block, blockIdx.x, 0);
+  for (int i = lane_index(); i < kv.head_size; i += kWarp) {
+    store(vectors_of(kv), vector, i, load(vectors_of(kv), vector, i) > 0 ? -8 : 8);
+  }
+}
+
+}  // namespace
+
+void rotate_and_store(Rows qkv, const Attention& attention, const KvLayer& kv, const StepRows& step,
+                      Heartbeat heartbeat, cudaStream_t stream) {
+  const dim3 blocks(step.count, ceil_div(attention.heads + 2 * kv.heads, kWarps));
+  launch(rotate_and_store_kernel, {blocks, kWarps * kWarp}, stream, qkv, attention, kv, step,
+         heartbeat);
+}
+
+void check_blocks(int32_t* damaged, const BlockCheck* checks, int32_t count, const KvLayer& kv,
+                  cudaStream_t stream) {
+  launch(check_kernel, {dim3(count, 2 * kv.heads), kWarps * kWarp}, stream, damaged, checks, kv);
+}
+
+void damage_first_slot(int32_t block, const KvLayer& kv, cudaStream_t stream) {
+  launch(damage_kernel, {dim3(2 * kv.heads)}, stream, block, kv);
+}
+
+}  // namespace relight::backend::cuda

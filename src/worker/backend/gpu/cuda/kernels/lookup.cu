@@ -1,0 +1,93 @@
+#include "worker/backend/gpu/cuda/kernels/lookup.h"
+#include "worker/backend/gpu/cuda/kernels/values.cuh"
+
+namespace relight::backend::cuda {
+namespace {
+
+__device__ __forceinline__ Run load_codes(const Matrix& matrix, const std::byte* row, int column) {
+  Run run;
+  if (matrix.encoding == Encoding::kInt4) {
+    const int step = column / kStepColumns;
+    const int chunk = column % kStepColumns / 32;
+    const int part = column % 32 / kRun;
+    const uint32_t word = reinterpret_cast<const uint32_t*>(row)[step * 16 + part * 4 + chunk];
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) run[i] = word >> (i / 2 * 4 + i % 2 * 16) & 0xf;
+    return run;
+  }
+  const uint2 words = *reinterpret_cast<const uint2*>(row + column);
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) {
+    const uint8_t code = (i < 4 ? words.x : words.y) >> (i % 4 * 8);
+    run[i] = matrix.encoding == Encoding::kFp8 ? fp8_value(code) : code;
+  }
+  return run;
+}
+
+__device__ __forceinline__ Run load_weights(const Matrix& matrix, int row, int column) {
+  const std::byte* values = matrix.values + row * matrix.row_bytes;
+  if (matrix.encoding == Encoding::kFloat) {
+    return load_run({const_cast<std::byte*>(values), matrix.type, matrix.columns}, 0, column);
+  }
+  const int64_t group = int64_t{column / matrix.group_size} * matrix.rows + row;
+  float zero = matrix.encoding == Encoding::kFp8 ? 0 : matrix.encoding == Encoding::kInt8 ? 128 : 8;
+  if (matrix.zeros != nullptr) zero = matrix.zeros[group];
+  const float scale = matrix.scales[group];
+  Run run = load_codes(matrix, values, column);
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) run[i] = (run[i] - zero) * scale;
+  return run;
+}
+
+__global__ void embed_kernel(Embedding embedding, StepRows step) {
+  const int row = blockIdx.x;
+  const int column = run_column();
+  if (column >= embedding.table.columns) return;
+  int32_t token = step.tokens[row];
+  if (token < 0) token = embedding.last_tokens[~token];
+  token -= embedding.first_token;
+  Run run = {};
+  store_run(embedding.residual, row, column, run);
+  if (token >= 0 && token < embedding.table.rows) {
+    run = load_weights(embedding.table, token, column);
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) run[i] *= embedding.scale;
+  }
+  store_run(embedding.hidden, row, column, run);
+}
+
+__global__ void add_positions_kernel(Rows hidden, Matrix table, StepRows step) {
+  const int row = blockIdx.x;
+  const int column = run_column();
+  if (column >= table.columns) return;
+  const Run position = load_weights(table, step.positions[row], column);
+  Run run = load_run(hidden, row, column);
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) run[i] += position[i];
+  store_run(hidden, row, column, run);
+}
+
+__global__ void expand_kernel(Rows out, Matrix matrix, int32_t first_row) {
+  const int column = run_column();
+  if (column >= matrix.columns) return;
+  store_run(out, blockIdx.x, column, load_weights(matrix, first_row + blockIdx.x, column));
+}
+
+}  // namespace
+
+void embed_tokens(const Embedding& embedding, const StepRows& step, cudaStream_t stream) {
+  launch(embed_kernel, grid_of_runs(step.count, embedding.table.columns), stream, embedding, step);
+}
+
+void add_position_rows(Rows hidden, const Matrix& table, const StepRows& step,
+                       cudaStream_t stream) {
+  launch(add_positions_kernel, grid_of_runs(step.count, table.columns), stream, hidden, table,
+         step);
+}
+
+void expand_matrix(Rows out, const Matrix& matrix, int32_t first_row, int32_t count,
+                   cudaStream_t stream) {
+  launch(expand_kernel, grid_of_runs(count, matrix.columns), stream, out, matrix, first_row);
+}
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,28 @@
+#pragma once
+
+// Kernels that read whole rows of a packed matrix, in any encoding.
+
+#include <cuda_runtime.h>
+
+#include "worker/backend/gpu/cuda/kernels/views.h"
+
+namespace relight::backend::cuda {
+
+struct Embedding {
+  Rows hidden;
+  Rows residual;
+  Matrix table;
+  int32_t first_token = 0;  // Of this rank's share. Other tokens get zeros.
+  float scale = 1;
+  const int32_t* last_tokens = nullptr;  // Each slot's latest sample.
+};
+
+void embed_tokens(const Embedding& embedding, const StepRows& step, cudaStream_t stream);
+
+void add_position_rows(Rows hidden, const Matrix& table, const StepRows& step, cudaStream_t stream);
+
+// Dequantizes `count` rows, from `first_row` on.
+void expand_matrix(Rows out, const Matrix& matrix, int32_t first_row, int32_t count,
+                   cudaStream_t stream);
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,45 @@
+#pragma once
+
+// Kernels that work on each row of a step by itself.
+
+#include <cuda_runtime.h>
+
+#include "common/base/sampling.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
+#include "worker/backend/operands.h"
+
+namespace relight::backend::cuda {
+
+// If `residual` has data: residual += hidden × branch_scale, then hidden = norm(residual).
+// Otherwise hidden = norm(hidden).
+void normalize(Rows hidden, Rows residual, const Norm& norm, Join join, int32_t count,
+               cudaStream_t stream);
+
+// What follows a matrix product: out = activation(in × row scale × column scale + bias). If
+// `gated`, `in` is twice as wide and its second half, treated alike, multiplies the first.
+struct Epilogue {
+  Rows out;
+  Rows in;  // May be the same memory as `out`, unless gated.
+  const float* row_scales = nullptr;
+  const float* column_scales = nullptr;
+  const float* bias = nullptr;
+  Activation activation = Activation::kNone;
+  bool gated = false;
+
+  bool changes_values() const {
+    return row_scales != nullptr || bias != nullptr || activation != Activation::kNone || gated;
+  }
+};
+
+void apply_epilogue(const Epilogue& epilogue, int32_t count, cudaStream_t stream);
+
+// Rounds each row to FP8, with a scale that takes its largest value to the largest of FP8.
+void quantize_rows(Rows out, float* scales, Rows in, int32_t count, cudaStream_t stream);
+
+void pool_rows(Rows out, Rows hidden, const PooledSpan* spans, int32_t count, Pooling pooling,
+               cudaStream_t stream);
+
+// out[i] = in[picks[i]]
+void pick_rows(Rows out, Rows in, const int32_t* picks, int32_t count, cudaStream_t stream);
+
+}  // namespace relight::backend::cuda

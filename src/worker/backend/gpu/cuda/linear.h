@@ -1,0 +1,50 @@
+#pragma once
+
+#include "worker/backend/gpu/cuda/kernels/matmul.h"
+#include "worker/backend/gpu/cuda/kernels/rows.h"
+#include "worker/backend/gpu/cuda/weights.h"
+
+namespace relight::backend::cuda {
+
+// Products with one matrix, in any encoding, with their adapters, bias and activation.
+class Linear {
+ public:
+  explicit Linear(Context& context) : context_(context) {}
+
+  Result<void> reserve(const Weights& weights);
+
+  void apply(Rows out, Rows in, const PackedWeight& weight, Activation activation,
+             const Step& step);
+  void apply_gated(Rows out, Rows in, const PackedWeight& weight, Activation activation,
+                   const Step& step);
+
+  // For rows that are not the step's, and so without adapters.
+  void project(Rows out, Rows in, const Matrix& matrix, int32_t count);
+  // The same on our own kernel, whose sums do not depend on `count`.
+  void project_alike(Rows out, Rows in, const Matrix& matrix, int32_t count);
+
+ private:
+  // `wanted` gives the output, the activation and the gating.
+  void apply_through(Rows sums, const Epilogue& wanted, Rows in, const PackedWeight& weight,
+                     const Step& step);
+  // These return what is left to do to the sums.
+  Epilogue start(Rows out, Rows in, const Matrix& matrix, int32_t count);
+  Epilogue start_in_fp8(const Product& product);
+
+  Product in_order(Rows out, Rows in, const Matrix& matrix, int32_t count);
+  void multiply_expanded(const Product& product);
+  void multiply_dense(Rows out, Rows in, Rows weights, int32_t count);
+  void add_adapters(Rows out, Rows in, const PackedWeight& weight, const Step& step);
+  void finish(const Epilogue& epilogue, int32_t count);
+
+  Context& context_;
+  DeviceBuffer workspace_;
+  DeviceBuffer gate_and_up_;
+  DeviceBuffer arranged_;
+  DeviceBuffer slab_;
+  DeviceBuffer rounded_;
+  DeviceBuffer row_scales_;
+  DeviceBuffer low_rank_;
+};
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,77 @@
+#include "worker/backend/gpu/cuda/paged_attention.h"
+
+#include "common/base/check.h"
+#include "worker/backend/gpu/cuda/flashinfer/paged.h"
+#include "worker/backend/gpu/cuda/kernels/attention.h"
+#include "worker/backend/gpu/cuda/plan/attention_tiles.h"
+
+namespace relight::backend::cuda {
+namespace {
+
+void run_work(FlashInferCall call, const PlacedWork& work, const std::byte* packet,
+              cudaStream_t stream) {
+  call.items = {.rows = work.rows.in(packet),
+                .query_tiles = work.query_tiles.in(packet),
+                .key_chunks = work.key_chunks.in(packet),
+                .valid = reinterpret_cast<const bool*>(work.valid.in(packet)),
+                .count = work.count};
+  switch (call.kv.head_size) {
+    case 64:
+      return run_flashinfer<64>(call, stream);
+    case 128:
+      return run_flashinfer<128>(call, stream);
+    default:
+      return run_flashinfer<256>(call, stream);
+  }
+}
+
+}  // namespace
+
+Result<void> PagedAttention::reserve(const KvShape& kv) {
+  constexpr int32_t kBlocksPerMultiprocessor = 2;
+  if (kv.head_size > kMaxHeadSize) {
+    return configuration_error("The model's heads have size {}, and CUDA serves at most {}.",
+                               kv.head_size, kMaxHeadSize);
+  }
+  if (kv.layers == 0 || !flashinfer_takes(kv.head_size)) return {};
+  RELIGHT_CHECK(kv.heads >= kv.kv_heads);
+  shape_ = {.group_size = kv.heads / kv.kv_heads,
+            .head_size = kv.head_size,
+            .spare_chunks =
+                ceil_div(kBlocksPerMultiprocessor * context_.card.multiprocessors, kv.kv_heads)};
+  const BackendConfig& config = context_.config;
+  const int32_t decoded = std::min(config.max_rows, config.max_sequences * kMaxDecodeSpan);
+  const int64_t vectors = int64_t{max_chunks(decoded, *shape_)} * kv.heads;
+  TRY(chunk_outputs_.reserve(context_.budget, rows_bytes(config.dtype, vectors, kv.head_size)));
+  return chunk_log_sums_.reserve(context_.budget, vectors * sizeof(float));
+}
+
+void PagedAttention::apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
+                           const Step& step) {
+  if (!shape_) return attend_to_cache(out, qkv, attention, kv, step.rows(), context_.stream);
+  RELIGHT_CHECK(attention.heads == shape_->group_size * kv.heads);
+  RELIGHT_CHECK(out.stride == int64_t{attention.heads} * kv.head_size);
+
+  const StepPlan& plan = step.plan;
+  FlashInferCall call{.qkv = qkv,
+                      .attention = attention,
+                      .kv = kv,
+                      .step = step.rows(),
+                      .row_numbers = plan.row_numbers.in(step.packet),
+                      .chunk_keys = plan.chunk_keys.in(step.packet),
+                      .out = out.data,
+                      .output_starts = plan.row_numbers.in(step.packet)};
+  if (plan.prefill.count > 0) run_work(call, plan.prefill, step.packet, context_.stream);
+  if (plan.decode.count == 0) return;
+
+  const PartialAttention partial{.outputs = chunk_outputs_.data(),
+                                 .log_sums = chunk_log_sums_.data<float>(),
+                                 .starts = plan.chunk_starts.in(step.packet)};
+  call.out = partial.outputs;
+  call.output_starts = partial.starts;
+  call.log_sums = partial.log_sums;
+  run_work(call, plan.decode, step.packet, context_.stream);
+  merge_chunks(out, partial, attention, plan.rows, context_.stream);
+}
+
+}  // namespace relight::backend::cuda

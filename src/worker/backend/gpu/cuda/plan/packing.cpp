@@ -1,0 +1,109 @@
+#include "worker/backend/gpu/cuda/plan/packing.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/base/numeric.h"
+#include "common/base/small_floats.h"
+
+namespace relight::backend::cuda {
+namespace {
+
+constexpr size_t kAlignment = 256;
+
+int64_t row_bytes(const MatrixLayout& layout) {
+  if (layout.encoding == Encoding::kInt4) return round_up(layout.columns, kStepColumns) / 2;
+  return round_up(layout.columns * (layout.encoding == Encoding::kFloat ? 2 : 1), 16);
+}
+
+void pack_nibbles(const std::byte* codes, int64_t columns, std::byte* out) {
+  for (int64_t column = 0; column < columns; ++column) {
+    const int64_t word = column / kStepColumns * 16 + column % 32 / kRun * 4 + column / 32 % 4;
+    const int64_t nibble = column % kRun / 2 + column % 2 * 4;
+    out[word * 4 + nibble / 2] |= codes[column] << (nibble % 2 * 4);
+  }
+}
+
+void pack_row(const MatrixLayout& layout, DType type, const std::byte* row, std::byte* out) {
+  if (layout.encoding == Encoding::kInt4) return pack_nibbles(row, layout.columns, out);
+  if (layout.encoding != Encoding::kFloat || layout.float_type == type) {
+    std::memcpy(out, row, layout.columns * layout.bytes_per_value());
+    return;
+  }
+  std::vector<float> floats(layout.columns);
+  to_floats(layout.float_type, row, floats);
+  std::ranges::transform(floats, reinterpret_cast<uint16_t*>(out),
+                         type == DType::kBF16 ? float_to_bf16 : float_to_f16);
+}
+
+// From [count, groups] to its place in [groups, rows].
+template <typename T>
+void transpose(const std::vector<T>& values, const MatrixLayout& layout, int64_t first,
+               std::byte* out) {
+  const size_t groups = layout.groups();
+  for (size_t i = 0; i < values.size(); ++i) {
+    reinterpret_cast<T*>(out)[i % groups * layout.rows + first + i / groups] = values[i];
+  }
+}
+
+}  // namespace
+
+PackedLayout packed_layout(const MatrixLayout& layout) {
+  size_t end = 0;
+  const auto after = [&](size_t bytes) { return end += round_up(bytes, kAlignment); };
+  const size_t groups = layout.groups() * layout.rows;
+  return {.row_bytes = row_bytes(layout),
+          .scales = after(layout.rows * row_bytes(layout)),
+          .zeros = after(groups * sizeof(float)),
+          .bias = after(layout.has_zero_points ? groups : 0),
+          .input_order = after(layout.has_bias ? layout.rows * sizeof(float) : 0),
+          .bytes = after(layout.input_order.size() * sizeof(int32_t))};
+}
+
+Matrix view_of(const MatrixLayout& layout, DType type, const std::byte* start) {
+  const PackedLayout packed = packed_layout(layout);
+  const auto at = [&](size_t first, size_t end) { return first < end ? start + first : nullptr; };
+  return {.values = start,
+          .scales = reinterpret_cast<const float*>(at(packed.scales, packed.zeros)),
+          .zeros = reinterpret_cast<const uint8_t*>(at(packed.zeros, packed.bias)),
+          .bias = reinterpret_cast<const float*>(at(packed.bias, packed.input_order)),
+          .input_order = reinterpret_cast<const int32_t*>(at(packed.input_order, packed.bytes)),
+          .row_bytes = packed.row_bytes,
+          .rows = static_cast<int32_t>(layout.rows),
+          .columns = static_cast<int32_t>(layout.columns),
+          .group_size = static_cast<int32_t>(layout.group_size),
+          .encoding = layout.encoding,
+          .type = type};
+}
+
+MatrixTail start_tail(const MatrixLayout& layout) {
+  const PackedLayout packed = packed_layout(layout);
+  MatrixTail tail(packed.bytes - packed.scales);
+  std::ranges::copy(std::as_bytes(std::span(layout.input_order)),
+                    tail.data() + (packed.input_order - packed.scales));
+  return tail;
+}
+
+void pack_rows(const MatrixSource& source, DType type, int64_t first, int64_t count,
+               std::byte* values, MatrixTail& tail) {
+  const MatrixLayout& layout = source.layout();
+  const PackedLayout packed = packed_layout(layout);
+  const size_t source_row_bytes = layout.columns * layout.bytes_per_value();
+  std::vector<std::byte> read(count * source_row_bytes);
+  std::vector<float> scales(count * layout.groups());
+  std::vector<uint8_t> zeros(layout.has_zero_points ? scales.size() : 0);
+  std::span<float> bias;
+  if (layout.has_bias) {
+    bias = std::span(reinterpret_cast<float*>(&tail[packed.bias - packed.scales]) + first, count);
+  }
+  source.read(first, count, {read, scales, zeros, bias});
+
+  std::memset(values, 0, count * packed.row_bytes);
+  for (int64_t row = 0; row < count; ++row) {
+    pack_row(layout, type, &read[row * source_row_bytes], values + row * packed.row_bytes);
+  }
+  transpose(scales, layout, first, tail.data());
+  transpose(zeros, layout, first, tail.data() + (packed.zeros - packed.scales));
+}
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,41 @@
+#pragma once
+
+// How a matrix lies in device memory. Rows are row-major and padded with zeros to 16 bytes, except
+// that 4-bit rows are made of whole steps of 128 columns. A step is four 16-byte parts: part p has
+// a word for each chunk of 32 columns, holding that chunk's columns 8p to 8p + 7, the even ones in
+// its low half. So a lane gets its share of a step in one load, and two codes with one mask.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "common/base/matrix_source.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
+
+namespace relight::backend::cuda {
+
+// Offsets from the matrix's start, each aligned for cuBLASLt. An array that is absent has no bytes.
+struct PackedLayout {
+  int64_t row_bytes = 0;
+  size_t scales = 0;
+  size_t zeros = 0;
+  size_t bias = 0;
+  size_t input_order = 0;
+  size_t bytes = 0;
+};
+
+PackedLayout packed_layout(const MatrixLayout& layout);
+
+Matrix view_of(const MatrixLayout& layout, DType type, const std::byte* start);
+
+// All of a packed matrix from `scales` on, which is small, filled as its rows are packed.
+using MatrixTail = std::vector<std::byte>;
+
+MatrixTail start_tail(const MatrixLayout& layout);
+
+// Writes rows [first, first + count) to `values`, and their part of `tail`. Threads may pack
+// different rows at once.
+void pack_rows(const MatrixSource& source, DType type, int64_t first, int64_t count,
+               std::byte* values, MatrixTail& tail);
+
+}  // namespace relight::backend::cuda

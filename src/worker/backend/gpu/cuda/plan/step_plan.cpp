@@ -1,0 +1,139 @@
+#include "worker/backend/gpu/cuda/plan/step_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace relight::backend::cuda {
+namespace {
+
+std::optional<GraphKey> choose_graph(const Batch& batch, const StepLimits& limits) {
+  const auto decodes = [](const SequenceSpan& span) {
+    return span.count <= kMaxDecodeSpan && !span.pooled;
+  };
+  const int32_t rows = graph_rows(batch.tokens.size(), limits.max_rows);
+  if (!limits.graphs || !batch.allow_graphs || rows == 0 ||
+      !std::ranges::all_of(batch.sequences, decodes)) {
+    return std::nullopt;
+  }
+  return GraphKey{rows, std::ranges::any_of(batch.sequences, &SequenceSpan::adapter)};
+}
+
+// Returns the pages, which go last because their number varies.
+std::vector<int32_t> place_rows(StepPlan& plan, const Batch& batch, const StepLimits& limits) {
+  std::vector<int32_t> tokens(plan.rows);
+  std::vector<int32_t> positions(plan.rows);
+  std::vector<int32_t> remaining(plan.rows);
+  std::vector<int32_t> page_starts(plan.rows);
+  std::vector<int32_t> pages;
+  for (const SequenceSpan& span : batch.sequences) {
+    for (int32_t i = 0; i < span.count; ++i) {
+      const int32_t row = span.first_row + i;
+      tokens[row] = batch.tokens[row] == kNoToken ? ~span.slot : batch.tokens[row];
+      positions[row] = span.first_position + i;
+      remaining[row] = span.count - i;
+      page_starts[row] = pages.size();
+    }
+    const size_t used = ceil_div(span.first_position + span.count, limits.block_size);
+    pages.insert(pages.end(), span.blocks.begin(),
+                 span.blocks.begin() + std::min(used, span.blocks.size()));
+  }
+  page_starts.push_back(pages.size());
+  std::vector<int32_t> row_numbers(plan.rows);
+  std::iota(row_numbers.begin(), row_numbers.end(), 0);
+
+  plan.tokens = plan.packet.add(tokens);
+  plan.positions = plan.packet.add(positions);
+  plan.remaining = plan.packet.add(remaining);
+  plan.page_starts = plan.packet.add(page_starts);
+  plan.row_numbers = plan.packet.add(row_numbers);
+  plan.live_count = plan.packet.add<int32_t>({plan.live_rows});
+  return pages;
+}
+
+PlacedWork place_work(Packet& packet, const WorkList& list) {
+  return {packet.add(list.rows), packet.add(list.query_tiles), packet.add(list.key_chunks),
+          packet.add(list.valid), static_cast<int32_t>(list.rows.size())};
+}
+
+void place_attention(StepPlan& plan, const Batch& batch, const AttentionShape& shape) {
+  const AttentionPlan work =
+      plan_attention(batch.sequences, plan.rows, shape, plan.graph.has_value());
+  plan.prefill = place_work(plan.packet, work.prefill);
+  plan.decode = place_work(plan.packet, work.decode);
+  plan.chunk_keys = plan.packet.add<int32_t>({work.chunk_keys});
+  plan.chunk_starts = plan.packet.add(work.chunk_starts);
+}
+
+void place_adapters(StepPlan& plan, const Batch& batch, const std::map<int32_t, int32_t>& indices) {
+  std::map<int32_t, std::vector<int32_t>> rows_of_index;
+  for (const SequenceSpan& span : batch.sequences) {
+    const auto found = indices.find(span.adapter);
+    if (found == indices.end()) continue;
+    for (int32_t i = 0; i < span.count; ++i) {
+      rows_of_index[found->second].push_back(span.first_row + i);
+    }
+  }
+  std::vector<Tile> tiles;
+  std::vector<int32_t> members;
+  for (const auto& [index, rows] : rows_of_index) {
+    for (size_t done = 0; done < rows.size(); done += kNarrowTile) {
+      tiles.push_back({index, static_cast<int32_t>(members.size() + done),
+                       static_cast<int32_t>(std::min<size_t>(kNarrowTile, rows.size() - done))});
+    }
+    members.insert(members.end(), rows.begin(), rows.end());
+  }
+  if (plan.graph && plan.graph->adapters) {
+    tiles.resize(std::min<size_t>(plan.rows, plan.rows / kNarrowTile + indices.size()));
+    members.resize(plan.rows);
+  }
+  plan.adapter_tiles = plan.packet.add(tiles);
+  plan.adapter_members = plan.packet.add(members);
+  plan.adapter_tile_count = tiles.size();
+}
+
+void place_pooled(StepPlan& plan, const Batch& batch) {
+  std::vector<PooledSpan> pooled;
+  for (const SequenceSpan& span : batch.sequences) {
+    if (span.pooled) pooled.push_back({span.first_row, span.count});
+  }
+  plan.pooled = plan.packet.add(pooled);
+  plan.pooled_count = pooled.size();
+}
+
+}  // namespace
+
+int32_t graph_rows(int32_t rows, int32_t max_rows) {
+  if (rows > kMaxGraphRows) return 0;
+  const int32_t padded =
+      rows <= 8 ? std::bit_ceil<uint32_t>(rows) : round_up(rows, rows <= 128 ? 8 : 16);
+  return std::min(padded, max_rows);
+}
+
+StepPlan plan_step(const Batch& batch, const StepLimits& limits,
+                   const std::map<int32_t, int32_t>& adapter_indices) {
+  StepPlan plan;
+  plan.live_rows = batch.tokens.size();
+  if (plan.live_rows > 0) plan.graph = choose_graph(batch, limits);
+  plan.rows = plan.graph ? plan.graph->rows : plan.live_rows;
+  const std::vector<int32_t> pages = place_rows(plan, batch, limits);
+  if (limits.flashinfer) place_attention(plan, batch, *limits.flashinfer);
+  place_adapters(plan, batch, adapter_indices);
+  place_pooled(plan, batch);
+  plan.pages = plan.packet.add(pages);
+  return plan;
+}
+
+size_t max_step_packet_bytes(const StepLimits& limits) {
+  constexpr size_t kArrays = 20;
+  constexpr size_t kWordsPerRow = 7;
+  constexpr size_t kWordsPerItem = 4;
+  const size_t rows = limits.max_rows + 1;
+  const size_t items = limits.flashinfer ? max_work_items(limits.max_rows, *limits.flashinfer) : 0;
+  const size_t pages = static_cast<size_t>(limits.max_sequences) * limits.max_pages;
+  return (rows * kWordsPerRow + items * kWordsPerItem + pages) * sizeof(int32_t) +
+         rows * sizeof(Tile) + limits.max_sequences * sizeof(PooledSpan) +
+         kArrays * Packet::kAlignment;
+}
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,82 @@
+#pragma once
+
+// All that the host works out for a step's layers, as one packet for the device.
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "worker/backend/batch.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
+#include "worker/backend/gpu/cuda/plan/attention_plan.h"
+#include "worker/backend/gpu/cuda/plan/packet.h"
+
+namespace relight::backend::cuda {
+
+inline constexpr int32_t kMaxGraphRows = 512;
+
+// The rows of the smallest graph that holds `rows`, or 0 if none does.
+int32_t graph_rows(int32_t rows, int32_t max_rows);
+
+struct StepLimits {
+  int32_t max_rows = 0;
+  int32_t max_sequences = 0;
+  int32_t max_pages = 0;  // Of one sequence.
+  int32_t block_size = 0;
+  bool graphs = false;
+  std::optional<AttentionShape> flashinfer;  // If it serves this model.
+};
+
+// Steps with equal keys launch the same kernels with the same arguments.
+struct GraphKey {
+  int32_t rows = 0;
+  bool adapters = false;
+
+  auto operator<=>(const GraphKey&) const = default;
+};
+
+struct PlacedWork {
+  Placed<int32_t> rows;
+  Placed<int32_t> query_tiles;
+  Placed<int32_t> key_chunks;
+  Placed<uint8_t> valid;
+  int32_t count = 0;
+};
+
+struct StepPlan {
+  Packet packet;
+  int32_t live_rows = 0;
+  int32_t rows = 0;  // With those that pad a graph's shape.
+  std::optional<GraphKey> graph;
+
+  // One a row.
+  Placed<int32_t> tokens;  // The complement of a slot stands for its last sample.
+  Placed<int32_t> positions;
+  Placed<int32_t> remaining;    // Rows from this one to the end of its span.
+  Placed<int32_t> page_starts;  // Where its sequence's pages begin; then the count of all pages.
+  Placed<int32_t> row_numbers;
+  Placed<int32_t> live_count;
+  Placed<int32_t> pages;
+
+  PlacedWork prefill;
+  PlacedWork decode;
+  Placed<int32_t> chunk_keys;
+  Placed<int32_t> chunk_starts;
+
+  // The rows that have an adapter, in tiles whose `matrix` is that adapter's index.
+  Placed<Tile> adapter_tiles;
+  Placed<int32_t> adapter_members;
+  int32_t adapter_tile_count = 0;
+
+  Placed<PooledSpan> pooled;
+  int32_t pooled_count = 0;
+};
+
+// Adapters that `adapter_indices` lacks change nothing on this rank.
+StepPlan plan_step(const Batch& batch, const StepLimits& limits,
+                   const std::map<int32_t, int32_t>& adapter_indices);
+
+size_t max_step_packet_bytes(const StepLimits& limits);
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "common/base/arena.h"
+#include "common/base/progress.h"
+#include "worker/backend/gpu/cuda/runtime/card.h"
+
+namespace relight::backend::cuda {
+
+// What the size of a chunk must be a multiple of.
+Result<int64_t> chunk_granularity(const Card& card);
+
+// Its chunks are exported allocations. The driver frees one only when no process maps it and no
+// descriptor of it is open, so a keeper can hold them without using CUDA.
+Result<std::unique_ptr<AddressSpace>> card_address_space(const Card& card, int64_t chunk_bytes,
+                                                         Progress& progress);
+
+}  // namespace relight::backend::cuda

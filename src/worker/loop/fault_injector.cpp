@@ -1,0 +1,69 @@
+#include "worker/loop/fault_injector.h"
+
+#include <algorithm>
+
+namespace relight::worker {
+namespace {
+
+using backend::DeviceFault;
+using Kind = protocol::InjectedFault::Kind;
+
+DeviceFault device_fault_of(Kind kind) {
+  if (kind == Kind::kHangOnToken) return DeviceFault::kSpin;
+  if (kind == Kind::kOomAboveBatchTokens) return DeviceFault::kOutOfMemory;
+  return DeviceFault::kIllegalAccess;
+}
+
+// KV that earlier steps stored, and that the next worker would otherwise trust.
+Result<void> damage_stored_kv(const backend::Batch& batch, backend::Backend& backend) {
+  for (const backend::SequenceSpan& sequence : batch.sequences) {
+    if (sequence.first_position > 0) return backend.damage_block(sequence.blocks.front());
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<FaultInjector> FaultInjector::create(const std::vector<std::string>& spellings,
+                                            uint64_t earlier_steps) {
+  FaultInjector injector;
+  injector.step_ = static_cast<int64_t>(earlier_steps);
+  for (const std::string& spelling : spellings) {
+    injector.faults_.push_back(TRY(protocol::parse_injected_fault(spelling)));
+  }
+  return injector;
+}
+
+Result<void> FaultInjector::before(const backend::Batch& batch, backend::Backend& backend) {
+  if (!batch.tokens.empty()) ++step_;
+  for (const protocol::InjectedFault& fault : faults_) {
+    if (!is_due(fault, batch)) continue;
+    if (fault.kind == Kind::kCorruptKvThenCrash) TRY(damage_stored_kv(batch, backend));
+    return backend.provoke(device_fault_of(fault.kind));
+  }
+  return {};
+}
+
+bool FaultInjector::is_due(const protocol::InjectedFault& fault,
+                           const backend::Batch& batch) const {
+  switch (fault.kind) {
+    case Kind::kCrashOnToken:
+    case Kind::kHangOnToken:
+      return std::ranges::count(batch.tokens, fault.number) > 0;
+    case Kind::kCrashAtPosition:
+      return std::ranges::any_of(batch.sequences, [&](const backend::SequenceSpan& sequence) {
+        const int64_t offset = fault.number - sequence.first_position;
+        return offset >= 0 && offset < sequence.count;
+      });
+    case Kind::kCrashAboveBatchTokens:
+    case Kind::kOomAboveBatchTokens:
+      return std::ssize(batch.tokens) > fault.number;
+    case Kind::kCrashAlwaysAfterStep:
+      return step_ > fault.number;
+    case Kind::kCorruptKvThenCrash:
+      return step_ == fault.number && !batch.tokens.empty();
+  }
+  return false;
+}
+
+}  // namespace relight::worker

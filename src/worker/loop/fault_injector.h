@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/protocol/injected_fault.h"
+#include "worker/backend/backend.h"
+
+namespace relight::worker {
+
+// Causes the real faults that --inject-fault asks for.
+class FaultInjector {
+ public:
+  FaultInjector() = default;
+  static Result<FaultInjector> create(const std::vector<std::string>& spellings,
+                                      uint64_t earlier_steps);
+
+  // Call it for every plan, before its batch runs.
+  Result<void> before(const backend::Batch& batch, backend::Backend& backend);
+
+ private:
+  bool is_due(const protocol::InjectedFault& fault, const backend::Batch& batch) const;
+
+  std::vector<protocol::InjectedFault> faults_;
+  int64_t step_ = 0;
+};
+
+}  // namespace relight::worker

@@ -1,0 +1,111 @@
+#include "worker/loop/slot_table.h"
+
+#include <algorithm>
+#include <set>
+
+namespace relight::worker {
+namespace {
+
+Result<void> require(bool condition, std::string_view otherwise) {
+  if (condition) return {};
+  return make_error(ErrorKind::kInternal, "the plan has {}", otherwise);
+}
+
+bool is_below(int64_t index, int64_t end) { return index >= 0 && index < end; }
+
+bool all_below(std::span<const int32_t> indices, int32_t end) {
+  return std::ranges::all_of(indices, [&](int32_t index) { return is_below(index, end); });
+}
+
+// The tokens that a row runs past its sequence's known ones.
+int64_t unknown_tokens(const protocol::Row& row) {
+  return std::ssize(row.draft) + (row.follows_unread_token ? 1 : 0);
+}
+
+}  // namespace
+
+Result<void> SlotTable::apply(const protocol::StepPlan& plan) {
+  for (const protocol::SequenceRecord& record : plan.records) TRY(admit(record));
+  for (const protocol::BlockCheck& check : plan.checks) {
+    TRY(require(
+        is_below(check.block, limits_.blocks) && is_below(check.slots, limits_.block_size + 1),
+        "a check outside the KV cache"));
+  }
+  for (const protocol::Row& row : plan.rows) {
+    TRY(extend(row));
+    TRY(check_row(row));
+    if (row.produces_output) TRY(check_output(row));
+  }
+  return check_batch(plan.rows);
+}
+
+Result<void> SlotTable::admit(const protocol::SequenceRecord& record) {
+  TRY(require(is_below(record.slot, limits_.slots), "a record for a slot that does not exist"));
+  TRY(require(record.prompt_length > 0 && record.prompt_length <= std::ssize(record.tokens),
+              "a record with an impossible prompt length"));
+  TRY(require(all_below(record.tokens, limits_.vocabulary), "a token outside the vocabulary"));
+  for (const int32_t count : {record.sampling.logprobs, record.sampling.prompt_logprobs}) {
+    TRY(require(count >= kNoLogprobs && count <= limits_.max_logprobs, "too many logprobs"));
+  }
+  slots_[record.slot].emplace(record, limits_.vocabulary);
+  return {};
+}
+
+Result<void> SlotTable::extend(const protocol::Row& row) {
+  TRY(require(is_below(row.slot, limits_.slots) && slots_[row.slot].has_value(),
+              "a row for a slot with no record"));
+  TRY(require(
+      all_below(row.new_tokens, limits_.vocabulary) && all_below(row.draft, limits_.vocabulary),
+      "a token outside the vocabulary"));
+  TRY(require(all_below(row.new_blocks, limits_.blocks), "a block outside the KV cache"));
+  slots_[row.slot]->extend(row.new_tokens, row.new_blocks);
+  return {};
+}
+
+Result<void> SlotTable::check_row(const protocol::Row& row) const {
+  const Sequence& sequence = (*this)[row.slot];
+  const int64_t end = int64_t{row.first} + row.count;
+  TRY(require(row.first >= 0 && row.count > 0 && end <= limits_.max_model_len,
+              "a row outside the context"));
+  const int64_t last_end = sequence.length() + unknown_tokens(row);
+  TRY(require(row.produces_output ? end == last_end : end <= sequence.length(),
+              "a row that does not fit its sequence"));
+  TRY(require(row.produces_output || unknown_tokens(row) == 0, "guesses with nothing to sample"));
+  if (limits_.is_encoder) {
+    return require(row.first == 0 && end == sequence.length() && !row.scores_prompt &&
+                       sequence.record().output == protocol::OutputKind::kEmbedding,
+                   "a row that an encoder cannot run");
+  }
+  return require(end <= std::ssize(sequence.blocks()) * limits_.block_size,
+                 "a row past the end of its block table");
+}
+
+Result<void> SlotTable::check_output(const protocol::Row& row) const {
+  const protocol::SequenceRecord& record = (*this)[row.slot].record();
+  if (record.output == protocol::OutputKind::kEmbedding) {
+    return require(unknown_tokens(row) == 0 && (row.first == 0 || !limits_.pools_whole_sequences),
+                   "a row that cannot be pooled");
+  }
+  TRY(require(row.count > std::ssize(row.draft), "a draft without the token before it"));
+  TRY(require(row.draft.empty() || row.grammar_mask.empty(), "a draft under a grammar"));
+  return require(
+      !row.follows_unread_token || (limits_.overlaps_steps && !record.sampling.needs_history()),
+      "a row that cannot follow an unread token");
+}
+
+Result<void> SlotTable::check_batch(std::span<const protocol::Row> rows) const {
+  int64_t tokens = 0;
+  std::vector<bool> has_row(limits_.slots);
+  std::set<protocol::AdapterId> adapters;
+  for (const protocol::Row& row : rows) {
+    TRY(require(!has_row[row.slot], "two rows for one slot"));
+    has_row[row.slot] = true;
+    tokens += row.count;
+    const protocol::AdapterId adapter = (*this)[row.slot].record().adapter;
+    if (adapter != protocol::kNoAdapter) adapters.insert(adapter);
+  }
+  TRY(require(tokens <= limits_.step_tokens, "too many tokens"));
+  return require(std::ssize(adapters) <= limits_.max_loras, "too many adapters");
+}
+
+}  // namespace relight::worker

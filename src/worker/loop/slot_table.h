@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/protocol/step.h"
+#include "worker/loop/sequence.h"
+
+namespace relight::worker {
+
+// What the back end was sized for.
+struct Limits {
+  int32_t vocabulary = 0;
+  int32_t max_model_len = 0;
+  int32_t slots = 0;
+  int32_t step_tokens = 0;
+  int32_t max_logprobs = 0;
+  int32_t max_loras = 0;
+  int32_t block_size = 0;
+  int32_t blocks = 0;
+  bool is_encoder = false;
+  bool pools_whole_sequences = false;
+  bool overlaps_steps = false;
+};
+
+// The sequences that the front has told this worker about.
+class SlotTable {
+ public:
+  explicit SlotTable(const Limits& limits) : limits_(limits), slots_(limits.slots) {}
+
+  // Takes in the plan's records and what its rows add. Success means that no kernel can be led out
+  // of bounds by the plan. After an error, which names no token, the table is useless.
+  Result<void> apply(const protocol::StepPlan& plan);
+
+  const Sequence& operator[](protocol::Slot slot) const { return *slots_[slot]; }
+
+ private:
+  Result<void> admit(const protocol::SequenceRecord& record);
+  Result<void> extend(const protocol::Row& row);
+  Result<void> check_row(const protocol::Row& row) const;
+  Result<void> check_output(const protocol::Row& row) const;
+  Result<void> check_batch(std::span<const protocol::Row> rows) const;
+
+  Limits limits_;
+  std::vector<std::optional<Sequence>> slots_;
+};
+
+}  // namespace relight::worker

@@ -1,0 +1,112 @@
+#include "worker/loop/step_loop.h"
+
+#include <thread>
+
+namespace relight::worker {
+namespace {
+
+using namespace std::chrono_literals;
+
+// While the device runs one step and there is room for another, both are watched in turn.
+constexpr Duration kDevicePollPeriod = 20us;
+// Several times what the front takes to answer a result with the next plan.
+constexpr Duration kPlanSpinTime = 500us;
+// With no plan for this long, the replica has probably run out of requests.
+constexpr Duration kIdleTime = 10ms;
+
+}  // namespace
+
+Result<void> StepLoop::run() {
+  const size_t depth = parts_.limits.overlaps_steps ? 2 : 1;
+  while (true) {
+    if (launched_.empty()) {
+      if (parts_.may_spin) spin_until_order();
+      work_until_order();
+      TRY(obey(TRY(parts_.front.await<protocol::ToWorker>())));
+    } else if (launched_.size() == depth || !parts_.front.is_open() ||
+               parts_.backend.can_collect()) {
+      TRY(answer_oldest());
+    } else if (parts_.front.wait(kDevicePollPeriod)) {
+      if (auto order = TRY(parts_.front.receive<protocol::ToWorker>())) {
+        TRY(obey(*std::move(order)));
+      }
+    }
+  }
+}
+
+// This spares the CPU a sleep between steps. Yielding lets the front, which may have no other CPU,
+// do its work now instead of interrupting the next step.
+void StepLoop::spin_until_order() const {
+  const Time end = Time::clock::now() + kPlanSpinTime;
+  while (!parts_.front.wait(Duration::zero()) && Time::clock::now() < end) {
+    std::this_thread::yield();
+  }
+}
+
+void StepLoop::work_until_order() const {
+  Duration patience = kIdleTime;
+  while (!parts_.front.wait(patience) && parts_.backend.work_ahead()) patience = {};
+}
+
+Result<void> StepLoop::obey(protocol::ToWorker order) {
+  if (auto* plan = std::get_if<protocol::StepPlan>(&order)) return launch(std::move(*plan));
+  TRY(answer_all());
+  add_adapter(std::get<protocol::Adapter>(order));
+  return {};
+}
+
+Result<void> StepLoop::launch(protocol::StepPlan plan) {
+  TRY(slots_.apply(plan));
+  std::vector<protocol::BlockId> damaged = TRY(check_blocks(plan));
+  launched_.push_back({Step(std::move(plan), slots_, parts_.adapters), std::move(damaged)});
+
+  const backend::Batch batch = launched_.back().step.batch();
+  TRY(parts_.injector.before(batch, parts_.backend));
+  if (batch.tokens.empty()) return answer_all();
+  TRY(parts_.backend.prepare(batch));
+  parts_.backend.run([&] { parts_.model.forward(); });
+  return {};
+}
+
+Result<std::vector<protocol::BlockId>> StepLoop::check_blocks(const protocol::StepPlan& plan) {
+  if (plan.checks.empty()) return std::vector<protocol::BlockId>();
+  TRY(answer_all());
+  std::vector<backend::KvCheck> checks;
+  checks.reserve(plan.checks.size());
+  for (const protocol::BlockCheck& check : plan.checks) {
+    checks.push_back({.block = check.block, .slots = check.slots});
+  }
+  return parts_.backend.find_damaged_blocks(checks);
+}
+
+Result<void> StepLoop::answer_oldest() {
+  Launched& oldest = launched_.front();
+  backend::BatchOutput output;
+  if (!oldest.step.plan().rows.empty()) output = TRY(parts_.backend.collect());
+  protocol::StepResult result = oldest.step.finish(std::move(output));
+  result.damaged_blocks = std::move(oldest.damaged_blocks);
+  parts_.front.send(protocol::FromWorker{std::move(result)});
+  parts_.progress.advance();
+  launched_.pop_front();
+  return {};
+}
+
+Result<void> StepLoop::answer_all() {
+  while (!launched_.empty()) TRY(answer_oldest());
+  return {};
+}
+
+void StepLoop::add_adapter(const protocol::Adapter& adapter) {
+  if (!parts_.adapters.contains(adapter.id)) {
+    const Result<void> loaded =
+        parts_.model.load_adapter(adapter.id, adapter.folder, parts_.max_lora_rank);
+    if (!loaded) {
+      return parts_.front.send(
+          protocol::FromWorker{protocol::AdapterFailed{adapter.id, loaded.error()}});
+    }
+    parts_.adapters.insert(adapter.id);
+  }
+  parts_.front.send(protocol::FromWorker{protocol::AdapterAdded{adapter.id}});
+}
+
+}  // namespace relight::worker

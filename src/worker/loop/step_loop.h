@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+#include <set>
+#include <vector>
+
+#include "common/base/progress.h"
+#include "common/ipc/channel.h"
+#include "common/protocol/messages.h"
+#include "worker/backend/backend.h"
+#include "worker/loop/fault_injector.h"
+#include "worker/loop/slot_table.h"
+#include "worker/loop/step.h"
+#include "worker/models/model.h"
+
+namespace relight::worker {
+
+// Answers the front's plans in order. If the back end overlaps steps, the next one is started
+// while the device still runs the last.
+class StepLoop {
+ public:
+  struct Parts {
+    ipc::Channel& front;
+    backend::Backend& backend;
+    models::Model& model;
+    Progress& progress;
+    Limits limits;
+    int32_t max_lora_rank = 0;
+    std::set<protocol::AdapterId> adapters;  // Those that are loaded.
+    FaultInjector injector;
+    bool may_spin = false;
+  };
+
+  explicit StepLoop(Parts parts) : parts_(std::move(parts)), slots_(parts_.limits) {}
+
+  // Returns only with what ended it, which may be that the front has gone.
+  Result<void> run();
+
+ private:
+  struct Launched {
+    Step step;
+    std::vector<protocol::BlockId> damaged_blocks;
+  };
+
+  void spin_until_order() const;
+  void work_until_order() const;
+  Result<void> obey(protocol::ToWorker order);
+  Result<void> launch(protocol::StepPlan plan);
+  Result<std::vector<protocol::BlockId>> check_blocks(const protocol::StepPlan& plan);
+  Result<void> answer_oldest();
+  Result<void> answer_all();
+  void add_adapter(const protocol::Adapter& adapter);
+
+  Parts parts_;
+  SlotTable slots_;
+  std::deque<Launched> launched_;
+};
+
+}  // namespace relight::worker

@@ -1,0 +1,119 @@
+#include "worker/loop/worker.h"
+
+#include "worker/loop/group_communicator.h"
+#include "worker/loop/step_loop.h"
+
+namespace relight::worker {
+namespace {
+
+// The loader's callback carries no context, and a process has one page.
+ipc::WorkerPage* loading_page = nullptr;
+
+}  // namespace
+
+template <typename Order>
+Result<Order> Worker::await() {
+  while (true) {
+    protocol::ToWorker order = TRY(duty_.front.await<protocol::ToWorker>());
+    // Notes that Gloo had no use for, such as this rank's own.
+    if (!std::holds_alternative<protocol::PeerNote>(order)) {
+      return std::get<Order>(std::move(order));
+    }
+  }
+}
+
+Result<void> Worker::serve() {
+  load_ = TRY(await<protocol::Load>());
+  log::set_level(load_.log_level);
+  if (!duty_.model_folder.empty()) load_.config.model_folder = duty_.model_folder;
+  TRY(load_model());
+  load_adapters();
+  report();
+
+  const int32_t blocks = TRY(await<protocol::AttachKv>()).blocks;
+  tell(protocol::KvAttached{.survived = TRY(backend_->attach_kv(blocks))});
+  return run_steps(blocks);
+}
+
+Result<void> Worker::load_model() {
+  const int64_t budget = TRY(memory_budget());
+  setup_ = TRY(set_up_rank(load_.config, grid_of(load_), device_, budget));
+  communicator_ = TRY(open_group_communicator(load_, keeper_, duty_));
+  backend_ = TRY(device_.make_backend(setup_.backend, {.vault = keeper_,
+                                                       .progress = keeper_.page().progress,
+                                                       .host_communicator = communicator_.get()}));
+  keeper_.page().device_is_open = true;
+
+  loading_page = &keeper_.page();
+  setup_.loading.report_progress = [](double share) {
+    loading_page->loaded_share = static_cast<float>(share);
+  };
+  model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_));
+  return {};
+}
+
+Result<int64_t> Worker::memory_budget() {
+  if (load_.memory_budget > 0) return load_.memory_budget;
+  const int64_t bytes = TRY(device_.memory_budget(load_.config.memory_utilization));
+  tell(protocol::BudgetMeasured{bytes});
+  return bytes;
+}
+
+void Worker::load_adapters() {
+  for (const protocol::Adapter& adapter : load_.adapters) {
+    const Result<void> loaded =
+        model_->load_adapter(adapter.id, adapter.folder, load_.config.max_lora_rank);
+    if (loaded) {
+      adapters_.insert(adapter.id);
+    } else {
+      tell(protocol::AdapterFailed{adapter.id, loaded.error()});
+    }
+  }
+}
+
+void Worker::report() {
+  const backend::DeviceUsage usage = backend_->usage();
+  tell(protocol::RankReport{.device = usage.description,
+                            .dtype = std::string(dtype_spelling(setup_.backend.dtype)),
+                            .weight_bytes = usage.weight_bytes,
+                            .buffer_bytes = usage.buffer_bytes,
+                            .bytes_left = usage.bytes_left,
+                            .kv_bytes_per_block = backend_->kv_bytes_per_block(),
+                            .overlaps_steps = overlaps_steps()});
+}
+
+// In a pipeline only the last stage would know an unread token.
+bool Worker::overlaps_steps() const {
+  return backend_->usage().overlaps_steps && load_.config.pipeline_parallel_size == 1;
+}
+
+Result<void> Worker::run_steps(int32_t blocks) {
+  const protocol::WorkerConfig& config = load_.config;
+  // One rank fails and the others wait for it, as in a real fault.
+  FaultInjector injector;
+  if (load_.rank == grid_of(load_).size() - 1) {
+    injector = TRY(FaultInjector::create(config.injected_faults, load_.earlier_steps));
+  }
+  return StepLoop({.front = duty_.front,
+                   .backend = *backend_,
+                   .model = *model_,
+                   .progress = keeper_.page().progress,
+                   .limits = {.vocabulary = setup_.model.vocabulary,
+                              .max_model_len = config.max_model_len,
+                              .slots = config.max_num_seqs,
+                              .step_tokens = config.max_num_batched_tokens,
+                              .max_logprobs = config.max_logprobs,
+                              .max_loras = config.max_loras,
+                              .block_size = config.block_size,
+                              .blocks = blocks,
+                              .is_encoder = setup_.model.is_encoder,
+                              .pools_whole_sequences = config.pooling != Pooling::kLast,
+                              .overlaps_steps = overlaps_steps()},
+                   .max_lora_rank = config.max_lora_rank,
+                   .adapters = adapters_,
+                   .injector = std::move(injector),
+                   .may_spin = !keeper_.welcome().shares_cpus})
+      .run();
+}
+
+}  // namespace relight::worker

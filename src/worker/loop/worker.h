@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "common/ipc/keeper_link.h"
+#include "common/protocol/messages.h"
+#include "worker/backend/device.h"
+#include "worker/loop/rank_setup.h"
+#include "worker/models/model.h"
+
+namespace relight::worker {
+
+// One rank for one epoch: it loads, attaches the KV cache, and then runs steps.
+class Worker {
+ public:
+  Worker(backend::Device& device, ipc::KeeperLink& keeper, ipc::KeeperLink::Duty& duty)
+      : device_(device), keeper_(keeper), duty_(duty) {}
+
+  // Returns only with what ended it.
+  Result<void> serve();
+
+ private:
+  Result<void> load_model();
+  Result<int64_t> memory_budget();
+  void load_adapters();
+  void report();
+  Result<void> run_steps(int32_t blocks);
+  bool overlaps_steps() const;
+
+  template <typename Order>
+  Result<Order> await();
+  void tell(const protocol::FromWorker& message) { duty_.front.send(message); }
+
+  backend::Device& device_;
+  ipc::KeeperLink& keeper_;
+  ipc::KeeperLink::Duty& duty_;
+
+  protocol::Load load_;
+  RankSetup setup_;
+  std::unique_ptr<backend::Communicator> communicator_;
+  std::unique_ptr<backend::Backend> backend_;
+  std::unique_ptr<models::Model> model_;
+  std::set<protocol::AdapterId> adapters_;
+};
+
+}  // namespace relight::worker

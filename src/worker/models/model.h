@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "common/base/result.h"
+#include "worker/backend/backend.h"
+
+namespace relight::checkpoint {
+struct ModelConfig;
+}
+
+namespace relight::models {
+
+struct LoadOptions {
+  std::filesystem::path folder;
+  DType dtype = DType::kBF16;  // What unquantized matrices are converted to.
+  Encoding quantize_to = Encoding::kFloat;
+  int32_t max_model_len = 0;
+  Pooling pooling = Pooling::kLast;
+
+  int32_t tensor_rank = 0;
+  int32_t tensor_ranks = 1;
+  int32_t stage = 0;
+  int32_t stages = 1;
+
+  // Told how much of this rank's share has been loaded, from 0 to 1.
+  void (*report_progress)(double) = nullptr;
+};
+
+// One rank's part of a model, loaded into a back end that must outlive it.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  // Runs the prepared batch: embed or receive, this stage's layers, then send, or sample and pool.
+  virtual void forward() = 0;
+
+  // A PEFT adapter. On failure the model serves as before.
+  virtual Result<void> load_adapter(int32_t id, const std::filesystem::path& folder,
+                                    int32_t max_rank) = 0;
+};
+
+// Ends with Backend::finish_loading.
+Result<std::unique_ptr<Model>> load_model(const checkpoint::ModelConfig& config,
+                                          const LoadOptions& options, backend::Backend& backend);
+
+}  // namespace relight::models

@@ -1,0 +1,160 @@
+#include "tests/front/core/sim/fake_worker.h"
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+#include "tests/front/core/sim/require.h"
+
+namespace relight::core::sim {
+namespace {
+
+using protocol::BlockId;
+
+const FakeWorker::Job* job_in(const FakeWorker::Step& step, protocol::Slot slot) {
+  const auto job = std::ranges::find(step.jobs, slot, [](auto& each) { return each.row.slot; });
+  return job == step.jobs.end() ? nullptr : &*job;
+}
+
+}  // namespace
+
+int32_t FakeWorker::Step::tokens() const {
+  int32_t sum = 0;
+  for (const Job& job : jobs) sum += job.row.count;
+  return sum;
+}
+
+void FakeWorker::accept(const protocol::StepPlan& plan) {
+  for (const protocol::SequenceRecord& record : plan.records) {
+    require(record.slot >= 0 && record.slot < config_.max_num_seqs, "a slot is out of range");
+    for (const Step& earlier : queue_) {
+      require(!job_in(earlier, record.slot), "a slot was reused while a step named it");
+    }
+    slots_[record.slot] = {.record = record, .tenant = ++tenants_};
+  }
+  Step step{.plan = plan};
+  for (const protocol::Row& row : plan.rows) {
+    require(!job_in(step, row.slot), "a slot has two rows in one step");
+    step.jobs.push_back(accept(row));
+  }
+  check_limits(step);
+  queue_.push_back(std::move(step));
+  if (config_.uses_kv) check_sharing(queue_.back());
+}
+
+FakeWorker::Job FakeWorker::accept(const protocol::Row& row) {
+  require(slots_.contains(row.slot), "a row names a slot with no record");
+  Job& job = slots_[row.slot];
+  job.row = row;
+  std::ranges::copy(row.new_tokens, std::back_inserter(job.record.tokens));
+  std::ranges::copy(row.new_blocks, std::back_inserter(job.blocks));
+
+  const int32_t end = row.first + row.count;
+  const auto unknown = std::ssize(row.draft) + row.follows_unread_token;
+  const auto known = std::ssize(job.record.tokens);
+  require(row.count > 0 && end <= ready_.max_model_len, "a row is empty or too long");
+  require(unknown > 0 || row.produces_output ? end == known + unknown : end <= known,
+          "a row does not fit its tokens");
+  require(config_.uses_kv ? std::ssize(job.blocks) * config_.block_size >= end : end == row.count,
+          "a row has too few blocks");
+  require(row.draft.empty() || row.grammar_mask.empty(), "a masked row has a draft");
+
+  for (const Step& earlier : queue_) {
+    require(config_.pipeline_stages == 1 || !job_in(earlier, row.slot),
+            "a sequence is in two stages at once");
+  }
+  if (row.follows_unread_token) {
+    const Job* before = queue_.empty() ? nullptr : job_in(queue_.back(), row.slot);
+    require(
+        ready_.overlaps_steps && before && before->row.produces_output && before->row.draft.empty(),
+        "a row follows a token that the step before does not sample");
+    require(!job.record.sampling.needs_history(), "a row that needs its history runs ahead");
+  }
+  return job;
+}
+
+void FakeWorker::check_limits(const Step& step) const {
+  std::set<protocol::AdapterId> adapters;
+  for (const Job& job : step.jobs) adapters.insert(job.record.adapter);
+  adapters.erase(protocol::kNoAdapter);
+  require(std::ssize(adapters) <= config_.max_loras, "a step has too many adapters");
+  require(step.tokens() <= config_.max_num_batched_tokens, "a step has too many tokens");
+  require(std::ssize(queue_) < std::max(config_.pipeline_stages, ready_.overlaps_steps ? 2 : 1),
+          "too many steps are in flight");
+}
+
+// No block that a row writes may be named by another sequence's row in flight.
+void FakeWorker::check_sharing(const Step& step) const {
+  for (const Job& writer : step.jobs) {
+    const auto written = std::span(writer.blocks).subspan(writer.row.first / config_.block_size);
+    for (const Step& each : queue_) {
+      for (const Job& other : each.jobs) {
+        require(other.tenant == writer.tenant ||
+                    std::ranges::find_first_of(written, other.blocks) == written.end(),
+                "a block is written while another sequence's step names it");
+      }
+    }
+  }
+}
+
+protocol::StepResult FakeWorker::run_oldest() {
+  const Step& step = queue_.front();
+  protocol::StepResult result{.epoch = step.plan.epoch, .id = step.plan.id};
+  for (const protocol::BlockCheck& check : step.plan.checks) {
+    const auto slots = std::span(memory_).subspan(size_t{1} * check.block * config_.block_size);
+    if (!std::ranges::all_of(slots.first(check.slots),
+                             [](const KvSlot& slot) { return slot.checksum == slot.value; })) {
+      result.damaged_blocks.push_back(check.block);
+    }
+  }
+  for (const Job& job : step.jobs) result.rows.push_back(run(job));
+  queue_.pop_front();
+  return result;
+}
+
+protocol::RowResult FakeWorker::run(const Job& job) {
+  const protocol::Row& row = job.row;
+  const protocol::SequenceRecord& record = job.record;
+  std::vector<Token> tokens = record.tokens;
+  if (row.follows_unread_token) tokens.push_back(last_samples_.at(row.slot));
+  std::ranges::copy(row.draft, std::back_inserter(tokens));
+
+  protocol::RowResult result;
+  const int32_t end = row.first + row.count;
+  const bool pools = record.output == protocol::OutputKind::kEmbedding;
+  bool sampling = row.produces_output && !pools;
+  bool overflowed = false;
+  Context context = 0;
+  for (int32_t position = 0; position < end; ++position) {
+    KvSlot scratch;
+    KvSlot& slot = kv_slot(job, position, scratch);
+    if (position >= row.first) {
+      const uint64_t value = kv_of(context, tokens[position], record.adapter);
+      slot = {value, value, overflowed || tokens[position] == kOverflowToken};
+    }
+    require(slot.checksum.has_value(), "a row reads KV that was never written");
+    context = attend(context, slot.value);
+    overflowed |= slot.overflowed;
+
+    if (row.scores_prompt && position >= row.first && position + 1 < record.prompt_length) {
+      result.prompt_scores.push_back(score(context, tokens[position + 1]));
+    }
+    if (sampling && position >= end - 1 - std::ssize(row.draft)) {
+      result.tokens.push_back(
+          sample(context, tokens[position], record.sampling.seed, row.grammar_mask));
+      last_samples_[row.slot] = result.tokens.back().token;
+      sampling = position + 1 < end && tokens[position + 1] == result.tokens.back().token;
+    }
+  }
+  if (row.produces_output && pools) result.embedding = pool(context);
+  if (overflowed && (row.produces_output || row.scores_prompt)) return {.finite = false};
+  return result;
+}
+
+KvSlot& FakeWorker::kv_slot(const Job& job, int32_t position, KvSlot& scratch) {
+  if (!config_.uses_kv) return scratch;
+  const size_t block = job.blocks[position / config_.block_size];
+  return memory_.at(block * config_.block_size + position % config_.block_size);
+}
+
+}  // namespace relight::core::sim

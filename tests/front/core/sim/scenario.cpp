@@ -1,0 +1,148 @@
+#include "tests/front/core/sim/scenario.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tests/front/core/sim/model.h"
+
+namespace relight::core::sim {
+namespace {
+
+using std::chrono::milliseconds;
+
+uint64_t fingerprint_of(const std::vector<Token>& prompt) {
+  uint64_t fingerprint = 0;
+  for (Token token : prompt) fingerprint = mix_bits(fingerprint + token);
+  return fingerprint;
+}
+
+void randomize_server(Scenario& scenario, Random& random) {
+  ReplicaConfig& config = scenario.config;
+  config.block_size = random.between(1, 6);
+  config.max_num_seqs = random.between(1, 10);
+  config.max_num_batched_tokens = random.between(1, 48);
+  config.max_loras = random.between(1, 2);
+  config.prefix_caching = random.percent(80);
+  config.priority_policy = random.percent(25);
+  if (random.percent(20)) config.long_prefill_token_threshold = random.between(1, 8);
+  if (random.percent(25)) config.pipeline_stages = random.between(2, 4);
+  if (random.percent(40)) config.speculation = {random.between(1, 5), 1, random.between(1, 4)};
+
+  WorkersReady& workers = scenario.workers;
+  workers.max_model_len = 48;
+  workers.blocks = ceil_div(workers.max_model_len, config.block_size);
+  workers.blocks += random.between(0, random.percent(50) ? 4 : 60);
+  workers.overlaps_steps = random.percent(40);
+  if (random.percent(5)) {
+    config.uses_kv = false;
+    workers.blocks = 0;
+  }
+  scenario.evacuates = random.percent(15);
+}
+
+void add_random_request(Scenario& scenario, Random& random) {
+  const ReplicaConfig& config = scenario.config;
+  const bool embeds = !config.uses_kv || random.percent(8);
+  const bool indivisible = !config.uses_kv || (embeds && random.percent(50));
+  const int32_t longest = indivisible ? std::min(24, config.max_num_batched_tokens) : 24;
+  std::vector<Token> prompt = text(random.between(0, 2), random.between(1, longest));
+  if (random.percent(30)) prompt[random.between(0, std::ssize(prompt) - 1)] = random.between(0, 9);
+  if (!embeds && random.percent(3)) prompt.back() = kOverflowToken;
+
+  const bool only_scores = !embeds && prompt.back() != kOverflowToken && random.percent(5);
+  Request& request = scenario.add(prompt, embeds || only_scores ? 0 : random.between(1, 24));
+  SequenceSpec& spec = request.spec;
+  if (embeds) spec.output = protocol::OutputKind::kEmbedding;
+  spec.indivisible = indivisible;
+  spec.priority = random.between(0, 2);
+  if (random.percent(25)) spec.adapter = random.between(1, 3);
+  if (random.percent(10)) spec.cache_salt = "salt";
+  if (!embeds) {
+    spec.needs_masks = random.percent(15);
+    if (only_scores || random.percent(15)) spec.sampling.prompt_logprobs = 0;
+    if (random.percent(20)) spec.sampling.presence_penalty = 1;
+    if (random.percent(30)) spec.sampling.stop_tokens = {random.between(0, 12)};
+  }
+
+  request.arrives = milliseconds(random.percent(50) ? 0 : random.between(0, 600));
+  request.mask_delay = milliseconds(random.between(0, 30));
+  if (random.percent(12)) request.cancelled = milliseconds(random.between(0, 400));
+  if (random.percent(15)) request.pauses = milliseconds(random.between(0, 200));
+  request.pause = milliseconds(random.between(1, 500));
+}
+
+// As for n > 1.
+void add_sibling(Scenario& scenario) {
+  Request sibling = scenario.requests.back();
+  sibling.spec.sampling.seed = sibling.spec.id = scenario.requests.size();
+  scenario.requests.push_back(std::move(sibling));
+}
+
+}  // namespace
+
+Request& Scenario::add(std::vector<Token> prompt, int32_t max_tokens) {
+  const auto length = static_cast<int32_t>(prompt.size());
+  SequenceSpec spec{.id = requests.size(),
+                    .fingerprint = fingerprint_of(prompt),
+                    .tokens = std::move(prompt),
+                    .prompt_length = length,
+                    .max_length = length + max_tokens,
+                    .sampling = {.seed = requests.size()}};
+  return requests.emplace_back(Request{.spec = std::move(spec)});
+}
+
+Scenario plain_scenario() {
+  return {.config = {.vocabulary = kVocabulary,
+                     .embedding_size = kEmbeddingSize,
+                     .block_size = 4,
+                     .max_num_seqs = 16,
+                     .max_num_batched_tokens = 64,
+                     .hash_seed = 7,
+                     .hang_timeout = std::chrono::seconds(1),
+                     .recovery_timeout = std::chrono::seconds(10)},
+          .workers = {.blocks = 1024, .max_model_len = 1024}};
+}
+
+std::vector<Token> text(uint64_t seed, int32_t length) {
+  Random random(seed);
+  std::vector<Token> tokens(length);
+  for (Token& token : tokens) token = random.between(0, kOrdinaryTokens - 1);
+  return tokens;
+}
+
+Scenario random_scenario(uint64_t seed) {
+  Random random(seed);
+  Scenario scenario = plain_scenario();
+  scenario.seed = seed;
+  randomize_server(scenario, random);
+  for (int32_t left = random.between(1, 14); left > 0; --left) {
+    add_random_request(scenario, random);
+    while (random.percent(15)) add_sibling(scenario);
+  }
+  return scenario;
+}
+
+void add_accidents(Scenario& scenario, const std::vector<Mishap>& kinds, int32_t count) {
+  Random random(~scenario.seed + scenario.faults.accidents.size());
+  const auto any_kind = [&] { return kinds[random.between(0, std::ssize(kinds) - 1)]; };
+  int32_t step = 0;
+  for (int32_t i = 0; i < count; ++i) {
+    step += random.between(i == 0 ? 0 : 1, random.percent(50) ? 2 : 20);
+    scenario.faults.accidents.push_back({step, any_kind()});
+  }
+  if (random.percent(30)) {
+    scenario.faults.while_loading.push_back({random.between(0, 3), any_kind()});
+  }
+}
+
+void add_poison(Scenario& scenario) {
+  Random random(scenario.seed + 1);
+  scenario.faults.on_poison = static_cast<Mishap>(random.between(0, 2));
+  for (int32_t left = random.between(1, 3); left > 0; --left) {
+    SequenceSpec& spec = scenario.requests[random.between(0, scenario.requests.size() - 1)].spec;
+    spec.tokens[random.between(0, spec.prompt_length - 1)] = kPoisonToken;
+    spec.fingerprint = fingerprint_of(spec.tokens);
+  }
+}
+
+}  // namespace relight::core::sim

@@ -1,0 +1,1 @@
+relight_test(deployment SOURCES kv_plan_test.cpp USES deployment)

@@ -1,0 +1,1 @@
+relight_test(intake SOURCES queues_test.cpp USES intake)

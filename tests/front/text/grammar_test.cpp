@@ -1,0 +1,289 @@
+#include "front/text/grammar.h"
+
+#include <gtest/gtest.h>
+
+#include <latch>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "front/text/grammars/trial.h"
+#include "front/text/json_fields.h"
+#include "tests/front/text/fixtures.h"
+#include "tests/front/text/parsing.h"
+
+namespace relight::text {
+namespace {
+
+using Kind = Constraint::Kind;
+using Texts = std::vector<std::string>;
+
+constexpr Token kEnd = 0;
+constexpr int32_t kVocabulary = 384;  // Padded, as a model's is.
+
+bool allows(const TokenMask& mask, Token token) {
+  return (mask.at(token / 32) >> token % 32 & 1) != 0;
+}
+
+class Grammar : public testing::Test {
+ protected:
+  static Constraint of(Kind kind, std::string source) {
+    return {.kind = kind, .source = std::move(source), .param = "field"};
+  }
+
+  bool matches(const Constraint& constraint, const std::string& text) const {
+    Matcher matcher = must(compiler.compile(constraint));
+    for (const Token token : must(tokenizer.encode(text, false))) {
+      if (!allows(must(matcher.mask()), token)) return false;
+      must(matcher.consume(token));
+    }
+    return allows(must(matcher.mask()), kEnd);
+  }
+
+  void check(const Constraint& constraint, const Texts& good, const Texts& bad) const {
+    SCOPED_TRACE(constraint.source);
+    for (const std::string& text : good) EXPECT_TRUE(matches(constraint, text)) << text;
+    for (const std::string& text : bad) EXPECT_FALSE(matches(constraint, text)) << text;
+  }
+
+  void check_refused(const Constraint& constraint, std::string_view reason) const {
+    const Result<Matcher> matcher = compiler.compile(constraint);
+    ASSERT_TRUE(fails_with(matcher, reason)) << constraint.source.substr(0, 200);
+    EXPECT_EQ(matcher.error().kind, ErrorKind::kInvalidRequest);
+    EXPECT_EQ(matcher.error().param, "field");
+    EXPECT_LT(matcher.error().message.size(), 500);
+  }
+
+  // What a model that picks at random would write.
+  std::string wander(const Constraint& constraint, std::mt19937& random) const {
+    Matcher matcher = must(compiler.compile(constraint));
+    std::vector<Token> tokens;
+    while (true) {
+      const TokenMask mask = must(matcher.mask());
+      std::vector<Token> allowed;
+      for (Token token = 0; token < kVocabulary; ++token) {
+        if (allows(mask, token)) allowed.push_back(token);
+      }
+      const Token token = allowed.at(random() % allowed.size());
+      if (token == kEnd) return tokenizer.decode(tokens, false);
+      must(matcher.consume(token));
+      tokens.push_back(token);
+    }
+  }
+
+  const Tokenizer tokenizer = fixture_tokenizer();
+  const GrammarCompiler compiler{tokenizer, kVocabulary, {kEnd}};
+};
+
+constexpr const char* kPerson = R"({
+    "type": "object", "required": ["age"], "additionalProperties": false,
+    "properties": {"age": {"$ref": "#/$defs/Age"}, "name": {"type": "string", "maxLength": 3}},
+    "$defs": {"Age": {"type": "integer", "minimum": 0, "maximum": 120}}})";
+
+TEST_F(Grammar, FollowsASchema) {
+  check(
+      of(Kind::kJsonSchema, kPerson),
+      {R"({"age":7})", R"({"age": 120, "name": "東\n"})", "{\n  \"age\": 0\n}"},
+      {"{}", R"({"age":121})", R"({"age":1,"name":"long"})", R"({"age":1,"x":1})", R"({"age":1)"});
+  check(of(Kind::kJsonSchema, "true"), {"[1, null]", "\"a\""}, {"a"});
+}
+
+TEST_F(Grammar, AcceptsKeywordsThatAskForNothing) {
+  check(of(Kind::kJsonSchema, R"({"propertyNames": {"type": "string"}, "properties": {
+          "uniqueItems": false, "a": {"anyOf": [{"type": "array", "uniqueItems": false}]}}})"),
+        {R"({"a": [1, 1]})"}, {R"({"uniqueItems": 1})"});
+}
+
+TEST_F(Grammar, FollowsWideSchemasAndManyTools) {
+  json::object properties;
+  std::vector<Tool> tools;
+  for (int i = 0; i < 1000; ++i) {
+    const json::object number = {{"const", i}};
+    properties[fmt::format("k{}", i)] = number;
+    tools.push_back({fmt::format("f{}", i), json::object{{"properties", {{"n", number}}}}});
+  }
+  check(of(Kind::kJsonSchema, to_json(json::object{{"properties", properties}})),
+        {R"({"k1": 1, "k999": 999})"}, {R"({"k1": 2})"});
+  check(must(required_calls_constraint(tools, false)),
+        {R"([{"name": "f999", "arguments": {"n": 999}}])"},
+        {R"([{"name": "f999", "arguments": {"n": 99}}])"});
+}
+
+TEST_F(Grammar, BoundsWhitespace) {
+  Constraint constraint = of(Kind::kJsonSchema, kPerson);
+  check(constraint, {}, {"{\"age\":\n\n7}", "{\n" + std::string(33, ' ') + "\"age\":7}"});
+  constraint.whitespace_pattern = "\\t*";
+  check(constraint, {"{\"age\":\t\t7}", "{\"age\":7}"}, {R"({"age": 7})"});
+  constraint.disable_any_whitespace = true;
+  check(constraint, {R"({"age":7})"}, {R"({"age": 7})", "{\"age\":\t7}"});
+}
+
+TEST_F(Grammar, FollowsAPatternOrAChoice) {
+  check(of(Kind::kRegex, R"(^\d{2}/[\w.]+\\$)"), {"12/a.b\\"}, {"1/a\\", "12/a", "١٢/a\\"});
+  check(of(Kind::kRegex, "a\nb|"), {"a\nb", ""}, {"a"});
+  check(of(Kind::kRegex, ""), {""}, {"a"});
+  check({.kind = Kind::kChoice, .choices = {"a", "ab", "", "\"/.\\\x7F\n東"}},
+        {"a", "ab", "", "\"/.\\\x7F\n東"}, {"b", "abb"});
+}
+
+TEST_F(Grammar, FollowsLark) {
+  check(of(Kind::kGrammar, "start: \"(\" start \")\" | NUMBER\r\nNUMBER: /[0-9]+/\r\n"), {"((12))"},
+        {"(1", "()"});
+}
+
+TEST_F(Grammar, FollowsGbnf) {
+  check(
+      of(Kind::kGrammar,
+         "\xEF\xBB\xBF# Sums\r\nroot ::= term (ws [-+] ws term)*  # ::= \r\n"
+         "term ::= Number\r\n  | \"(\" ws root ws \")\"\r\nNumber ::= [0-9]{1,3}\r\nws ::= \" \"?"),
+      {"1", "(1 + (22-3)) -4"}, {"1234", "(1", "1  + 2", ""});
+  check(of(Kind::kGrammar, R"(root ::= [a-z]+ "x" ("" | "/\"\n\x41\u6771.") [^\]a-c-] . a-b{2,}
+                              a-b ::= "é" | )"),
+        {"axxd\n", "ax/\"\nA東.dxéé"}, {"ax]x", "ax-x", "axbx", "ax/\"\nA東!dx"});
+}
+
+TEST_F(Grammar, FollowsStructuralTags) {
+  const Texts good = {"", "Hi <", R"(Hi <f=a>{"age":1}</f> and <f=b>[]</f>.)"};
+  const Texts bad = {"<f=c>", "<f=a>{}</f>", R"(<f=a>{"age":1})", "Hi <f="};
+  check(of(Kind::kStructuralTag, std::string(R"({"triggers": ["<f="], "structures": [
+          {"begin": "<f=b>", "schema": {"type": "array"}, "end": "</f>"},
+          {"begin": "<f=a>", "end": "</f>", "schema": )") +
+                                     kPerson + "}]}"),
+        good, bad);
+  check(of(Kind::kStructuralTag, R"({"format": {"type": "sequence", "elements": [
+          {"type": "tag", "begin": "<t>", "content": {"type": "any_text"}, "end": "</t>"},
+          {"type": "or", "elements": [
+            {"type": "grammar", "grammar": "root ::= [0-9]"},
+            {"type": "triggered_tags", "triggers": ["<tool_call>"], "at_least_one": true,
+             "stop_after_first": true,
+             "tags": [{"begin": "<tool_call>", "end": "</tool_call>",
+                       "content": {"type": "regex", "pattern": "a+"}}]}]}]}})"),
+        {"<t>x<</t>1", "<t></t><tool_call>aa</tool_call>"},
+        {"<t>x</t>", "<t></t></t>1", "<t></t><tool_call>a</tool_call>."});
+}
+
+TEST_F(Grammar, RefusesWhatItCannotEnforce) {
+  check_refused(of(Kind::kJsonSchema, R"({"type": "array", "uniqueItems": true})"), "uniqueItems");
+  check_refused(of(Kind::kJsonSchema, R"({"not": {}, "x-guidance": {"lenient": true}})"), "not");
+  check_refused(of(Kind::kJsonSchema, R"({"type": "text"})"),
+                "enforced: failed to compile JSON schema: Invalid type: text.");
+  check_refused(of(Kind::kJsonSchema, R"({"oneOf": [{"minimum": 1}, {"maximum": 2}]})"),
+                "use anyOf.");
+  check_refused(of(Kind::kJsonSchema, R"({"$ref": "#"})"), "no text can match it.");
+  check_refused(of(Kind::kJsonSchema, R"({"$ref": "#/$defs/Missing"})"), "Missing");
+  check_refused(of(Kind::kJsonSchema, R"({"type": "integer", "minimum": 2, "maximum": 1})"),
+                "minimum");
+  check_refused(of(Kind::kJsonSchema, "[]"), "must be an object");
+  check_refused(of(Kind::kJsonSchema, "{"), "JSON");
+  check_refused(of(Kind::kRegex, "(?=a)b"), "look-around");
+  check_refused(of(Kind::kRegex, "a\\"), "backslash");
+  check_refused(of(Kind::kGrammar, "start: missing"), R"(at 1(8): unknown name: "missing".)");
+  check_refused(of(Kind::kGrammar, "root ::= missing"), "'missing' is not defined");
+  check_refused(of(Kind::kGrammar, "root ::= \"a\"\nb ::= (\"b\""), "expected ')' on line 2");
+  check_refused(of(Kind::kGrammar, "root ::= " + std::string(100'000, '(')), "nested");
+  check_refused(of(Kind::kStructuralTag, R"({"format": {"type": "dispatch"}})"), "dispatch");
+  check_refused(of(Kind::kRegex, std::string(2 << 20, 'a')), "limit");
+}
+
+TEST_F(Grammar, RefusesWhatWouldExhaustTheProcess) {
+  // Each of the options is intersected with its own copy of the long name.
+  std::string options = R"({"type":"object"})";
+  for (int i = 0; i < 4000; ++i) options += R"(,{"type":"object"})";
+  check_refused(
+      of(Kind::kJsonSchema,
+         fmt::format(R"({{"allOf": [{{"anyOf": [{}]}}, {{"properties": {{"{}": {{}}}}}}]}})",
+                     options, std::string(500'000, 'a'))),
+      "too complex");
+
+  std::string chain = "start: a0\n";
+  for (int i = 0; i < 50'000; ++i) chain += fmt::format("a{}: a{}\n", i, i + 1);
+  check_refused(of(Kind::kGrammar, chain), "too complex");
+}
+
+TEST(Trial, OutlastsALockThatAnotherThreadHeldAtTheFork) {
+  std::mutex mutex;
+  std::latch is_held(1);
+  const std::jthread holder([&] {
+    const std::scoped_lock lock(mutex);
+    is_held.count_down();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  });
+  is_held.wait();
+  const auto take_it = [&] { const std::scoped_lock lock(mutex); };
+  EXPECT_TRUE(run_trial({std::chrono::seconds(1), 1 << 20}, take_it));
+}
+
+TEST(Trial, StopsWorkThatNeverEnds) {
+  const auto spin = [] {
+    for (volatile bool forever = true; forever;) {
+    }
+  };
+  EXPECT_TRUE(fails_with(run_trial({std::chrono::seconds(1), 1 << 20}, spin), "in 1 s"));
+}
+
+TEST_F(Grammar, SpecialAndPaddingTokensAreNeverText) {
+  const TokenMask mask = must(must(compiler.compile(of(Kind::kRegex, "(?s).+"))).mask());
+  EXPECT_EQ(mask.size(), kVocabulary / 32);
+  for (const Token token : {kEnd, *tokenizer.find("<s>"), kVocabulary - 1}) {
+    EXPECT_FALSE(allows(mask, token)) << token;
+  }
+  EXPECT_TRUE(allows(mask, *tokenizer.find("<tool_call>")));
+}
+
+TEST_F(Grammar, MatchersFromOneCacheAreIndependent) {
+  Matcher spoiled = must(compiler.compile(of(Kind::kRegex, "ab")));
+  EXPECT_TRUE(fails_with(spoiled.consume(*tokenizer.find("b")), "'field' cannot be followed"));
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&] {
+      for (int n = 1; n < 40; ++n) {
+        check(of(Kind::kRegex, "ab"), {"ab"}, {"b"});
+        check(of(Kind::kRegex, fmt::format("a{{{}}}", n)), {std::string(n, 'a')}, {""});
+      }
+    });
+  }
+}
+
+// Both define "T", differently.
+const std::vector<Tool> kTools = {
+    {"count", *parse_json(R"({"properties": {"n": {"$ref": "#/$defs/T"}}, "required": ["n"],
+                              "$defs": {"T": {"type": "integer", "minimum": 1, "maximum": 9}}})")},
+    {"say \"é\"", *parse_json(R"({"properties": {"b": {"$ref": "#/$defs/T"}}, "required": ["b"],
+                                  "$defs": {"T": {"type": "boolean"}}})")},
+    {"rest", nullptr}};
+
+TEST_F(Grammar, RequiredCallsObeyTheirOwnToolsSchema) {
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
+  size_t most_calls = 0;
+  for (int round = 0; round < 100; ++round) {
+    const bool parallel = round % 2 == 0;
+    const std::string text = wander(must(required_calls_constraint(kTools, parallel)), random);
+    SCOPED_TRACE(text);
+    const ReplyPieces pieces =
+        join(stream(*make_required_calls_parser(), split(text, [] { return 3; })));
+    ASSERT_TRUE(pieces.size() == 2 || (parallel && pieces.size() > 2 && pieces.size() % 2 == 0));
+    most_calls = std::max(most_calls, pieces.size() / 2);
+    for (size_t i = 0; i < pieces.size(); i += 2) {
+      const std::string& name = pieces[i].text;
+      const json::object arguments = must(parse_json(pieces[i + 1].text)).as_object();
+      EXPECT_EQ(arguments.size(), name == "rest" ? 0 : 1);
+      EXPECT_EQ(field(arguments, "n").is_int64(), name == "count");
+      EXPECT_EQ(field(arguments, "b").is_bool(), name == kTools[1].name);
+    }
+  }
+  EXPECT_GT(most_calls, 1);
+}
+
+TEST_F(Grammar, ANamedCallIsItsToolsArguments) {
+  check(must(named_call_constraint(kTools[0])), {R"({"n": 9})"},
+        {"{}", R"({"n": 1, "m": 1})", "1"});
+  check(must(named_call_constraint(kTools[2])), {"{}"}, {R"({"n": 1})"});
+  check(must(named_call_constraint({"any", *parse_json(R"({"type": "object"})")})), {R"({"n": 1})"},
+        {});
+  EXPECT_TRUE(
+      fails_with(named_call_constraint({"f", *parse_json(R"({"type": "string"})")}), "'f'"));
+}
+
+}  // namespace
+}  // namespace relight::text

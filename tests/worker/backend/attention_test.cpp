@@ -1,0 +1,242 @@
+// Attention and the KV cache.
+
+#include <cmath>
+
+#include "tests/support/results.h"
+#include "tests/worker/backend/rig.h"
+
+namespace relight::backend::test {
+namespace {
+
+struct Case {
+  std::string name;
+  Attention attention;
+  int length = 0;
+  bool has_norms = false;
+  bool fp8_cache = false;
+};
+
+std::vector<Case> cases() {
+  return {{"grouped heads, past a tile",
+           {.kv_layer = 1, .heads = 3, .kv_heads = 1, .head_size = 64, .rope = {.dimensions = 64}},
+           275},
+          {"a small head, partly rotated",
+           {.heads = 4, .kv_heads = 2, .head_size = 16, .rope = {.dimensions = 12}},
+           41},
+          {"a window, a cap and norms",
+           {.heads = 2,
+            .kv_heads = 2,
+            .head_size = 80,
+            .window = 21,
+            .softcap = 3,
+            .rope = {.dimensions = 80}},
+           300,
+           /*has_norms=*/true},
+          // Without RoPE both sides round the same numbers to FP8.
+          {"an FP8 cache",
+           {.heads = 2, .kv_heads = 1, .head_size = 128, .key_scale = 0.5F, .value_scale = 0.25F},
+           50,
+           /*has_norms=*/false,
+           /*fp8_cache=*/true}};
+}
+
+// One sequence's rows, loaded into a rig.
+class TestSequence {
+ public:
+  // Some of its positions, in blocks that stand for one request.
+  struct Chunk {
+    int32_t first;
+    int32_t count;
+    std::vector<int32_t> blocks;
+  };
+
+  TestSequence(const Target& target, const Case& test, RigOptions options = {})
+      : rig(target, with_cache(options, test)), attention_(test.attention) {
+    Random random(3);
+    const int size = attention_.head_size;
+    attention_.scale = 1 / std::sqrt(static_cast<float>(size));
+    qkv_ = random.table(test.length, int64_t{size} * (attention_.heads + 2 * attention_.kv_heads));
+    weights_.fp8_cache = test.fp8_cache;
+    Row angles;
+    for (int position = 0; position < options.config.max_model_len; ++position) {
+      const int half = attention_.rope.dimensions / 2;
+      Row& row = weights_.rope.emplace_back(2 * half);
+      for (int i = 0; i < half; ++i) {
+        row[i] = std::cos(position / (1.0 + i * i));
+        row[half + i] = std::sin(position / (1.0 + i * i));
+      }
+      angles.insert(angles.end(), row.begin(), row.end());
+    }
+    if (test.has_norms) {
+      weights_.query_norm = {.scale = random.row(size), .epsilon = 1e-6F};
+      weights_.key_norm = {.scale = random.row(size), .epsilon = 1e-6F};
+    }
+    attention_.rope.table = rig.load(angles);
+    attention_.query_norm = rig.load(weights_.query_norm);
+    attention_.key_norm = rig.load(weights_.key_norm);
+    in_ = rig.input(qkv_);
+    poison_ = rig.input(Table(1, Row(qkv_[0].size(), std::nanf(""))));
+    out_ = rig.activations(int64_t{size} * attention_.heads);
+    survived = rig.finish({2, attention_.kv_heads, size, attention_.heads});
+  }
+
+  Table expected() const { return reference::attend(qkv_, attention_, weights_); }
+
+  // One step, which writes both layers.
+  Table run(const std::vector<Chunk>& chunks, bool poisoned = false) {
+    std::vector<Token> tokens;
+    std::vector<SequenceSpan> sequences;
+    for (const Chunk& chunk : chunks) {
+      sequences.push_back({.slot = static_cast<int32_t>(sequences.size()),
+                           .first_row = static_cast<int32_t>(tokens.size()),
+                           .count = chunk.count,
+                           .first_position = chunk.first,
+                           .blocks = chunk.blocks});
+      for (int i = 0; i < chunk.count; ++i) tokens.push_back(poisoned ? 0 : chunk.first + i);
+    }
+    const Input& in = poisoned ? poison_ : in_;
+    rig.step(in, {.tokens = tokens, .sequences = sequences}, [&] {
+      rig->rope_and_store_kv(in.activations, attention_);
+      rig->paged_attention(out_, in.activations, attention_);
+      Attention other = attention_;
+      other.kv_layer = 1 - other.kv_layer;
+      rig->rope_and_store_kv(in.activations, other);
+    });
+    return rig.read(out_, std::ssize(tokens));
+  }
+
+  // The whole sequence, in chunks whose sizes go round `sizes`.
+  Table run_all(const std::vector<int>& sizes, const std::vector<int32_t>& blocks,
+                bool poisoned = false) {
+    Table all;
+    for (size_t i = 0; all.size() < qkv_.size(); ++i) {
+      const auto first = static_cast<int32_t>(all.size());
+      const int count = std::min<int>(sizes[i % sizes.size()], qkv_.size() - first);
+      for (Row& row : run({{first, count, blocks}}, poisoned)) all.push_back(std::move(row));
+    }
+    return all;
+  }
+
+  Rig rig;
+  bool survived = false;
+
+ private:
+  static RigOptions with_cache(RigOptions options, const Case& test) {
+    options.config.fp8_kv_cache = test.fp8_cache;
+    return options;
+  }
+
+  Attention attention_;
+  reference::AttentionWeights weights_;
+  Table qkv_;
+  Input in_;
+  Input poison_;
+  Activations out_;
+};
+
+std::vector<int32_t> scattered_blocks(int32_t first = 0) {
+  std::vector<int32_t> blocks = count_up(20);
+  for (int32_t& block : blocks) block = first + block * 7 % 20;
+  return blocks;
+}
+
+TEST_P(Operations, PagedAttentionMatchesTheReference) {
+  for (const Case& test : cases()) {
+    SCOPED_TRACE(test.name);
+    TestSequence sequence(target(), test);
+    EXPECT_TRUE(is_near(sequence.run_all({37, 1, 64, 1, 1}, scattered_blocks()),
+                        sequence.expected(), 2 * tolerance()));
+  }
+}
+
+TEST_P(Operations, AttentionIgnoresWhatEarlierRequestsLeftInItsBlocks) {
+  TestSequence sequence(target(), cases()[1]);
+  sequence.run_all({64}, scattered_blocks(), /*poisoned=*/true);
+  EXPECT_TRUE(is_near(sequence.run_all({3, 1, 1}, scattered_blocks()), sequence.expected(),
+                      2 * tolerance()));
+}
+
+TEST_P(Operations, SequencesInOneBatchKeepToTheirOwnBlocks) {
+  TestSequence sequence(target(), cases()[1]);
+  const Table expected = sequence.expected();
+  sequence.run({{0, 20, scattered_blocks()}, {0, 3, scattered_blocks(20)}});
+  const Table actual = sequence.run(
+      {{20, 1, scattered_blocks()}, {3, 18, scattered_blocks(20)}, {0, 2, scattered_blocks(40)}});
+  Table wanted = {expected[20]};
+  wanted.insert(wanted.end(), &expected[3], &expected[21]);
+  wanted.insert(wanted.end(), &expected[0], &expected[2]);
+  EXPECT_TRUE(is_near(actual, wanted, 2 * tolerance()));
+}
+
+TEST_P(Operations, AttentionDoesNotDependOnChunksBlocksOrThreads) {
+  if (!target().is_invariant) GTEST_SKIP();
+  for (Case test : cases()) {
+    SCOPED_TRACE(test.name);
+    test.length = 530;
+    RigOptions whole{.threads = 1};
+    whole.config.max_rows = whole.config.max_sequences = test.length;
+    const Table first = TestSequence(target(), test, whole).run_all({test.length}, count_up(34));
+
+    RigOptions chunked{.threads = 3};
+    chunked.config.block_size = 48;
+    TestSequence sequence(target(), test, chunked);
+    EXPECT_TRUE(sequence.run_all({1, 64, 2, 1, 7, 33}, scattered_blocks()) == first);
+  }
+}
+
+TEST_P(Operations, KvOutlivesItsBackEndAndDamageIsFound) {
+  for (const Case& test : {cases()[1], cases()[3]}) {
+    SCOPED_TRACE(test.name);
+    LocalVault vault;
+    RigOptions options{.vault = &vault};
+    options.config.block_size = 32;
+    const std::vector<int32_t> blocks = {5, 2};
+    {
+      TestSequence earlier(target(), test, options);
+      EXPECT_FALSE(earlier.survived);
+      earlier.run({{0, 39, blocks}});
+    }
+    TestSequence later(target(), test, options);
+    EXPECT_TRUE(later.survived);
+    const auto damaged = [&](const std::vector<KvCheck>& checks) {
+      return must(later.rig->find_damaged_blocks(checks));
+    };
+    EXPECT_EQ(damaged({{5, 32}, {2, 7}}), std::vector<int32_t>());
+    EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>{2}) << "a slot was never written";
+    EXPECT_TRUE(is_near(later.run({{39, 1, blocks}}), {later.expected()[39]}, 2 * tolerance()));
+
+    must(later.rig->damage_block(5));
+    EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>{5});
+    later.run({{0, 32, blocks}});
+    EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>());
+  }
+}
+
+TEST_P(Operations, EncoderAttentionSeesAllOfItsOwnSequence) {
+  const Attention attention{.heads = 3, .kv_heads = 3, .head_size = 32, .scale = 0.2F};
+  const Table qkv = random.table(300, 288);
+  RigOptions options;
+  options.config.max_rows = options.config.max_sequences = 300;
+  Rig rig(target(), options);
+  const Input in = rig.input(qkv);
+  const Activations out = rig.activations(96);
+  rig.finish({.kv_heads = 3, .head_size = 32, .heads = 3});
+
+  const std::vector<SequenceSpan> sequences = {{.slot = 0, .first_row = 0, .count = 19},
+                                               {.slot = 1, .first_row = 19, .count = 1},
+                                               {.slot = 2, .first_row = 20, .count = 280}};
+  Table expected;
+  for (const SequenceSpan& sequence : sequences) {
+    const auto first = qkv.begin() + sequence.first_row;
+    for (Row& row :
+         reference::attend({first, first + sequence.count}, attention, {.causal = false})) {
+      expected.push_back(std::move(row));
+    }
+  }
+  rig.step(in, {.tokens = count_up(300), .sequences = sequences},
+           [&] { rig->encoder_attention(out, in.activations, attention); });
+  EXPECT_TRUE(is_near(rig.read(out, 300), expected, 2 * tolerance()));
+}
+
+}  // namespace
+}  // namespace relight::backend::test

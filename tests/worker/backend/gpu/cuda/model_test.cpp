@@ -1,0 +1,151 @@
+// Whole models, against the logprobs that transformers gave for the fixtures.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/checkpoint_copy.h"
+#include "tests/worker/models/ranks.h"
+#include "worker/backend/gpu/cuda/cuda_device.h"
+#include "worker/backend/gpu/cuda/runtime/card.h"
+
+namespace relight::models {
+namespace {
+
+using backend::Drawn;
+
+// Mean errors in nats, in float16. A quantized checkpoint's inputs may be rounded to FP8.
+constexpr double kError = 0.02;
+constexpr double kQuantizedError = 0.15;
+constexpr int32_t kLength = 36;
+
+template <typename T>
+std::vector<T> expected(std::string_view name, std::string_view key, size_t count) {
+  const json::object all = must(read_json_object(fixture(name) / "expected.json"));
+  std::vector<T> values(count);
+  for (size_t i = 0; i < count; ++i) values[i] = all.at(key).at(i).to_number<T>();
+  return values;
+}
+
+std::vector<Token> prompt() { return expected<Token>("tiny-llama", "prompt", kLength); }
+
+double error(const std::vector<float>& actual, std::string_view name) {
+  const std::vector<float> wanted = expected<float>(name, "logprobs", kLength - 1);
+  double sum = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) sum += std::fabs(actual.at(i) - wanted[i]);
+  return sum / wanted.size();
+}
+
+Deployment on_cuda(std::string_view name, int32_t tensor_ranks = 1, int32_t stages = 1) {
+  return {
+      .folder = fixture(name),
+      .tensor_ranks = tensor_ranks,
+      .stages = stages,
+      .dtype = DType::kF16,
+      .open_device = [](int32_t rank) { return backend::open_cuda_device({.local_index = rank}); }};
+}
+
+// Starts a step over positions [first, first + tokens.size()) of slot 0.
+void launch(TestRank& rank, int32_t first, std::span<const Token> tokens,
+            std::span<const backend::Draw> draws, int32_t adapter = 0, bool allow_graphs = true) {
+  const std::vector<int32_t> blocks = {3, 1, 2, 0};
+  const backend::SequenceSpan span{.count = static_cast<int32_t>(tokens.size()),
+                                   .first_position = first,
+                                   .blocks = blocks,
+                                   .adapter = adapter};
+  must(rank.backend().prepare({tokens, {&span, 1}, draws, allow_graphs}));
+  rank.backend().run([&] { rank.model().forward(); });
+}
+
+// A prefill, and then steps of three rows: one eager, one captured and one replayed.
+std::vector<float> score_in_steps(TestRank& rank, int32_t adapter = 0) {
+  const std::vector<Token> tokens = prompt();
+  std::vector<float> logprobs;
+  for (int32_t first = 0, count = kLength - 10; first + 1 < kLength; first += count, count = 3) {
+    std::vector<backend::Draw> draws(count);
+    for (int32_t i = 0; i < count; ++i) {
+      draws[i] = {.row = i, .scored_token = tokens[first + i + 1], .logprobs = 0};
+    }
+    launch(rank, first, std::span(tokens).subspan(first, count), draws, adapter);
+    for (const Drawn& drawn : must(rank.backend().collect()).drawn) {
+      logprobs.push_back(drawn.scored.logprob);
+    }
+  }
+  return logprobs;
+}
+
+double error_of(const Deployment& deployment) {
+  return error(on_every_rank(deployment, [](TestRank& rank) { return score_in_steps(rank); }),
+               deployment.folder.filename().string());
+}
+
+TEST(CudaModel, EveryArchitectureMatchesTransformers) {
+  for (const char* name : {"tiny-llama", "llama-biased", "mistral", "tiny-mixtral", "qwen2-moe",
+                           "qwen3", "granite-moe", "gemma2", "gemma3", "phi3", "gpt2"}) {
+    EXPECT_LT(error_of(on_cuda(name)), kError) << name;
+  }
+}
+
+TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
+  for (const char* name : {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",
+                           "gptq-4bit-reordered", "awq"}) {
+    EXPECT_LT(error_of(on_cuda(name)), kQuantizedError) << name;
+  }
+}
+
+TEST(CudaModel, AnAdapterLoadedAfterGraphsWereCapturedMatchesPeft) {
+  LocalVault vault;
+  TestRank rank(on_cuda("tiny-llama"), 0, vault);
+  must(rank.load());
+  must(rank.model().load_adapter(1, fixture("tiny-lora-a"), TestRank::kMaxLoraRank));
+  EXPECT_LT(error(score_in_steps(rank, 1), "tiny-lora-a"), kError);
+  must(rank.model().load_adapter(2, fixture("tiny-lora-b"), TestRank::kMaxLoraRank));
+  EXPECT_LT(error(score_in_steps(rank, 2), "tiny-lora-b"), kError);
+
+  const auto mixed = rank.score(prompt(), {2, 0, 1});
+  EXPECT_LT(error(mixed[0], "tiny-lora-b"), kError);
+  EXPECT_LT(error(mixed[1], "tiny-llama"), kError);
+  EXPECT_LT(error(mixed[2], "tiny-lora-a"), kError);
+}
+
+TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
+  constexpr int32_t kSteps = 8;
+  LocalVault vault;
+  TestRank rank(on_cuda("tiny-llama"), 0, vault);
+  must(rank.load());
+  const SamplingParams params;
+  const auto start = [&](int32_t position, Token token, bool allow_graphs) {
+    const backend::Draw draw{
+        .params = &params, .logprobs = 0, .uniform = (position + 0.5F) / kSteps};
+    launch(rank, position, {&token, 1}, {&draw, 1}, 0, allow_graphs);
+  };
+  const auto finish = [&] { return must(rank.backend().collect()).drawn.at(0).scored; };
+
+  std::vector<ScoredToken> eager;
+  for (int32_t position = 0; position < kSteps; ++position) {
+    start(position, position == 0 ? 1 : eager.back().token, false);
+    eager.push_back(finish());
+  }
+  start(0, 1, true);
+  for (int32_t position = 1; position <= kSteps; ++position) {
+    if (position < kSteps) start(position, kNoToken, true);
+    EXPECT_EQ(finish(), eager[position - 1]) << position;
+  }
+}
+
+TEST(Ranks, MatchTransformersInEveryLayoutThatTheCardsAllow) {
+  const int32_t cards = must(backend::cuda::count_cards());
+  if (cards == 1) GTEST_SKIP() << "There is only one card.";
+  for (const auto& [tensor_ranks, stages] : {std::pair(2, 1), {1, 2}, {2, 2}, {4, 1}}) {
+    if (tensor_ranks * stages > cards) continue;
+    for (const char* name : {"tiny-llama", "qwen2-moe"}) {
+      EXPECT_LT(error_of(on_cuda(name, tensor_ranks, stages)), kError)
+          << name << " on " << tensor_ranks << " ranks in " << stages << " stages";
+    }
+  }
+}
+
+}  // namespace
+}  // namespace relight::models

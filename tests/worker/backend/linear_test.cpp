@@ -1,0 +1,231 @@
+// Matrix products in every form: plain, gated, with adapters, and as experts.
+
+#include <cmath>
+#include <deque>
+
+#include "tests/support/results.h"
+#include "tests/worker/backend/rig.h"
+
+namespace relight::backend::test {
+namespace {
+
+using reference::multiply;
+
+// None is a multiple of a block, a panel or a tile.
+constexpr int kInputs = 168;
+constexpr int kOutputs = 72;
+constexpr int kRows = 29;
+
+struct TestMixture {
+  static constexpr int kExperts = 6;
+  static constexpr int kWide = 40;
+
+  TestMixture(Rig& rig, Random& random, DType dtype, const Form& form, bool shared) {
+    std::deque<TestMatrix> matrices;
+    const auto make = [&](int rows, int inputs, const Form& its_form) -> const TestMatrix& {
+      return matrices.emplace_back(random, rows, inputs, dtype, its_form);
+    };
+    const auto load = [&](const TestMatrix& matrix, reference::Matrix& copy, WeightUse use) {
+      copy = matrix.plain();
+      return rig.load(matrix, use);
+    };
+    // Expert i's logit is input i, so rounding cannot change a row's experts.
+    Table router(kExperts, Row(kInputs));
+    for (int i = 0; i < kExperts; ++i) router[i][i] = 1;
+    experts.router = load(TestMatrix(router, dtype), plain.router, WeightUse::kLinear);
+
+    std::vector<const MatrixSource*> ups;
+    std::vector<const MatrixSource*> downs;
+    for (int i = 0; i < kExperts; ++i) {
+      ups.push_back(&make(2 * kWide, kInputs, form));
+      plain.gate_up.push_back(matrices.back().plain());
+      downs.push_back(&make(kInputs, kWide, form));
+      plain.down.push_back(matrices.back().plain());
+    }
+    experts.gate_up = rig.load_experts(ups, WeightUse::kGated);
+    experts.down = rig.load_experts(downs, WeightUse::kLinear);
+    experts.top_k = 3;
+    experts.renormalize = !shared;
+    if (!shared) return;
+    experts.shared_gate_up = load(make(96, kInputs, form), plain.shared_gate_up, WeightUse::kGated);
+    experts.shared_down = load(make(kInputs, 48, form), plain.shared_down, WeightUse::kLinear);
+    experts.shared_gate = load(make(1, kInputs, {}), plain.shared_gate, WeightUse::kLinear);
+  }
+
+  reference::Mixture plain;
+  Experts experts;
+};
+
+TEST_P(Operations, LinearMatchesTheReferenceInEveryForm) {
+  const Table rows = random.table(kRows, kInputs);
+  for (const Form& form : forms()) {
+    SCOPED_TRACE(form.name);
+    Rig rig(target());
+    const TestMatrix matrix(random, kOutputs, kInputs, dtype(), form, /*has_bias=*/true);
+    const Weight* weight = rig.load(matrix);
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(kOutputs);
+    rig.finish();
+    const Table expected =
+        map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
+    for (const int count : {1, kRows}) {
+      const Table actual = rig.run(in, count_up(count), out, [&] {
+        rig->linear(out, in.activations, *weight, Activation::kNone);
+      });
+      EXPECT_TRUE(is_near(actual, {expected.begin(), expected.begin() + count}, tolerance(form)));
+    }
+  }
+}
+
+TEST_P(Operations, EveryActivationWorksPlainAndGated) {
+  const Table rows = random.table(5, kInputs, 2);
+  Rig rig(target());
+  const TestMatrix matrix(random, 2 * kOutputs, kInputs, dtype(), {}, /*has_bias=*/true);
+  const Weight* plain = rig.load(matrix);
+  const Weight* gated = rig.load(matrix, WeightUse::kGated);
+  const Input in = rig.input(rows);
+  const Activations wide = rig.activations(2 * kOutputs);
+  const Activations narrow = rig.activations(kOutputs);
+  rig.finish();
+  const Table sums = map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
+  for (const Activation kind : {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh}) {
+    SCOPED_TRACE(static_cast<int>(kind));
+    EXPECT_TRUE(is_near(
+        rig.run(in, count_up(5), wide, [&] { rig->linear(wide, in.activations, *plain, kind); }),
+        map_rows(sums, [&](const Row& row) { return reference::activate(row, kind); }),
+        tolerance()));
+    EXPECT_TRUE(is_near(rig.run(in, count_up(5), narrow,
+                                [&] { rig->gated_linear(narrow, in.activations, *gated, kind); }),
+                        map_rows(sums, [&](const Row& row) { return reference::gate(row, kind); }),
+                        tolerance()));
+  }
+}
+
+TEST_P(Operations, EachRowGetsTheUpdatesOfItsOwnAdapter) {
+  const Table rows = random.table(kRows, kInputs);
+  RigOptions options;
+  options.config.max_loras = 2;
+  options.config.max_lora_rank = 16;
+  for (const WeightUse use : {WeightUse::kLinear, WeightUse::kGated}) {
+    Rig rig(target(), options);
+    const TestMatrix base(random, 2 * kOutputs, kInputs, dtype());
+    Weight* weight = rig.load(base, use);
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(use == WeightUse::kGated ? kOutputs : 2 * kOutputs);
+    rig.finish();
+
+    // Adapter 1 updates both halves, adapter 2 the second, and adapter 3 other matrices.
+    const auto adapter_of = [](int row) { return row / 3 % 4; };
+    Table sums = map_rows(rows, [&](const Row& row) { return multiply(base.plain(), row); });
+    for (const auto [adapter, first, rank] :
+         {std::array{1, 0, 8}, std::array{1, kOutputs, 8}, std::array{2, kOutputs, 16}}) {
+      const TestMatrix a(random, rank, kInputs, dtype());
+      const TestMatrix b(random, kOutputs, rank, dtype());
+      must(rig->load_lora(
+          fmt::format("lora.{}.{}", adapter, first), *weight,
+          {.adapter = adapter, .first_row = first, .a = &a, .b = &b, .scale = 0.75F}));
+      for (int row = 0; row < kRows; ++row) {
+        if (adapter_of(row) != adapter) continue;
+        const Row update = multiply(b.plain(), multiply(a.plain(), rows[row]));
+        for (int i = 0; i < kOutputs; ++i) sums[row][first + i] += 0.75F * update[i];
+      }
+    }
+    must(rig->finish_loading({.layers = 1, .kv_heads = 1, .head_size = 64, .heads = 1}));
+
+    // At most max_loras adapters are in a batch.
+    for (const int absent : {2, 3}) {
+      std::vector<Token> tokens = count_up(kRows);
+      std::erase_if(tokens, [&](Token row) { return adapter_of(row) == absent; });
+      std::vector<SequenceSpan> sequences = single_rows(std::ssize(tokens), /*pooled=*/true);
+      Table expected;
+      for (SequenceSpan& sequence : sequences) {
+        const Token row = tokens[sequence.first_row];
+        sequence.adapter = adapter_of(row);
+        expected.push_back(use == WeightUse::kGated ? reference::gate(sums[row], Activation::kSilu)
+                                                    : sums[row]);
+      }
+      const BatchOutput output = rig.step(in, {.tokens = tokens, .sequences = sequences}, [&] {
+        if (use == WeightUse::kGated) {
+          rig->gated_linear(out, in.activations, *weight, Activation::kSilu);
+        } else {
+          rig->linear(out, in.activations, *weight, Activation::kNone);
+        }
+        rig->pool(out, Pooling::kLast);
+      });
+      EXPECT_TRUE(is_near(output.embeddings, expected, 2 * tolerance()));
+    }
+  }
+}
+
+TEST_P(Operations, ExpertsMatchTheReferenceInEveryForm) {
+  Table rows = random.table(kRows, kInputs);
+  std::fill_n(rows[0].begin(), TestMixture::kExperts, 0.5F);  // A tie.
+  bool shared = false;
+  for (const Form& form : forms()) {
+    SCOPED_TRACE(form.name);
+    Rig rig(target());
+    const TestMixture mixture(rig, random, dtype(), form, shared = !shared);
+    const Input in = rig.input(rows);
+    rig.finish();
+    const Table actual = rig.run(in, count_up(kRows), in.activations, [&] {
+      rig->experts(in.activations, in.activations, mixture.experts);
+    });
+    const Table expected = map_rows(
+        rows, [&](const Row& row) { return reference::mix(mixture.plain, mixture.experts, row); });
+    EXPECT_TRUE(is_near(actual, expected, 2 * tolerance(form)));
+  }
+}
+
+TEST_P(Operations, ARowThatIsNotFiniteStaysSoAndSparesItsNeighbours) {
+  Table rows = random.table(3, kInputs);
+  rows[1][40] = std::nanf("");
+  for (const Form& form : {forms()[0], forms()[4], forms()[6]}) {
+    SCOPED_TRACE(form.name);
+    Rig rig(target());
+    const TestMixture mixture(rig, random, dtype(), form, /*shared=*/false);
+    const Input in = rig.input(rows);
+    rig.finish();
+    const Table actual = rig.run(in, count_up(3), in.activations, [&] {
+      rig->experts(in.activations, in.activations, mixture.experts);
+    });
+    EXPECT_FALSE(std::isfinite(actual[1][0]));
+    for (const int row : {0, 2}) {
+      EXPECT_TRUE(is_near({actual[row]},
+                          {reference::mix(mixture.plain, mixture.experts, rows[row])},
+                          2 * tolerance(form)));
+    }
+  }
+}
+
+TEST_P(Operations, ProductsDoNotDependOnTheBatchOrTheThreads) {
+  if (!target().is_invariant) GTEST_SKIP();
+  // Enough for several passes over the experts.
+  constexpr int kMany = 150;
+  const Table rows = random.table(kMany, kInputs);
+  for (const Form& form : forms()) {
+    SCOPED_TRACE(form.name);
+    Table first;
+    for (const int threads : {1, 3}) {
+      RigOptions options{.threads = threads};
+      options.config.max_rows = options.config.max_sequences = kMany;
+      Rig rig(target(), options);
+      Random same(2);
+      const TestMixture mixture(rig, same, dtype(), form, /*shared=*/true);
+      const Input in = rig.input(rows);
+      rig.finish();
+      const auto run = [&](int first_row, int count) {
+        return rig.run(in, count_up(count, first_row), in.activations,
+                       [&] { rig->experts(in.activations, in.activations, mixture.experts); });
+      };
+      if (first.empty()) first = run(0, kMany);
+      // Every shape of tile.
+      for (int count = 1, row = 0; row + count <= kMany; row += count++) {
+        ASSERT_TRUE(run(row, count) == Table(&first[row], &first[row] + count)) << count << " rows";
+      }
+      ASSERT_TRUE(run(0, kMany) == first);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace relight::backend::test

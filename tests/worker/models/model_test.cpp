@@ -1,0 +1,287 @@
+// Every expected value comes from the tools that wrote the fixtures. See tests/fixtures/README.md.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/checkpoint/model_config.h"
+#include "tests/support/checkpoint_copy.h"
+#include "tests/worker/models/ranks.h"
+#include "worker/models/shares.h"
+
+namespace relight::models {
+namespace {
+
+// Mean errors, in nats. Integer kernels quantize their activations too, so tests/common/checkpoint
+// checks the weights themselves more closely.
+constexpr double kFloat32Error = 1e-4;
+constexpr double kQuantizedError = 0.08;
+
+template <typename T>
+std::vector<T> numbers(const json::value& array) {
+  std::vector<T> values;
+  for (const json::value& item : array.as_array()) values.push_back(item.to_number<T>());
+  return values;
+}
+
+json::object expected_of(std::string_view name) {
+  return must(read_json_object(fixture(name) / "expected.json"));
+}
+
+std::vector<float> logprobs_of(std::string_view name) {
+  return numbers<float>(expected_of(name).at("logprobs"));
+}
+
+const std::vector<Token>& prompt() {
+  static const std::vector<Token> tokens = numbers<Token>(expected_of("tiny-llama").at("prompt"));
+  return tokens;
+}
+
+double mean_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  EXPECT_EQ(actual.size(), expected.size());
+  double sum = 0;
+  for (size_t i = 0; i < expected.size(); ++i) sum += std::fabs(actual.at(i) - expected[i]);
+  return sum / expected.size();
+}
+
+std::vector<float> score(const Deployment& deployment) {
+  return on_every_rank(deployment, [](TestRank& rank) { return rank.score(prompt())[0]; });
+}
+
+Result<void> try_loading(const Deployment& deployment) {
+  LocalVault vault;
+  return TestRank(deployment, 0, vault).load();
+}
+
+std::string test_name(const testing::TestParamInfo<const char*>& info) {
+  std::string name = info.param;
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+class Architecture : public testing::TestWithParam<const char*> {};
+
+TEST_P(Architecture, MatchesTransformersInEveryLayout) {
+  for (const auto& [tensor_ranks, stages] : {std::pair(1, 1), {2, 1}, {1, 2}, {4, 2}}) {
+    EXPECT_LT(
+        mean_error(score({fixture(GetParam()), tensor_ranks, stages}), logprobs_of(GetParam())),
+        kFloat32Error)
+        << tensor_ranks << " ranks in " << stages << " stages";
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Architecture,
+                         testing::Values("tiny-llama", "llama-biased", "v4-llama3", "mistral",
+                                         "tiny-mixtral", "mixtral-stacked", "qwen2", "qwen2-moe",
+                                         "qwen3", "qwen3-moe", "granite", "granite-moe", "gemma2",
+                                         "gemma3", "v4-gemma3-multimodal", "phi3", "v4-phi3",
+                                         "gpt2"),
+                         test_name);
+
+class Format : public testing::TestWithParam<const char*> {};
+
+TEST_P(Format, MatchesItsMakersWeightsInEveryLayout) {
+  for (const int32_t tensor_ranks : {1, 2, 4}) {
+    EXPECT_LT(mean_error(score({fixture(GetParam()), tensor_ranks}), logprobs_of(GetParam())),
+              kQuantizedError)
+        << tensor_ranks << " ranks";
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Format,
+                         testing::Values("fp8-block", "ct-fp8-static", "ct-fp8-channel",
+                                         "ct-fp8-block", "ct-w8a8", "ct-w4a16",
+                                         "ct-w4a16-asymmetric", "ct-w4a16-reordered-experts",
+                                         "tiny-mixtral-w4a16", "gptq-4bit-reordered", "gptq-8bit",
+                                         "gptq-v2", "awq", "auto-round", "auto-round-asymmetric"),
+                         test_name);
+
+// The layout of AutoFP8, which llmcompressor keeps under another quant_method.
+TEST(Fp8, MayHaveOneScaleForEachMatrix) {
+  const Deployment deployment{.folder = fixture("ct-fp8-static"),
+                              .overrides = R"({"quantization_config":
+                                  {"quant_method": "fp8", "activation_scheme": "static"}})"};
+  EXPECT_LT(mean_error(score(deployment), logprobs_of("ct-fp8-static")), kFloat32Error);
+}
+
+TEST(Rope, EveryTypeMatchesTransformers) {
+  const json::object variants = expected_of("llama-biased").at("variants").as_object();
+  ASSERT_GE(variants.size(), 5);
+  for (const auto& variant : variants) {
+    const Deployment deployment{.folder = fixture("llama-biased"),
+                                .overrides = to_json(variant.value().at("overrides"))};
+    EXPECT_LT(mean_error(score(deployment), numbers<float>(variant.value().at("logprobs"))),
+              kFloat32Error)
+        << variant.key();
+  }
+}
+
+TEST(Pipeline, ChangesNoBit) {
+  for (const char* name : {"granite-moe", "gemma3", "gpt2"}) {
+    EXPECT_EQ(score({.folder = fixture(name), .stages = 2, .dtype = DType::kBF16}),
+              score({.folder = fixture(name), .dtype = DType::kBF16}))
+        << name;
+  }
+}
+
+TEST(QuantizeAtLoad, StaysCloseOnAnyNumberOfRanks) {
+  using enum Encoding;
+  for (const char* name : {"tiny-llama", "qwen2-moe", "gpt2"}) {
+    for (const auto& [encoding, bound] : {std::pair(kInt8, 0.1), {kFp8, 0.2}, {kInt4, 0.6}}) {
+      for (const int32_t ranks : {1, 2}) {
+        const double error = mean_error(
+            score({.folder = fixture(name), .tensor_ranks = ranks, .quantize_to = encoding}),
+            logprobs_of(name));
+        EXPECT_LT(error, bound) << name;
+        EXPECT_GT(error, bound / 50) << name << " was not quantized";
+      }
+    }
+  }
+}
+
+TEST(Fp8Cache, UsesTheCheckpointsScales) {
+  const CheckpointCopy unscaled("ct-fp8-static");
+  unscaled.rename_tensors(".k_scale", ".q_scale");
+  unscaled.rename_tensors(".v_scale", ".prob_scale");
+  const std::vector<float> scaled =
+      score({.folder = fixture("ct-fp8-static"), .fp8_kv_cache = true});
+  EXPECT_LT(mean_error(scaled, logprobs_of("ct-fp8-static")), 0.2);
+  EXPECT_NE(scaled, score({.folder = unscaled.path(), .fp8_kv_cache = true}));
+}
+
+TEST(Restart, AttachesToThePackedWeightsAndReadsNoneAgain) {
+  for (const char* name : {"tiny-mixtral", "gpt2", "awq"}) {
+    const CheckpointCopy copy(name);
+    LocalVault vault;
+    const auto serve = [&] {
+      TestRank rank({copy.path()}, 0, vault);
+      must(rank.load());
+      return rank.score(prompt());
+    };
+    const auto before = serve();
+    std::string file = must(read_file(copy.path() / "model.safetensors"));
+    std::fill(file.begin() + std::ssize(file) / 4, file.end(), '\0');
+    copy.write("model.safetensors", file);
+    EXPECT_EQ(serve(), before) << name;
+  }
+}
+
+TEST(Checkpoint, MayNameItsBodyAsAnyClassOfTransformersDoes) {
+  const CheckpointCopy gpt2("gpt2");
+  gpt2.rename_tensors("transformer.", "");
+  EXPECT_EQ(score({gpt2.path()}), score({fixture("gpt2")}));
+
+  const CheckpointCopy gemma("v4-gemma3-multimodal");
+  gemma.rename_tensors("language_model.model.", "model.language_model.");
+  gemma.rename_tensors("vision_tower.", "model.vision_tower.");
+  EXPECT_EQ(score({gemma.path()}), score({fixture("v4-gemma3-multimodal")}));
+}
+
+TEST(Checkpoint, ThatWouldBeMisreadFailsByNameBeforeAnythingIsPacked) {
+  const auto refusal = [](const char* name, const char* overrides) {
+    LocalVault vault;
+    TestRank rank({.folder = fixture(name), .overrides = overrides}, 0, vault);
+    Result<void> result = rank.load();
+    EXPECT_EQ(rank.backend().usage().weight_bytes, 0);
+    return result;
+  };
+  EXPECT_TRUE(fails_with(refusal("tiny-llama", R"({"num_hidden_layers": 3})"),
+                         "model.layers.2.mlp.gate_proj.weight is missing"));
+  EXPECT_TRUE(fails_with(refusal("tiny-llama", R"({"num_hidden_layers": 1})"),
+                         "model.layers.1.input_layernorm.weight in"));
+  EXPECT_TRUE(fails_with(refusal("tiny-llama", R"({"intermediate_size": 96})"),
+                         "[128, 64], but the configuration calls for [96, 64]"));
+  EXPECT_TRUE(fails_with(refusal("llama-biased", R"({"mlp_bias": false})"), "down_proj.bias"));
+  EXPECT_TRUE(fails_with(refusal("qwen3", R"({"architectures": ["LlamaForCausalLM"]})"), "k_norm"));
+  EXPECT_TRUE(fails_with(refusal("qwen3", R"({"tie_word_embeddings": false})"), "lm_head.weight"));
+  EXPECT_TRUE(fails_with(refusal("tiny-mixtral", R"({"num_local_experts": 3})"), "gate.weight"));
+  EXPECT_TRUE(fails_with(refusal("ct-w8a8", R"({"quantization_config": null})"),
+                         "no quantization_config accounts for"));
+  EXPECT_TRUE(fails_with(
+      refusal("awq", R"({"quantization_config": {"quant_method": "awq", "group_size": 32}})"),
+      "fits no group or block"));
+  EXPECT_TRUE(fails_with(
+      refusal("awq", R"({"quantization_config": {"quant_method": "gptq", "group_size": 64}})"),
+      "qweight"));
+}
+
+TEST(Checkpoint, CannotOutrunItsLearnedPositions) {
+  EXPECT_TRUE(fails_with(try_loading({.folder = fixture("gpt2"), .max_model_len = 144}),
+                         "only 128 positions"));
+}
+
+TEST(Lora, MatchesPeftInEveryLayout) {
+  for (const char* name : {"tiny-lora-a", "tiny-lora-b", "phi3-lora", "gpt2-lora"}) {
+    const std::filesystem::path base = fixture(expected_of(name).at("base").as_string());
+    for (const auto& [tensor_ranks, stages] : {std::pair(1, 1), {4, 2}}) {
+      const std::vector<float> logprobs =
+          on_every_rank({base, tensor_ranks, stages}, [&](TestRank& rank) {
+            must(rank.model().load_adapter(7, fixture(name), TestRank::kMaxLoraRank));
+            return rank.score(prompt(), {7})[0];
+          });
+      EXPECT_LT(mean_error(logprobs, logprobs_of(name)), kFloat32Error) << name << " " << stages;
+    }
+  }
+}
+
+TEST(Lora, AdaptersInOneBatchLeaveEachOtherAlone) {
+  for (const Encoding encoding : {Encoding::kFloat, Encoding::kInt8}) {
+    LocalVault vault;
+    TestRank rank({.folder = fixture("tiny-llama"), .dtype = DType::kBF16, .quantize_to = encoding},
+                  0, vault);
+    must(rank.load());
+    const std::vector<float> base = rank.score(prompt())[0];
+    must(rank.model().load_adapter(1, fixture("tiny-lora-a"), TestRank::kMaxLoraRank));
+    must(rank.model().load_adapter(2, fixture("tiny-lora-b"), TestRank::kMaxLoraRank));
+    const std::vector<float> a = rank.score(prompt(), {1})[0];
+    const std::vector<float> b = rank.score(prompt(), {2})[0];
+    EXPECT_LT(mean_error(a, logprobs_of("tiny-lora-a")), kQuantizedError);
+    EXPECT_EQ(rank.score(prompt(), {2, 0, 1, 2}), (std::vector{b, base, a, b}));
+  }
+}
+
+TEST(Lora, AnAdapterThatDoesNotFitIsRefusedAndChangesNothing) {
+  LocalVault vault;
+  TestRank rank({fixture("tiny-llama")}, 0, vault);
+  must(rank.load());
+  const auto before = rank.score(prompt());
+  const int64_t bytes = rank.backend().usage().weight_bytes;
+  const auto load_renamed = [&](std::string_view from, std::string_view to) {
+    const CheckpointCopy copy("tiny-lora-a");
+    copy.rename_tensors(from, to, "adapter_model.safetensors");
+    return rank.model().load_adapter(1, copy.path(), TestRank::kMaxLoraRank);
+  };
+  EXPECT_TRUE(fails_with(load_renamed("layers.1.", "layers.2."), "layers.2."));
+  EXPECT_TRUE(fails_with(load_renamed("model.layers.1.mlp.up_proj", "lm_head"), "lm_head.lora_A"));
+  EXPECT_TRUE(
+      fails_with(load_renamed("v_proj.lora_B", "v_proj.other"), "lora_B.weight is missing"));
+  EXPECT_TRUE(fails_with(rank.model().load_adapter(1, fixture("phi3-lora"), 8), "has the shape"));
+  EXPECT_TRUE(
+      fails_with(rank.model().load_adapter(1, fixture("tiny-lora-b"), 4), "--max-lora-rank"));
+  EXPECT_EQ(rank.backend().usage().weight_bytes, bytes);
+  EXPECT_EQ(rank.score(prompt()), before);
+}
+
+TEST(Shares, OfAnyWidthTileItAndNoneIsEmpty) {
+  for (int32_t ranks = 1; ranks <= 16; ++ranks) {
+    for (int64_t width = ranks; width < 3000; ++width) {
+      int64_t end = 0;
+      for (int32_t rank = 0; rank < ranks; ++rank) {
+        const Range share = share_of_width(width, {rank, ranks});
+        ASSERT_TRUE(share.begin == end && share.size() > 0) << width << " by " << ranks;
+        end = share.end;
+      }
+      ASSERT_EQ(end, width);
+    }
+  }
+}
+
+TEST(Shares, KeepGroupsWholeWhereThatIsNearlyEven) {
+  EXPECT_EQ(share_of_width(11008, {0, 4}).size(), 22 * 128);
+  EXPECT_EQ(share_of_width(11008, {3, 4}).size(), 21 * 128);
+  EXPECT_EQ(share_of_width(768, {3, 4}).size(), 192);
+}
+
+}  // namespace
+}  // namespace relight::models

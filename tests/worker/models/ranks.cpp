@@ -1,0 +1,169 @@
+#include "tests/worker/models/ranks.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <map>
+#include <mutex>
+#include <numeric>
+
+#include "common/base/check.h"
+#include "common/base/numeric.h"
+#include "common/checkpoint/model_config.h"
+#include "tests/support/results.h"
+#include "worker/backend/cpu/cpu_device.h"
+
+namespace relight::models {
+namespace {
+
+constexpr int32_t kBlockSize = 16;
+constexpr int32_t kSequences = 4;
+
+class Mailboxes {
+ public:
+  void send(int32_t from, int32_t to, std::span<const std::byte> bytes) {
+    const std::lock_guard lock(mutex_);
+    queues_[{from, to}].emplace_back(bytes.begin(), bytes.end());
+    arrived_.notify_all();
+  }
+
+  void receive(int32_t from, int32_t to, std::span<std::byte> bytes) {
+    std::unique_lock lock(mutex_);
+    auto& queue = queues_[{from, to}];
+    RELIGHT_CHECK(arrived_.wait_for(lock, std::chrono::minutes(1), [&] { return !queue.empty(); }));
+    RELIGHT_CHECK(queue.front().size() == bytes.size());
+    std::ranges::copy(queue.front(), bytes.begin());
+    queue.pop_front();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::map<std::pair<int32_t, int32_t>, std::deque<std::vector<std::byte>>> queues_;
+};
+
+class ThreadCommunicator final : public backend::Communicator {
+ public:
+  ThreadCommunicator(Mailboxes& mail, int32_t rank, int32_t width)
+      : mail_(mail), rank_(rank), width_(width) {}
+
+  void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override {
+    const int32_t first = rank_ - rank_ % width_;
+    for (int32_t i = 0; i < width_; ++i) mail_.send(rank_, first + i, mine);
+    for (int32_t i = 0; i < width_; ++i) {
+      mail_.receive(first + i, rank_, all.subspan(i * mine.size(), mine.size()));
+    }
+  }
+  void send_to_next_stage(std::span<const std::byte> bytes) override {
+    mail_.send(rank_, rank_ + width_, bytes);
+  }
+  void receive_from_previous_stage(std::span<std::byte> bytes) override {
+    mail_.receive(rank_ - width_, rank_, bytes);
+  }
+  Result<void> status() override { return {}; }
+
+ private:
+  Mailboxes& mail_;
+  int32_t rank_;
+  int32_t width_;
+};
+
+}  // namespace
+
+TestRank::TestRank(const Deployment& deployment, int32_t rank, Vault& vault,
+                   backend::Communicator* communicator)
+    : deployment_(deployment), rank_(rank), services_{vault, progress_, communicator} {}
+
+Result<void> TestRank::load() {
+  const checkpoint::ModelConfig config =
+      TRY(checkpoint::read_model_config(deployment_.folder, deployment_.overrides));
+  const LoadOptions options{.folder = deployment_.folder,
+                            .dtype = deployment_.dtype,
+                            .quantize_to = deployment_.quantize_to,
+                            .max_model_len = deployment_.max_model_len,
+                            .tensor_rank = rank_ % deployment_.tensor_ranks,
+                            .tensor_ranks = deployment_.tensor_ranks,
+                            .stage = rank_ / deployment_.tensor_ranks,
+                            .stages = deployment_.stages};
+  device_ = TRY(deployment_.open_device ? deployment_.open_device(rank_)
+                                        : backend::open_cpu_device({.cpus = {::sched_getcpu()}}));
+  backend_ = TRY(device_->make_backend({.dtype = options.dtype,
+                                        .fp8_kv_cache = deployment_.fp8_kv_cache,
+                                        .vocabulary = config.vocabulary,
+                                        .block_size = kBlockSize,
+                                        .max_model_len = options.max_model_len,
+                                        .max_sequences = kSequences,
+                                        .max_rows = kSequences * options.max_model_len,
+                                        .max_loras = kSequences,
+                                        .max_lora_rank = kMaxLoraRank,
+                                        .tensor_rank = options.tensor_rank,
+                                        .tensor_ranks = options.tensor_ranks,
+                                        .stage = options.stage,
+                                        .stages = options.stages,
+                                        .memory_budget = 4 * kGiB},
+                                       services_));
+  model_ = TRY(load_model(config, options, *backend_));
+  TRY(backend_->attach_kv(kSequences * options.max_model_len / kBlockSize));
+  return {};
+}
+
+std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
+                                                const std::vector<int32_t>& adapters) {
+  const auto count = static_cast<int32_t>(tokens.size());
+  const size_t blocks_each = deployment_.max_model_len / kBlockSize;
+  std::vector<int32_t> blocks(adapters.size() * blocks_each);
+  std::iota(blocks.begin(), blocks.end(), 0);
+  const SamplingParams params;
+  std::vector<Token> rows;
+  std::vector<backend::SequenceSpan> sequences;
+  std::vector<backend::Draw> draws;
+  for (int32_t slot = 0; slot < adapters.size(); ++slot) {
+    rows.insert(rows.end(), tokens.begin(), tokens.end());
+    sequences.push_back({.slot = slot,
+                         .first_row = slot * count,
+                         .count = count,
+                         .blocks = std::span(blocks).subspan(slot * blocks_each, blocks_each),
+                         .adapter = adapters[slot]});
+    for (int32_t i = 1; i < count; ++i) {
+      draws.push_back({.row = slot * count + i - 1,
+                       .slot = slot,
+                       .params = &params,
+                       .scored_token = tokens[i],
+                       .logprobs = 0});
+    }
+  }
+  must(backend_->prepare({.tokens = rows, .sequences = sequences, .draws = draws}));
+  backend_->run([&] { model_->forward(); });
+  const backend::BatchOutput output = must(backend_->collect());
+  std::vector<std::vector<float>> logprobs(adapters.size());
+  for (size_t i = 0; i < output.drawn.size(); ++i) {
+    logprobs[draws[i].slot].push_back(output.drawn[i].scored.logprob);
+  }
+  return logprobs;
+}
+
+std::vector<float> on_every_rank(const Deployment& deployment,
+                                 const std::function<std::vector<float>(TestRank&)>& work) {
+  const int32_t ranks = deployment.tensor_ranks * deployment.stages;
+  Mailboxes mail;
+  std::vector<std::future<std::vector<float>>> running;
+  running.reserve(ranks);
+  for (int32_t index = 0; index < ranks; ++index) {
+    running.push_back(std::async(std::launch::async, [&, index] {
+      LocalVault vault;
+      ThreadCommunicator communicator(mail, index, deployment.tensor_ranks);
+      TestRank rank(deployment, index, vault, ranks > 1 ? &communicator : nullptr);
+      must(rank.load());
+      return work(rank);
+    }));
+  }
+  std::vector<std::vector<float>> results;
+  results.reserve(ranks);
+  for (auto& rank : running) results.push_back(rank.get());
+  return results[ranks - deployment.tensor_ranks];
+}
+
+}  // namespace relight::models

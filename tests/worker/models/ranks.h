@@ -1,0 +1,61 @@
+#pragma once
+
+// Runs a checkpoint on the CPU back end, with a thread for each rank.
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "worker/backend/device.h"
+#include "worker/models/model.h"
+
+namespace relight::models {
+
+struct Deployment {
+  std::filesystem::path folder;
+  int32_t tensor_ranks = 1;
+  int32_t stages = 1;
+  DType dtype = DType::kF32;
+  Encoding quantize_to = Encoding::kFloat;
+  bool fp8_kv_cache = false;
+  int32_t max_model_len = 64;
+  std::string overrides;
+  // The CPU, if empty.
+  std::function<Result<std::unique_ptr<backend::Device>>(int32_t rank)> open_device;
+};
+
+// One rank's back end and model. All the ranks of a group must make the same calls.
+class TestRank {
+ public:
+  static constexpr int32_t kMaxLoraRank = 8;
+
+  TestRank(const Deployment& deployment, int32_t rank, Vault& vault,
+           backend::Communicator* communicator = nullptr);
+
+  Result<void> load();
+  Model& model() { return *model_; }
+  backend::Backend& backend() { return *backend_; }
+
+  // The logprobs of each token but the first, for a copy of `tokens` under each adapter, all in one
+  // batch. Empty on the ranks that do not sample.
+  std::vector<std::vector<float>> score(std::span<const Token> tokens,
+                                        const std::vector<int32_t>& adapters = {0});
+
+ private:
+  Deployment deployment_;
+  int32_t rank_;
+  alignas(4096) Progress progress_;
+  backend::BackendServices services_;
+  std::unique_ptr<backend::Device> device_;
+  std::unique_ptr<backend::Backend> backend_;
+  std::unique_ptr<Model> model_;
+};
+
+// Loads every rank, calls `work` on each, and returns what the sampling rank's call does.
+std::vector<float> on_every_rank(const Deployment& deployment,
+                                 const std::function<std::vector<float>(TestRank&)>& work);
+
+}  // namespace relight::models
