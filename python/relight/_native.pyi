@@ -1,4 +1,4 @@
-"""The C++ engine; see src/commands/python/module.cpp. Requests, keywords and descriptions are JSON text."""
+"""The C++ engine of src/commands/python. Requests, keywords and descriptions are JSON text."""
 
 from collections.abc import Sequence
 from typing import Literal, TypeAlias

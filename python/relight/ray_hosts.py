@@ -1,7 +1,7 @@
 """Places one keeper a host on an existing Ray cluster, and has Ray replace any that is lost.
 
-The front runs this file as a Ray driver (see src/front/hosts/ray.h). Ray only places and restarts: each
-keeper connects straight to the front, and no step passes through Python.
+The front runs this file as a Ray driver (see src/front/hosts/ray.h). Ray only places and restarts:
+each keeper connects straight to the front, and no step passes through Python.
 """
 
 import argparse

@@ -9,9 +9,9 @@
 
 #include "common/base/machine.h"
 #include "common/base/overloaded.h"
+#include "common/ipc/cpu_shares.h"
 #include "common/ipc/network.h"
 #include "common/ipc/programs.h"
-#include "keeper/cpu_shares.h"
 #include "keeper/worker_process.h"
 
 namespace relight::ipc {

@@ -1,4 +1,4 @@
-"""Each kind of checkpoint, as a client sees it. tests/worker/models has every architecture and format."""
+"""Each kind of checkpoint, as a client sees it. tests/worker/models has every family and format."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Plants one bug at a time in a copy of src/front/core, and checks that the seeded schedules catch it.
+"""Plants one bug at a time in a copy of src/front/core, and checks that the simulator catches it.
 
 `make planted-bugs` runs it. Arguments choose the bugs whose names contain one of them.
 """

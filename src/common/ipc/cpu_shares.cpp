@@ -1,4 +1,4 @@
-#include "keeper/cpu_shares.h"
+#include "common/ipc/cpu_shares.h"
 
 #include <fmt/core.h>
 
