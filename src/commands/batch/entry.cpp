@@ -1,7 +1,7 @@
 #include "commands/batch/entry.h"
 
-#include "front/api/fields.h"
-#include "front/api/json_text.h"
+#include "front/api/reading/fields.h"
+#include "front/api/writing/json_text.h"
 
 namespace relight::batch {
 namespace {

@@ -1,6 +1,6 @@
 #include "commands/python/request_json.h"
 
-#include "front/api/request_fields.h"
+#include "front/api/reading/request_fields.h"
 #include "front/text/reply_parser.h"
 
 namespace relight::python {

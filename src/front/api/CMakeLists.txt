@@ -1,10 +1,16 @@
 find_package(OpenSSL 3 REQUIRED GLOBAL)
 
 relight_library(api
-  SOURCES anthropic.cpp anthropic_writer.cpp chat.cpp choice_parser.cpp choices_writer.cpp
-          completions.cpp constraint_fields.cpp conversation.cpp embeddings.cpp errors.cpp fields.cpp
-          generate.cpp generation.cpp ids.cpp json_text.cpp logprobs.cpp models.cpp openapi.cpp
-          parts_writer.cpp probes.cpp request_fields.cpp responses.cpp responses_writer.cpp routes.cpp
-          service.cpp status.cpp tokenize.cpp
+  SOURCES errors.cpp ids.cpp routes.cpp service.cpp
+          reading/constraint_fields.cpp reading/conversation.cpp reading/fields.cpp
+          reading/request_fields.cpp
+          writing/choice_parser.cpp writing/generation.cpp writing/json_text.cpp
+          writing/logprobs.cpp writing/parts_writer.cpp
+          openai/chat.cpp openai/choices_writer.cpp openai/completions.cpp openai/embeddings.cpp
+          openai/models.cpp
+          responses/responses.cpp responses/responses_writer.cpp
+          anthropic/messages.cpp anthropic/messages_writer.cpp
+          vllm/generate.cpp vllm/tokenize.cpp
+          operations/openapi.cpp operations/probes.cpp operations/status.cpp
   USES engine status_page
   PRIVATE OpenSSL::Crypto)

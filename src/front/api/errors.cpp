@@ -1,6 +1,6 @@
 #include "front/api/errors.h"
 
-#include "front/api/json_text.h"
+#include "front/api/writing/json_text.h"
 
 namespace relight::api {
 namespace {

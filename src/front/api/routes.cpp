@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "front/api/fields.h"
 #include "front/api/handlers.h"
+#include "front/api/reading/fields.h"
 
 namespace relight::api {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "front/api/fields.h"
 #include "front/api/ids.h"
 #include "front/api/limits.h"
+#include "front/api/reading/fields.h"
 #include "front/api/routes.h"
 #include "front/text/reply_parser.h"
 

@@ -6,7 +6,7 @@
 
 #include "common/options/settings.h"
 #include "front/api/call.h"
-#include "front/api/generation.h"
+#include "front/api/writing/generation.h"
 #include "front/engine/engine.h"
 
 namespace relight::api {

@@ -4,7 +4,10 @@ target_link_libraries(fake_engine PUBLIC relight_engine)
 target_compile_options(fake_engine PRIVATE -O0)
 
 relight_test(api
-  SOURCES chat_test.cpp completions_test.cpp dialects_test.cpp fixture.cpp service_test.cpp
+  SOURCES fixture.cpp service_test.cpp
+          openai/chat_test.cpp openai/completions_test.cpp
+          responses/responses_test.cpp
+          anthropic/messages_test.cpp
   USES api
   LIBRARIES fake_engine)
 relight_fuzzer(request SOURCES fake_engine.cpp request_fuzzer.cpp USES api)

@@ -11,6 +11,10 @@
 
 namespace relight::api {
 
+// A reply that use_parsers() reads as three parts.
+inline constexpr const char* kThoughtTextAndCall =
+    R"(<think>Hm</think>So<tool_call>{"name":"f","arguments":{"a":1}}</tool_call>)";
+
 // JSON in which ' stands for ", to keep the tests legible.
 std::string double_quoted(std::string_view text);
 json::value operator""_json(const char* text, size_t size);

@@ -1,0 +1,108 @@
+#include "front/api/writing/generation.h"
+
+#include <algorithm>
+
+namespace relight::api {
+namespace {
+
+int64_t count_values(const engine::Delta& delta) {
+  constexpr int64_t kFloatsPerValue = 4;  // A logprob is written with its token and bytes.
+  return engine::entries_in(delta.tokens) + engine::entries_in(delta.prompt_scores) +
+         std::ssize(delta.embedding) / kFloatsPerValue;
+}
+
+int64_t count_prompt_tokens(const engine::Accepted& accepted) {
+  int64_t count = 0;
+  for (const engine::EncodedPrompt& prompt : accepted.prompts) count += std::ssize(prompt.tokens);
+  return count;
+}
+
+Error reply_too_large(std::string_view cure) {
+  return invalid_request("", "The reply would hold more than {} tokens and logprobs. {}",
+                         engine::kMaxHeldEntries, cure);
+}
+
+}  // namespace
+
+Generation::Generation(engine::Reply reply, std::unique_ptr<Writer> writer, Delivery delivery)
+    : reply_(std::move(reply)), writer_(std::move(writer)), delivery_(delivery) {}
+
+int64_t Generation::collect() {
+  std::ranges::move(reply_.take(), std::back_inserter(updates_));
+  int64_t values = held_values_ + prompt_values_;
+  for (const engine::Update& update : updates_) {
+    if (const auto* delta = std::get_if<engine::Delta>(&update)) {
+      values += count_values(*delta);
+    } else if (const auto* accepted = std::get_if<engine::Accepted>(&update)) {
+      values += accepted->choices + count_prompt_tokens(*accepted);
+    }
+  }
+  return values;
+}
+
+std::variant<Piece, Response> Generation::render() {
+  std::string out;
+  for (engine::Update& update : std::exchange(updates_, {})) {
+    Result<void> handled;
+    if (auto* delta = std::get_if<engine::Delta>(&update)) {
+      handled = keep(std::move(*delta));
+    } else if (auto* accepted = std::get_if<engine::Accepted>(&update)) {
+      handled = begin(std::move(*accepted));
+      stream_is_open_ = handled && delivery_.streamed;
+      if (stream_is_open_) writer_->open(out);
+    } else if (auto* error = std::get_if<Error>(&update)) {
+      handled = std::move(*error);
+    } else if (delivery_.streamed) {
+      flush(out);
+      writer_->close(out);
+      return Piece{.bytes = std::move(out), .last = true};
+    } else {
+      std::ranges::sort(deltas_, {}, &engine::Delta::index);
+      return writer_->whole(deltas_);
+    }
+    if (!handled) return fail(handled.error(), std::move(out));
+  }
+  flush(out);
+  return Piece{.bytes = std::move(out)};
+}
+
+Response Generation::wait() {
+  while (true) {
+    std::ranges::move(reply_.wait(std::chrono::minutes(1)), std::back_inserter(updates_));
+    auto output = render();
+    if (auto* response = std::get_if<Response>(&output)) return std::move(*response);
+  }
+}
+
+Result<void> Generation::begin(engine::Accepted accepted) {
+  if (delivery_.repeats_prompt) {
+    prompt_values_ =
+        count_prompt_tokens(accepted) * accepted.choices / std::ssize(accepted.prompts);
+    if (prompt_values_ > engine::kMaxHeldEntries) return reply_too_large("Ask for fewer choices.");
+  }
+  writer_->begin(std::move(accepted));
+  return {};
+}
+
+Result<void> Generation::keep(engine::Delta delta) {
+  if (!delivery_.streamed) held_values_ += count_values(delta);
+  if (held_values_ > engine::kMaxHeldEntries)
+    return reply_too_large("Stream it, or split the request.");
+  deltas_.push_back(std::move(delta));
+  return {};
+}
+
+std::variant<Piece, Response> Generation::fail(const Error& error, std::string out) {
+  if (!stream_is_open_) return error_response(error, delivery_.errors);
+  flush(out);
+  writer_->fail(out, error);
+  return Piece{.bytes = std::move(out), .last = true};
+}
+
+void Generation::flush(std::string& out) {
+  if (!stream_is_open_ || deltas_.empty()) return;
+  writer_->add(out, deltas_);
+  deltas_.clear();
+}
+
+}  // namespace relight::api

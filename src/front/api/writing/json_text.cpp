@@ -1,0 +1,31 @@
+#include "front/api/writing/json_text.h"
+
+namespace relight::api {
+
+char JsonText::open(std::optional<std::string_view> key) {
+  const char closer = text_.back();
+  const bool first = empty();
+  text_.pop_back();
+  if (!first) text_ += ',';
+  if (key) {
+    append_json_string(text_, *key);
+    text_ += ':';
+  }
+  return closer;
+}
+
+std::optional<std::string_view> unless_empty(std::string_view text) {
+  if (text.empty()) return std::nullopt;
+  return text;
+}
+
+void append_event(std::string& out, std::string_view data) {
+  out.append("data: ").append(data).append("\n\n");
+}
+
+void append_event(std::string& out, std::string_view name, std::string_view data) {
+  out.append("event: ").append(name).append("\n");
+  append_event(out, data);
+}
+
+}  // namespace relight::api
