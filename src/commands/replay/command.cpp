@@ -56,7 +56,7 @@ Result<std::string> find_model(const ReplayFlags& flags, const engine::CrashRepo
   }
   // The workers would refuse tokens that the model lacks, and that would pass for the fault.
   const int32_t vocabulary =
-      TRY(checkpoint::read_model_config(folder, report.worker.config_overrides)).vocabulary;
+      TRY(checkpoint::read_model_config(Folder(folder), report.worker.config_overrides)).vocabulary;
   if (vocabulary != report.vocabulary) {
     return configuration_error("{} is not the report's model: it has {} tokens, not {}.", folder,
                                vocabulary, report.vocabulary);

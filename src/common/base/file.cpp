@@ -23,8 +23,7 @@ Result<std::string> read_file(const std::filesystem::path& path) {
   return contents;
 }
 
-Result<std::string> read_text_file(const std::filesystem::path& path) {
-  std::string text = TRY(read_file(path));
+std::string as_plain_text(std::string text) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   size_t kept = 0;
   for (size_t i = text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0; i < text.size();
@@ -33,6 +32,10 @@ Result<std::string> read_text_file(const std::filesystem::path& path) {
   }
   text.resize(kept);
   return text;
+}
+
+Result<std::string> read_text_file(const std::filesystem::path& path) {
+  return as_plain_text(TRY(read_file(path)));
 }
 
 Result<void> replace_file(const std::filesystem::path& path, std::string_view contents) {

@@ -40,13 +40,17 @@ Result<json::value> parse_json(std::string_view text) {
                          failure.message());
 }
 
+Result<json::object> parse_json_object(std::string_view text, std::string_view file) {
+  Result<json::value> value = parse_json(text);
+  if (!value) return configuration_error("{}: {}", file, value.error().message);
+  if (!value->is_object()) return configuration_error("{} is not a JSON object.", file);
+  return std::move(value->get_object());
+}
+
 Result<json::object> read_json_object(const std::filesystem::path& path) {
   const Result<std::string> text = read_text_file(path);
   if (!text) return configuration_error("{}", text.error().message);
-  Result<json::value> value = parse_json(*text);
-  if (!value) return configuration_error("{}: {}", path.string(), value.error().message);
-  if (!value->is_object()) return configuration_error("{} is not a JSON object.", path.string());
-  return std::move(value->get_object());
+  return parse_json_object(*text, path.native());
 }
 
 void append_json_string(std::string& out, std::string_view text) {

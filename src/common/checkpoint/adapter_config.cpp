@@ -9,8 +9,6 @@
 namespace relight::checkpoint {
 namespace {
 
-namespace fs = std::filesystem;
-
 double setting_for(std::string_view module, const AdapterConfig::Exceptions& exceptions,
                    double usual) {
   for (const auto& [pattern, value] : exceptions) {
@@ -64,10 +62,10 @@ float AdapterConfig::scale_of(std::string_view module) const {
                             (rank_stabilized ? std::sqrt(module_rank) : module_rank));
 }
 
-Result<AdapterConfig> read_adapter_config(const fs::path& folder, int32_t max_rank) {
-  const fs::path path = folder / "adapter_config.json";
-  const json::object object = TRY(read_json_object(path));
-  const Fields fields(object, path.string());
+Result<AdapterConfig> read_adapter_config(const Folder& folder, int32_t max_rank) {
+  constexpr std::string_view kFile = "adapter_config.json";
+  const json::object object = TRY(folder.read_json(kFile));
+  const Fields fields(object, folder.path_of(kFile));
   reject_all_but_plain_lora(fields);
   if (changes_base_weights(object)) {
     fields.reject("init_lora_weights",
@@ -87,7 +85,7 @@ Result<AdapterConfig> read_adapter_config(const fs::path& folder, int32_t max_ra
     if (ranks.size(pattern) > max_rank) ranks.reject(pattern, too_high);
   }
   TRY(fields.status());
-  TRY(TensorStore::open_file(folder / kAdapterWeightsFile));
+  TRY(TensorStore::open_file(folder, kAdapterWeightsFile));
   return config;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "common/base/result.h"
 
 namespace relight::checkpoint {
@@ -31,6 +31,6 @@ struct AdapterConfig {
 
 // Fails, by name, on a rank above `max_rank`, an option that is more than plain LoRA, or a weights
 // file that is absent or damaged. Whether the tensors fit the model is for the worker to say.
-Result<AdapterConfig> read_adapter_config(const std::filesystem::path& folder, int32_t max_rank);
+Result<AdapterConfig> read_adapter_config(const Folder& folder, int32_t max_rank);
 
 }  // namespace relight::checkpoint

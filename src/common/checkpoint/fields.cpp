@@ -159,11 +159,6 @@ Result<json::object> parse_overrides(std::string_view text, std::string_view fla
   return std::move(value->get_object());
 }
 
-Result<json::object> read_optional_json_object(const std::filesystem::path& path) {
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return json::object();
-  return read_json_object(path);
-}
-
 void merge_over(json::object& base, const json::object& changes) {
   for (const auto& member : changes) base[member.key()] = member.value();
 }

@@ -73,9 +73,6 @@ class Fields {
 // The JSON object that a flag was given. No text is an empty one.
 Result<json::object> parse_overrides(std::string_view text, std::string_view flag);
 
-// Empty if there is no such file.
-Result<json::object> read_optional_json_object(const std::filesystem::path& path);
-
 void merge_over(json::object& base, const json::object& changes);
 
 }  // namespace relight::checkpoint

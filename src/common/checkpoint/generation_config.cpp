@@ -7,8 +7,6 @@
 namespace relight::checkpoint {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view kFile = "generation_config.json";
 
 void read_number(const Fields& fields, std::string_view key, double least, double most,
@@ -52,21 +50,21 @@ Result<void> add_eos_tokens(const json::object& object, std::string source,
 
 }  // namespace
 
-Result<GenerationConfig> read_generation_config(const fs::path& model_folder,
-                                                std::string_view source,
+Result<GenerationConfig> read_generation_config(const Folder& model_folder, std::string_view source,
                                                 std::string_view overrides) {
   const bool other_folder = source != "auto" && source != "vllm";
-  fs::path path = (other_folder ? fs::path(source) : model_folder) / kFile;
+  const Folder folder = other_folder ? Folder(source) : model_folder;
+  std::string path = folder.path_of(kFile);
   json::object stated =
-      TRY(other_folder ? read_json_object(path) : read_optional_json_object(path));
+      TRY(other_folder ? folder.read_json(kFile) : folder.read_optional_json(kFile));
   if (stated.empty()) {  // Older checkpoints keep these settings with the model's.
-    path = model_folder / "config.json";
-    stated = TRY(read_optional_json_object(path));
+    path = model_folder.path_of("config.json");
+    stated = TRY(model_folder.read_optional_json("config.json"));
   }
 
   GenerationConfig config;
-  if (source != "vllm") TRY(apply_defaults(stated, path.string(), other_folder, config));
-  TRY(add_eos_tokens(stated, path.string(), config.eos_tokens));
+  if (source != "vllm") TRY(apply_defaults(stated, path, other_folder, config));
+  TRY(add_eos_tokens(stated, path, config.eos_tokens));
 
   const std::string flag = "--override-generation-config";
   const json::object changes = TRY(parse_overrides(overrides, flag));

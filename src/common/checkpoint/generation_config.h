@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string_view>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "common/base/result.h"
 #include "common/base/sampling.h"
 
@@ -23,7 +23,7 @@ struct GenerationConfig {
 
 // `source` is --generation-config: "auto" for the model's own, "vllm" for neutral defaults, or a
 // folder. `overrides` is --override-generation-config: a JSON object, or empty.
-Result<GenerationConfig> read_generation_config(const std::filesystem::path& model_folder,
+Result<GenerationConfig> read_generation_config(const Folder& model_folder,
                                                 std::string_view source = "auto",
                                                 std::string_view overrides = {});
 

@@ -12,8 +12,6 @@
 namespace relight::checkpoint {
 namespace {
 
-namespace fs = std::filesystem;
-
 // A multimodal checkpoint keeps its language model's settings one level down.
 void hoist_text_config(json::object& settings) {
   const json::value* inner = settings.if_contains("text_config");
@@ -43,14 +41,14 @@ DType read_dtype(const Fields& fields) {
   return name == "bfloat16" ? DType::kBF16 : name == "float16" ? DType::kF16 : DType::kF32;
 }
 
-Result<QuantizationConfig> read_quantization(const fs::path& folder, const Fields& fields) {
+Result<QuantizationConfig> read_quantization(const Folder& folder, const Fields& fields) {
   for (const std::string_view key : {"quantization_config", "compression_config"}) {
     if (fields.is_set(key)) return read_quantization_config(fields.object(key));
   }
   for (const std::string_view name : {"quantize_config.json", "quant_config.json"}) {
-    const json::object object = TRY(read_optional_json_object(folder / name));
+    const json::object object = TRY(folder.read_optional_json(name));
     if (object.empty()) continue;
-    const Fields file(object, (folder / name).string());
+    const Fields file(object, folder.path_of(name));
     QuantizationConfig config = read_quantization_config(file);
     TRY(file.status());
     return config;
@@ -99,12 +97,12 @@ bool can_split_tensors(const ModelConfig& config, int32_t ranks) {
 
 }  // namespace
 
-Result<ModelConfig> read_model_config(const fs::path& folder, std::string_view overrides) {
-  const fs::path path = folder / "config.json";
-  json::object stated = TRY(read_json_object(path));
+Result<ModelConfig> read_model_config(const Folder& folder, std::string_view overrides) {
+  json::object stated = TRY(folder.read_json("config.json"));
   hoist_text_config(stated);
   apply_overrides(stated, TRY(parse_overrides(overrides, "--hf-overrides")));
-  const std::string source = path.string() + (overrides.empty() ? "" : " with --hf-overrides");
+  const std::string source =
+      folder.path_of("config.json") + (overrides.empty() ? "" : " with --hf-overrides");
 
   const Fields header(stated, source);
   const std::vector<std::string> classes = header.texts("architectures");

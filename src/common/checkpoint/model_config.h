@@ -4,12 +4,12 @@
 // of transformers settled.
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "common/base/result.h"
 #include "common/base/sampling.h"
 #include "common/base/stored_tensor.h"
@@ -110,8 +110,7 @@ struct ModelConfig {
 
 // `overrides` is --hf-overrides: a JSON object merged over config.json, or empty. An architecture,
 // RoPE type, pooling or quantization scheme that Relight does not know fails here, by name.
-Result<ModelConfig> read_model_config(const std::filesystem::path& folder,
-                                      std::string_view overrides = {});
+Result<ModelConfig> read_model_config(const Folder& folder, std::string_view overrides = {});
 
 // An impossible split fails with the sizes that work.
 Result<void> check_split(const ModelConfig& config, int32_t tensor_ranks, int32_t stages);

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
-#include "common/base/file.h"
 #include "common/checkpoint/fields.h"
 
 namespace relight::checkpoint {
 namespace {
 
-namespace fs = std::filesystem;
-
-Result<Pooling> read_pooling(const fs::path& path) {
-  const json::object object = TRY(read_json_object(path));
-  const Fields fields(object, path.string());
+Result<Pooling> read_pooling(const Folder& folder, const std::string& name) {
+  const json::object object = TRY(folder.read_json(name));
+  const std::string path = folder.path_of(name);
+  const Fields fields(object, path);
   // Newer files name the modes, and older ones have a flag for each.
   std::vector<std::string> modes = fields.texts("pooling_mode");
   constexpr std::string_view kFlagPrefix = "pooling_mode_";
@@ -24,20 +22,20 @@ Result<Pooling> read_pooling(const fs::path& path) {
   TRY(fields.status());
   if (modes.size() != 1) {
     return configuration_error("{} asks for {} kinds of pooling, but Relight needs exactly one.",
-                               path.string(), modes.size());
+                               path, modes.size());
   }
   if (modes[0] == "cls" || modes[0] == "cls_token") return Pooling::kFirst;
   if (modes[0] == "mean" || modes[0] == "mean_tokens") return Pooling::kMean;
   if (modes[0] == "lasttoken") return Pooling::kLast;
   return configuration_error(
-      "{} asks for {} pooling, but Relight supports cls, mean and lasttoken.", path.string(),
-      modes[0]);
+      "{} asks for {} pooling, but Relight supports cls, mean and lasttoken.", path, modes[0]);
 }
 
-Result<void> apply_module(const fs::path& folder, const Fields& module, ModelConfig& config) {
+Result<void> apply_module(const Folder& folder, const Fields& module, ModelConfig& config) {
   const std::string type = module.text("type");
   if (type.ends_with(".Pooling")) {
-    config.embedding.pooling = TRY(read_pooling(folder / module.text("path", "") / "config.json"));
+    const std::filesystem::path subfolder = module.text("path", "");
+    config.embedding.pooling = TRY(read_pooling(folder, subfolder / "config.json"));
     config.can_generate = false;
   } else if (type.ends_with(".Normalize")) {
     config.embedding.normalize = true;
@@ -48,18 +46,18 @@ Result<void> apply_module(const fs::path& folder, const Fields& module, ModelCon
   return module.status();
 }
 
-Result<void> apply_text_settings(const fs::path& folder, ModelConfig& config) {
-  fs::path path = folder / "sentence_bert_config.json";
-  json::object object = TRY(read_optional_json_object(path));
-  const Fields settings(object, path.string());
+Result<void> apply_text_settings(const Folder& folder, ModelConfig& config) {
+  std::string_view name = "sentence_bert_config.json";
+  json::object object = TRY(folder.read_optional_json(name));
+  const Fields settings(object, folder.path_of(name));
   config.embedding.lowercase = settings.flag("do_lower_case");
   double length = settings.size("max_seq_length", 0);
   TRY(settings.status());
   if (length == 0) {
     // Newer versions keep it with the tokenizer, where 1e30 stands for no limit.
-    path = folder / "tokenizer_config.json";
-    object = TRY(read_optional_json_object(path));
-    const Fields tokenizer(object, path.string());
+    name = "tokenizer_config.json";
+    object = TRY(folder.read_optional_json(name));
+    const Fields tokenizer(object, folder.path_of(name));
     length = std::max(tokenizer.positive("model_max_length", config.max_length), 1.0);
     TRY(tokenizer.status());
   }
@@ -70,17 +68,18 @@ Result<void> apply_text_settings(const fs::path& folder, ModelConfig& config) {
 
 }  // namespace
 
-Result<void> apply_sentence_transformers(const fs::path& folder, ModelConfig& config) {
-  const fs::path path = folder / "modules.json";
-  if (std::error_code ignored; !fs::exists(path, ignored)) return {};
-  const Result<json::value> modules = parse_json(TRY(read_text_file(path)));
-  if (!modules) return configuration_error("{}: {}", path.string(), modules.error().message);
+Result<void> apply_sentence_transformers(const Folder& folder, ModelConfig& config) {
+  constexpr std::string_view kModules = "modules.json";
+  if (!folder.contains(kModules)) return {};
+  const std::string path = folder.path_of(kModules);
+  const Result<json::value> modules = parse_json(TRY(folder.read_text(kModules)));
+  if (!modules) return configuration_error("{}: {}", path, modules.error().message);
   if (!modules->is_array() || !std::ranges::all_of(modules->get_array(), &json::value::is_object)) {
-    return configuration_error("{} is not a list of modules.", path.string());
+    return configuration_error("{} is not a list of modules.", path);
   }
   config.embedding.normalize = false;
   for (const json::value& module : modules->get_array()) {
-    TRY(apply_module(folder, Fields(module.get_object(), path.string()), config));
+    TRY(apply_module(folder, Fields(module.get_object(), path), config));
   }
   return apply_text_settings(folder, config);
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
+#include "common/base/folder.h"
 #include "common/base/result.h"
 #include "common/checkpoint/model_config.h"
 
@@ -9,6 +8,6 @@ namespace relight::checkpoint {
 
 // Applies the pooling, normalisation and length that the folder's sentence-transformers files ask
 // for. Does nothing if it has none.
-Result<void> apply_sentence_transformers(const std::filesystem::path& folder, ModelConfig& config);
+Result<void> apply_sentence_transformers(const Folder& folder, ModelConfig& config);
 
 }  // namespace relight::checkpoint

@@ -10,29 +10,6 @@
 #include "common/checkpoint/safetensors.h"
 
 namespace relight::checkpoint {
-namespace {
-
-namespace fs = std::filesystem;
-
-bool is_present(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-// AutoGPTQ named its files after their settings, and wrote no index.
-std::set<fs::path> loose_weight_files(const fs::path& folder) {
-  std::set<fs::path> files;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() == ".safetensors" &&
-        entry.path().filename() != kAdapterWeightsFile) {
-      files.insert(entry.path());
-    }
-  }
-  return files;
-}
-
-}  // namespace
 
 bool is_wide_float(DType dtype) {
   return dtype == DType::kBF16 || dtype == DType::kF16 || dtype == DType::kF32 ||
@@ -41,35 +18,39 @@ bool is_wide_float(DType dtype) {
 
 std::string describe(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
-Result<TensorStore> TensorStore::open_file(const fs::path& path) {
+Result<TensorStore> TensorStore::open_file(const Folder& folder, std::string_view name) {
   TensorStore store;
-  store.origin_ = path;
-  TRY(store.add_file(path));
+  store.origin_ = folder.path_of(name);
+  TRY(store.add_file(folder, name));
   return store;
 }
 
-Result<TensorStore> TensorStore::open_folder(const fs::path& folder) {
-  const fs::path whole = folder / "model.safetensors";
-  const fs::path index = folder / "model.safetensors.index.json";
+Result<TensorStore> TensorStore::open_folder(const Folder& folder) {
+  constexpr std::string_view kWhole = "model.safetensors";
+  constexpr std::string_view kIndex = "model.safetensors.index.json";
   TensorStore store;
-  store.origin_ = folder;
-  if (is_present(whole)) {
-    TRY(store.add_file(whole));
-  } else if (is_present(index)) {
-    TRY(store.add_shards(index));
+  store.origin_ = folder.path();
+  if (folder.contains(kWhole)) {
+    TRY(store.add_file(folder, kWhole));
+  } else if (folder.contains(kIndex)) {
+    TRY(store.add_shards(folder, kIndex));
   } else {
-    for (const fs::path& path : loose_weight_files(folder)) TRY(store.add_file(path));
+    // AutoGPTQ named its files after their settings, and wrote no index.
+    for (const std::string& name : folder.list("", ".safetensors")) {
+      if (name != kAdapterWeightsFile) TRY(store.add_file(folder, name));
+    }
   }
   if (store.files_.empty()) {
     return configuration_error(
         "{} has no model.safetensors. Relight reads no other format; save_pretrained in "
         "transformers converts one.",
-        folder.string());
+        folder.path().string());
   }
   return store;
 }
 
-Result<void> TensorStore::add_file(const fs::path& path) {
+Result<void> TensorStore::add_file(const Folder& folder, std::string_view file) {
+  const std::filesystem::path path = folder.path_of(file);
   Result<Mapping> mapping = Mapping::of_file(path);
   if (!mapping) return configuration_error("{}", mapping.error().message);
   Result<std::vector<NamedTensor>> parsed = parse_safetensors(mapping->bytes());
@@ -86,11 +67,12 @@ Result<void> TensorStore::add_file(const fs::path& path) {
   return {};
 }
 
-Result<void> TensorStore::add_shards(const fs::path& index) {
-  const json::object contents = TRY(read_json_object(index));
+Result<void> TensorStore::add_shards(const Folder& folder, std::string_view index_file) {
+  const json::object contents = TRY(folder.read_json(index_file));
+  const std::string index = folder.path_of(index_file);
   const json::value* map = contents.if_contains("weight_map");
   if (map == nullptr || !map->is_object()) {
-    return configuration_error("{} has no weight_map.", index.string());
+    return configuration_error("{} has no weight_map.", index);
   }
   std::set<std::string_view> added;
   for (const auto& member : map->get_object()) {
@@ -98,14 +80,14 @@ Result<void> TensorStore::add_shards(const fs::path& index) {
     const json::string* text = member.value().if_string();
     const std::string_view shard = text != nullptr ? std::string_view(*text) : std::string_view();
     if (shard.empty() || shard.find('/') != std::string_view::npos) {
-      return configuration_error("{} does not put {} in a file beside it.", index.string(), name);
+      return configuration_error("{} does not put {} in a file beside it.", index, name);
     }
     if (added.insert(shard).second) {
-      const fs::path path = origin_ / shard;
-      if (!is_present(path)) {
-        return configuration_error("The shard {} is missing. Download it again.", path.string());
+      if (!folder.contains(shard)) {
+        return configuration_error("The shard {} is missing. Download it again.",
+                                   folder.path_of(shard));
       }
-      TRY(add_file(path));
+      TRY(add_file(folder, shard));
     }
   }
   return {};
@@ -173,7 +155,8 @@ Result<void> TensorStore::check_all_taken() const {
 
 Error TensorStore::complain(std::string_view name, std::string_view what) const {
   const auto found = tensors_.find(name);
-  const fs::path& file = found != tensors_.end() ? files_[found->second.file].path : origin_;
+  const std::filesystem::path& file =
+      found != tensors_.end() ? files_[found->second.file].path : origin_;
   return configuration_error("The tensor {} in {} {}.", name, file.string(), what);
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "common/base/host_memory.h"
 #include "common/base/result.h"
 #include "common/base/stored_tensor.h"
@@ -21,8 +22,8 @@ using Shape = std::vector<int64_t>;
 class TensorStore {
  public:
   // A model's weights, in one file or in shards.
-  static Result<TensorStore> open_folder(const std::filesystem::path& folder);
-  static Result<TensorStore> open_file(const std::filesystem::path& path);
+  static Result<TensorStore> open_folder(const Folder& folder);
+  static Result<TensorStore> open_file(const Folder& folder, std::string_view name);
 
   bool contains(std::string_view name) const { return tensors_.contains(name); }
   // Whether a tensor has this name, or one that continues it after a dot.
@@ -52,8 +53,8 @@ class TensorStore {
     bool taken = false;
   };
 
-  Result<void> add_file(const std::filesystem::path& path);
-  Result<void> add_shards(const std::filesystem::path& index);
+  Result<void> add_file(const Folder& folder, std::string_view file);
+  Result<void> add_shards(const Folder& folder, std::string_view index_file);
 
   std::filesystem::path origin_;
   std::vector<File> files_;

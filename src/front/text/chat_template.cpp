@@ -112,8 +112,7 @@ struct ChatTemplate::State {
   std::map<std::string, Result<Compiled>, std::less<>> templates;
 };
 
-Result<ChatTemplate> ChatTemplate::load(const std::filesystem::path& folder,
-                                        const Tokenizer& tokenizer,
+Result<ChatTemplate> ChatTemplate::load(const Folder& folder, const Tokenizer& tokenizer,
                                         const ChatTemplateOptions& options) {
   auto state = std::make_shared<State>();
   state->content_format = options.content_format;

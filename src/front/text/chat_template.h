@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "common/base/folder.h"
 #include "common/base/result.h"
 #include "front/text/chat.h"
 #include "front/text/tokenizer.h"
@@ -26,7 +26,7 @@ struct ChatTemplateOptions {
 class ChatTemplate {
  public:
   // A model without a template loads too, and refuses each chat that does not bring its own.
-  static Result<ChatTemplate> load(const std::filesystem::path& folder, const Tokenizer& tokenizer,
+  static Result<ChatTemplate> load(const Folder& folder, const Tokenizer& tokenizer,
                                    const ChatTemplateOptions& options);
 
   // Time and output are bounded, in proportion to the chat's size. Every failure, the template's

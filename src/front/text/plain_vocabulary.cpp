@@ -3,7 +3,6 @@
 #include <sstream>
 #include <string>
 
-#include "common/base/file.h"
 #include "front/text/json_fields.h"
 
 namespace relight::text {
@@ -13,8 +12,8 @@ constexpr std::string_view kQwen2Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
     R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-Result<json::array> read_lines(const std::filesystem::path& path) {
-  std::istringstream text(TRY(read_text_file(path)));
+Result<json::array> read_lines(const Folder& folder, std::string_view name) {
+  std::istringstream text(TRY(folder.read_text(name)));
   json::array lines;
   for (std::string line; std::getline(text, line);) lines.emplace_back(line);
   return lines;
@@ -56,18 +55,17 @@ json::object byte_level(bool add_prefix_space, bool split_words) {
 
 }  // namespace
 
-Result<json::value> read_byte_level_vocabulary(const std::filesystem::path& folder,
-                                               std::string_view family,
+Result<json::value> read_byte_level_vocabulary(const Folder& folder, std::string_view family,
                                                const json::object& config) {
   if (family != "GPT2" && family != "Qwen2") {
     return configuration_error(
         "{} has no tokenizer.json, which a {} needs. transformers' AutoTokenizer.save_pretrained "
         "writes it.",
-        folder.string(), string_or_empty(field(config, "tokenizer_class")));
+        folder.path().string(), string_or_empty(field(config, "tokenizer_class")));
   }
-  json::object vocabulary = TRY(read_json_object(folder / "vocab.json"));
+  json::object vocabulary = TRY(folder.read_json("vocab.json"));
   json::array merges;
-  for (json::value& line : TRY(read_lines(folder / "merges.txt"))) {
+  for (json::value& line : TRY(read_lines(folder, "merges.txt"))) {
     const std::string_view text = line.get_string();
     if (!text.empty() && !text.starts_with("#version")) merges.push_back(std::move(line));
   }
@@ -93,11 +91,10 @@ Result<json::value> read_byte_level_vocabulary(const std::filesystem::path& fold
   return tokenizer;
 }
 
-Result<json::value> read_word_piece_vocabulary(const std::filesystem::path& folder,
-                                               const json::object& config) {
+Result<json::value> read_word_piece_vocabulary(const Folder& folder, const json::object& config) {
   json::object vocabulary;
   int64_t id = 0;
-  for (const json::value& line : TRY(read_lines(folder / "vocab.txt"))) {
+  for (const json::value& line : TRY(read_lines(folder, "vocab.txt"))) {
     vocabulary[line.get_string()] = id++;
   }
   json::object tokenizer;

@@ -4,20 +4,19 @@
 // that transformers loads it with. Each of these gives the tokenizer.json that the class amounts
 // to.
 
-#include <filesystem>
 #include <string_view>
 
+#include "common/base/folder.h"
 #include "common/base/json.h"
 #include "common/base/result.h"
 
 namespace relight::text {
 
 // vocab.json and merges.txt. `family` is the start of the class's name: "GPT2" or "Qwen2".
-Result<json::value> read_byte_level_vocabulary(const std::filesystem::path& folder,
-                                               std::string_view family, const json::object& config);
+Result<json::value> read_byte_level_vocabulary(const Folder& folder, std::string_view family,
+                                               const json::object& config);
 
 // BERT's vocab.txt.
-Result<json::value> read_word_piece_vocabulary(const std::filesystem::path& folder,
-                                               const json::object& config);
+Result<json::value> read_word_piece_vocabulary(const Folder& folder, const json::object& config);
 
 }  // namespace relight::text

@@ -2,7 +2,6 @@
 
 #include "common/base/file.h"
 #include "front/text/json_fields.h"
-#include "front/text/tokenizer_files.h"
 
 namespace relight::text {
 namespace {
@@ -10,8 +9,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // "chat_template" is one template, or a list of names and templates.
-Result<TemplateSources> read_from_json(const fs::path& path) {
-  const json::object file = TRY(read_optional_object(path));
+Result<TemplateSources> read_from_json(const Folder& folder, std::string_view name) {
+  const json::object file = TRY(folder.read_optional_json(name));
   const json::value& entry = field(file, "chat_template");
   TemplateSources sources;
   if (entry.is_string()) sources["default"] = string_or_empty(entry);
@@ -23,18 +22,16 @@ Result<TemplateSources> read_from_json(const fs::path& path) {
 
 }  // namespace
 
-Result<TemplateSources> read_template_files(const fs::path& folder) {
+Result<TemplateSources> read_template_files(const Folder& folder) {
   TemplateSources sources;
-  std::error_code absent;
-  if (fs::exists(folder / "chat_template.jinja", absent)) {
-    sources["default"] = TRY(read_text_file(folder / "chat_template.jinja"));
+  if (folder.contains("chat_template.jinja")) {
+    sources["default"] = TRY(folder.read_text("chat_template.jinja"));
   }
-  for (const fs::path& path :
-       fs::directory_iterator(folder / "additional_chat_templates", absent)) {
-    if (path.extension() == ".jinja") sources[path.stem()] = TRY(read_text_file(path));
+  for (const std::string& name : folder.list("additional_chat_templates", ".jinja")) {
+    sources[fs::path(name).stem()] = TRY(folder.read_text(name));
   }
-  if (sources.empty()) sources = TRY(read_from_json(folder / "chat_template.json"));
-  if (sources.empty()) sources = TRY(read_from_json(folder / "tokenizer_config.json"));
+  if (sources.empty()) sources = TRY(read_from_json(folder, "chat_template.json"));
+  if (sources.empty()) sources = TRY(read_from_json(folder, "tokenizer_config.json"));
   return sources;
 }
 

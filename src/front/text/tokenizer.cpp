@@ -16,7 +16,7 @@ struct Tokenizer::State {
   json::object config;
 };
 
-Result<Tokenizer> Tokenizer::load(const std::filesystem::path& folder, bool lowercase) {
+Result<Tokenizer> Tokenizer::load(const Folder& folder, bool lowercase) {
   auto state = std::make_shared<State>();
   {
     Result<TokenizerFiles> files = read_tokenizer_files(folder);

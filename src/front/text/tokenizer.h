@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "common/base/json.h"
 #include "common/base/result.h"
 #include "common/base/sampling.h"
@@ -26,7 +26,7 @@ class Tokenizer {
  public:
   // From tokenizer.json; failing that, vocab.json and merges.txt, or vocab.txt. `lowercase` is
   // sentence-transformers' do_lower_case: text is lowercased before anything else.
-  static Result<Tokenizer> load(const std::filesystem::path& folder, bool lowercase = false);
+  static Result<Tokenizer> load(const Folder& folder, bool lowercase = false);
 
   // Special tokens spelled in `text` are recognised. `add_special_tokens` adds those that the model
   // expects around a text, such as BOS. It fails, as an invalid request, on bad UTF-8.

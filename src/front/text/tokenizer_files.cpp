@@ -5,14 +5,11 @@
 #include <map>
 #include <string_view>
 
-#include "common/base/file.h"
 #include "front/text/json_fields.h"
 #include "front/text/plain_vocabulary.h"
 
 namespace relight::text {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct DefaultToken {
   std::string_view family;
@@ -111,14 +108,13 @@ json::object llama_pre_tokenizer(const json::object& config) {
       {"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", scheme}, {"split", false}};
 }
 
-Result<void> read_definition(const fs::path& folder, std::string_view family,
-                             TokenizerFiles& files) {
+Result<void> read_definition(const Folder& folder, std::string_view family, TokenizerFiles& files) {
   const auto has = [&](const char* name) {
-    std::error_code ignored;
-    return fs::exists(files.source = folder / name, ignored);
+    files.source = folder.path_of(name);
+    return folder.contains(name);
   };
   if (has("tokenizer.json")) {
-    files.definition = TRY(read_text_file(files.source));
+    files.definition = TRY(folder.read_text("tokenizer.json"));
   } else if (has("vocab.json")) {
     files.definition = to_json(TRY(read_byte_level_vocabulary(folder, family, files.config)));
   } else if (has("vocab.txt")) {
@@ -127,33 +123,27 @@ Result<void> read_definition(const fs::path& folder, std::string_view family,
     return configuration_error(
         "{} has no tokenizer.json, vocab.json or vocab.txt. Name a folder that has one with "
         "--tokenizer; transformers' AutoTokenizer.save_pretrained writes tokenizer.json.",
-        folder.string());
+        folder.path().string());
   }
   return {};
 }
 
 }  // namespace
 
-Result<json::object> read_optional_object(const fs::path& path) {
-  std::error_code ignored;
-  if (!fs::exists(path, ignored)) return json::object();
-  return read_json_object(path);
-}
-
-Result<TokenizerFiles> read_tokenizer_files(const fs::path& folder) {
+Result<TokenizerFiles> read_tokenizer_files(const Folder& folder) {
   TokenizerFiles files;
   json::object& config = files.config;
-  config = TRY(read_optional_object(folder / "tokenizer_config.json"));
+  config = TRY(folder.read_optional_json("tokenizer_config.json"));
   config.erase("chat_template");
 
   json::object legacy_ids;
   if (!config.contains("added_tokens_decoder")) {
-    const json::object roles = TRY(read_optional_object(folder / "special_tokens_map.json"));
+    const json::object roles = TRY(folder.read_optional_json("special_tokens_map.json"));
     for (const auto& [role, token] : roles) config[role] = token;
-    legacy_ids = TRY(read_optional_object(folder / "added_tokens.json"));
+    legacy_ids = TRY(folder.read_optional_json("added_tokens.json"));
   }
 
-  const json::object model = TRY(read_optional_object(folder / "config.json"));
+  const json::object model = TRY(folder.read_optional_json("config.json"));
   const std::string_view model_type = string_or_empty(field(model, "model_type"));
   if (!config["tokenizer_class"].is_string()) config["tokenizer_class"] = default_class(model_type);
   const std::string_view name = config["tokenizer_class"].get_string();

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "common/base/folder.h"
 #include "common/base/json.h"
 #include "common/base/result.h"
 
@@ -16,9 +17,6 @@ struct TokenizerFiles {
   json::object config;           // See Tokenizer::config.
 };
 
-Result<TokenizerFiles> read_tokenizer_files(const std::filesystem::path& folder);
-
-// An empty object if there is no such file.
-Result<json::object> read_optional_object(const std::filesystem::path& path);
+Result<TokenizerFiles> read_tokenizer_files(const Folder& folder);
 
 }  // namespace relight::text

@@ -33,7 +33,7 @@ Result<Value> look_up(const std::array<Spelling<Value>, kCount>& table, std::str
 Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid grid,
                               const backend::Device& device, int64_t memory_budget) {
   const checkpoint::ModelConfig model =
-      TRY(checkpoint::read_model_config(config.model_folder, config.config_overrides));
+      TRY(checkpoint::read_model_config(Folder(config.model_folder), config.config_overrides));
   const DType dtype = TRY(choose_dtype(config, device, model.stored_dtype));
   const Encoding encoding = TRY(look_up(kQuantizations, "--quantization", config.quantization));
   return RankSetup{.model = model,
@@ -54,7 +54,7 @@ Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid gri
                                .stages = grid.stages,
                                .memory_budget = memory_budget,
                                .enforce_eager = config.enforce_eager},
-                   .loading = {.folder = config.model_folder,
+                   .loading = {.folder = Folder(config.model_folder),
                                .dtype = dtype,
                                .quantize_to = encoding,
                                .max_model_len = config.max_model_len,

@@ -62,7 +62,7 @@ Result<int64_t> Worker::memory_budget() {
 void Worker::load_adapters() {
   for (const protocol::Adapter& adapter : load_.adapters) {
     const Result<void> loaded =
-        model_->load_adapter(adapter.id, adapter.folder, load_.config.max_lora_rank);
+        model_->load_adapter(adapter.id, Folder(adapter.folder), load_.config.max_lora_rank);
     if (loaded) {
       adapters_.insert(adapter.id);
     } else {

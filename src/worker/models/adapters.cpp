@@ -70,15 +70,15 @@ void AdapterTargets::add(std::span<const Projection> parts, backend::Weight* wei
   }
 }
 
-Result<void> load_lora_adapter(int32_t id, const std::filesystem::path& folder, int32_t max_rank,
+Result<void> load_lora_adapter(int32_t id, const Folder& folder, int32_t max_rank,
                                const AdapterTargets& targets, DType float_type,
                                backend::Backend& backend) {
   const checkpoint::AdapterConfig config = TRY(checkpoint::read_adapter_config(folder, max_rank));
   checkpoint::TensorStore store =
-      TRY(checkpoint::TensorStore::open_file(folder / checkpoint::kAdapterWeightsFile));
+      TRY(checkpoint::TensorStore::open_file(folder, checkpoint::kAdapterWeightsFile));
   const std::vector<ModuleUpdate> updates = TRY(match_updates(store, config, targets));
   if (updates.empty()) {
-    return configuration_error("The adapter in {} has no LoRA matrices.", folder.string());
+    return configuration_error("The adapter in {} has no LoRA matrices.", folder.path().string());
   }
   for (const ModuleUpdate& update : updates) {
     const Range rank{0, update.a.shape[0]};

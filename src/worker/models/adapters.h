@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "common/base/folder.h"
 #include "worker/backend/backend.h"
 #include "worker/models/projection.h"
 
@@ -35,7 +35,7 @@ struct AdapterTargets {
 };
 
 // Checks all of a PEFT adapter, and only then gives this rank's share to the back end.
-Result<void> load_lora_adapter(int32_t id, const std::filesystem::path& folder, int32_t max_rank,
+Result<void> load_lora_adapter(int32_t id, const Folder& folder, int32_t max_rank,
                                const AdapterTargets& targets, DType float_type,
                                backend::Backend& backend);
 

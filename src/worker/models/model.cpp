@@ -88,8 +88,7 @@ class Stage final : public Model {
     }
   }
 
-  Result<void> load_adapter(int32_t id, const std::filesystem::path& folder,
-                            int32_t max_rank) override {
+  Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) override {
     Result<void> loaded =
         load_lora_adapter(id, folder, max_rank, adapter_targets_, options_.dtype, backend_);
     // Even a part of an adapter has made the weights writable.

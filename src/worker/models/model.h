@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 
+#include "common/base/folder.h"
 #include "common/base/result.h"
 #include "worker/backend/backend.h"
 
@@ -14,7 +14,7 @@ struct ModelConfig;
 namespace relight::models {
 
 struct LoadOptions {
-  std::filesystem::path folder;
+  Folder folder;
   DType dtype = DType::kBF16;  // What unquantized matrices are converted to.
   Encoding quantize_to = Encoding::kFloat;
   int32_t max_model_len = 0;
@@ -38,8 +38,7 @@ class Model {
   virtual void forward() = 0;
 
   // A PEFT adapter. On failure the model serves as before.
-  virtual Result<void> load_adapter(int32_t id, const std::filesystem::path& folder,
-                                    int32_t max_rank) = 0;
+  virtual Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) = 0;
 };
 
 // Ends with Backend::finish_loading.

@@ -14,7 +14,7 @@ using testing::ElementsAre;
 using testing::Field;
 
 text::Tokenizer tokenizer(const std::string& name = "byte_level") {
-  return must(text::Tokenizer::load("tests/front/text/fixtures/tokenizers/" + name));
+  return must(text::Tokenizer::load(Folder("tests/front/text/fixtures/tokenizers/" + name)));
 }
 
 auto has_prompt(const std::string& prompt) { return Field(&Task::prompt, prompt); }

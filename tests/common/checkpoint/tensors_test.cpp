@@ -81,8 +81,8 @@ TEST(StoredMatrix, EveryQuantizedOneHoldsWhatItsMakerDequantizes) {
   for (const auto& folder : std::filesystem::directory_iterator(fixture(""))) {
     const Result<json::object> expected = read_json_object(folder.path() / "expected.json");
     if (!expected || !expected->contains("weights")) continue;
-    const ModelConfig config = must(read_model_config(folder));
-    TensorStore store = must(TensorStore::open_folder(folder));
+    const ModelConfig config = must(read_model_config(folder.path()));
+    TensorStore store = must(TensorStore::open_folder(folder.path()));
     for (const auto& module : expected->at("weights").as_object()) {
       const json::array& fingerprint = module.value().as_array();
       const StoredMatrix matrix{module.key(), fingerprint[0].as_int64(), fingerprint[1].as_int64()};

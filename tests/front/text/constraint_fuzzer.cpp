@@ -11,7 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace relight;
   using namespace relight::text;
   static const Tokenizer tokenizer =
-      *Tokenizer::load("tests/front/text/fixtures/tokenizers/byte_level");
+      *Tokenizer::load(Folder("tests/front/text/fixtures/tokenizers/byte_level"));
   static const GrammarCompiler compiler(tokenizer, tokenizer.size(), {0});
   if (size == 0) return 0;
   const std::string source = to_valid_utf8({reinterpret_cast<const char*>(data) + 1, size - 1});

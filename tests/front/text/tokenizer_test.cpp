@@ -33,7 +33,7 @@ TEST(Tokenizer, MatchesTransformers) {
   for (const fs::path& folder : fs::directory_iterator(kFixtures / "tokenizers")) {
     SCOPED_TRACE(folder);
     ++folders;
-    const Tokenizer tokenizer = must(Tokenizer::load(folder));
+    const Tokenizer tokenizer = must(Tokenizer::load(Folder(folder)));
     const json::object expected = must(read_json_object(folder / "expected.json"));
     EXPECT_EQ(tokenizer.size(), expected.at("size").as_int64());
     EXPECT_EQ(tokenizer.bos(), optional_token(expected.at("bos")));

@@ -46,7 +46,7 @@ class SlowDevice final : public Backend, public models::Model {
     calls += fmt::format("damage{} ", block);
     return {};
   }
-  Result<void> load_adapter(int32_t, const std::filesystem::path&, int32_t) override {
+  Result<void> load_adapter(int32_t, const Folder&, int32_t) override {
     calls += "adapter ";
     return {};
   }
