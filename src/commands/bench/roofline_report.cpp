@@ -13,7 +13,7 @@ constexpr std::string_view kRow = "{:<18} {:>9} {:>7} {:>7} {:>8} {:>9}  {}";
 std::string percent(double share) { return fmt::format("{:.1f}%", share * 100); }
 
 // An operation can read and compute at once, so the slower of the two is its limit.
-double least_seconds(const Work& work, const Peaks& peaks) {
+double least_seconds(const backend::Work& work, const Peaks& peaks) {
   return std::max(peaks.seconds_to_read(work), peaks.seconds_to_compute(work));
 }
 
@@ -62,6 +62,14 @@ json::object add_step(const ProfiledStep& step, const Peaks& peaks, std::string&
 }
 
 }  // namespace
+
+double Peaks::seconds_to_compute(const backend::Work& work) const {
+  double seconds = 0;
+  for (const auto& [encoding, count] : work.operations) {
+    seconds += count / operations_per_second.at(encoding);
+  }
+  return seconds;
+}
 
 void report_roofline(const Peaks& peaks, std::span<const ProfiledStep> steps, Report& report) {
   report.figure("Memory bandwidth (GB/s)", "bandwidth_gb_per_s", peaks.bytes_per_second / kGiga);

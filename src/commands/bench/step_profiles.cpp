@@ -48,12 +48,12 @@ class Stepper {
     }
 
     // As a server does before a request arrives.
-    while (count > 1 && backend_.work_ahead()) {
+    while (count > 1 && backend_.steps().work_ahead()) {
     }
     const Time began = Time::clock::now();
-    TRY(backend_.prepare({.tokens = tokens, .sequences = sequences, .draws = draws}));
-    backend_.run([&] { model_.forward(); });
-    TRY(backend_.collect());
+    TRY(backend_.steps().prepare({.tokens = tokens, .sequences = sequences, .draws = draws}));
+    backend_.steps().run([&] { model_.forward(); });
+    TRY(backend_.steps().collect());
     ProfiledStep step{.tokens = std::ssize(tokens),
                       .seconds = to_seconds(Time::clock::now() - began),
                       .operations = profile_};
@@ -108,16 +108,14 @@ Result<ProfiledModel> profile_steps(protocol::WorkerConfig config, const StepSha
   LocalVault vault;
   Progress progress;
   StepProfile profile;
-  const auto inner =
-      TRY(device.make_backend(setup.backend, {.vault = vault, .progress = progress}));
-  const auto timed =
-      make_timed_backend(*inner, config.fp8_kv_cache ? 1 : size_of(setup.backend.dtype), profile);
-  const auto model = TRY(models::load_model(setup.model, setup.loading, *timed));
-  Stepper stepper(*timed, *model, profile, setup.backend);
-  if (stepper.blocks() * timed->kv_bytes_per_block() > timed->usage().bytes_left) {
+  const auto cpu = TRY(device.make_backend(
+      setup.backend, {.vault = vault, .progress = progress, .profile = &profile}));
+  const auto model = TRY(models::load_model(setup.model, setup.loading, *cpu));
+  Stepper stepper(*cpu, *model, profile, setup.backend);
+  if (stepper.blocks() * cpu->caches().bytes_per_block() > cpu->usage().bytes_left) {
     return configuration_error("The KV cache would not fit. Lower --batch-size or --input-len.");
   }
-  TRY(timed->attach_kv(stepper.blocks()));
+  TRY(cpu->caches().attach(stepper.blocks()));
 
   ProfiledModel profiled{.dtype = setup.backend.dtype};
   profiled.steps.push_back(TRY(median_step("prefill", shapes.batch_size, [&](int32_t slot) {

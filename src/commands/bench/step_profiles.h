@@ -6,11 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "commands/bench/timed_backend.h"
 #include "common/protocol/setup.h"
 #include "worker/backend/device.h"
+#include "worker/backend/profile.h"
 
 namespace relight::bench {
+
+using backend::OperationProfile;
+using backend::StepProfile;
 
 struct StepShapes {
   int32_t input_length = 512;

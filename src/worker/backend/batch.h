@@ -1,7 +1,7 @@
 #pragma once
 
 // One step's work as a back end sees it. The worker has checked all of it. The spans are borrowed
-// until Backend::run returns.
+// until StepRunner::run returns.
 
 #include <cstdint>
 #include <span>

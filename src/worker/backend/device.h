@@ -10,6 +10,7 @@
 #include "common/base/vault.h"
 #include "worker/backend/backend.h"
 #include "worker/backend/communicator.h"
+#include "worker/backend/profile.h"
 
 namespace relight::backend {
 
@@ -42,6 +43,8 @@ struct BackendServices {
   // Moves host memory; null in a group of one. A back end with collectives of its own uses it to
   // set them up.
   Communicator* host_communicator = nullptr;
+  // If given, the CPU back end describes each step in it.
+  StepProfile* profile = nullptr;
 };
 
 // Which part of its host a worker has.

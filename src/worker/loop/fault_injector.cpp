@@ -15,9 +15,9 @@ DeviceFault device_fault_of(Kind kind) {
 }
 
 // KV that earlier steps stored, and that the next worker would otherwise trust.
-Result<void> damage_stored_kv(const backend::Batch& batch, backend::Backend& backend) {
+Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage& caches) {
   for (const backend::SequenceSpan& sequence : batch.sequences) {
-    if (sequence.first_position > 0) return backend.damage_block(sequence.blocks.front());
+    if (sequence.first_position > 0) return caches.damage(sequence.blocks.front());
   }
   return {};
 }
@@ -34,12 +34,13 @@ Result<FaultInjector> FaultInjector::create(const std::vector<std::string>& spel
   return injector;
 }
 
-Result<void> FaultInjector::before(const backend::Batch& batch, backend::Backend& backend) {
+Result<void> FaultInjector::before(const backend::Batch& batch, backend::StepRunner& steps,
+                                   backend::CacheStorage& caches) {
   if (!batch.tokens.empty()) ++step_;
   for (const protocol::InjectedFault& fault : faults_) {
     if (!is_due(fault, batch)) continue;
-    if (fault.kind == Kind::kCorruptKvThenCrash) TRY(damage_stored_kv(batch, backend));
-    return backend.provoke(device_fault_of(fault.kind));
+    if (fault.kind == Kind::kCorruptKvThenCrash) TRY(damage_stored_kv(batch, caches));
+    return steps.provoke(device_fault_of(fault.kind));
   }
   return {};
 }

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "common/protocol/injected_fault.h"
-#include "worker/backend/backend.h"
+#include "worker/backend/cache_storage.h"
+#include "worker/backend/step_runner.h"
 
 namespace relight::worker {
 
@@ -17,7 +18,8 @@ class FaultInjector {
                                       uint64_t earlier_steps);
 
   // Call it for every plan, before its batch runs.
-  Result<void> before(const backend::Batch& batch, backend::Backend& backend);
+  Result<void> before(const backend::Batch& batch, backend::StepRunner& steps,
+                      backend::CacheStorage& caches);
 
  private:
   bool is_due(const protocol::InjectedFault& fault, const backend::Batch& batch) const;

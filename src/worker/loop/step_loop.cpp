@@ -23,8 +23,7 @@ Result<void> StepLoop::run() {
       if (parts_.may_spin) spin_until_order();
       work_until_order();
       TRY(obey(TRY(parts_.front.await<protocol::ToWorker>())));
-    } else if (launched_.size() == depth || !parts_.front.is_open() ||
-               parts_.backend.can_collect()) {
+    } else if (launched_.size() == depth || !parts_.front.is_open() || parts_.steps.can_collect()) {
       TRY(answer_oldest());
     } else if (parts_.front.wait(kDevicePollPeriod)) {
       if (auto order = TRY(parts_.front.receive<protocol::ToWorker>())) {
@@ -45,7 +44,7 @@ void StepLoop::spin_until_order() const {
 
 void StepLoop::work_until_order() const {
   Duration patience = kIdleTime;
-  while (!parts_.front.wait(patience) && parts_.backend.work_ahead()) patience = {};
+  while (!parts_.front.wait(patience) && parts_.steps.work_ahead()) patience = {};
 }
 
 Result<void> StepLoop::obey(protocol::ToWorker order) {
@@ -61,10 +60,10 @@ Result<void> StepLoop::launch(protocol::StepPlan plan) {
   launched_.push_back({Step(std::move(plan), slots_, parts_.adapters), std::move(damaged)});
 
   const backend::Batch batch = launched_.back().step.batch();
-  TRY(parts_.injector.before(batch, parts_.backend));
+  TRY(parts_.injector.before(batch, parts_.steps, parts_.caches));
   if (batch.tokens.empty()) return answer_all();
-  TRY(parts_.backend.prepare(batch));
-  parts_.backend.run([&] { parts_.model.forward(); });
+  TRY(parts_.steps.prepare(batch));
+  parts_.steps.run([&] { parts_.model.forward(); });
   return {};
 }
 
@@ -76,13 +75,13 @@ Result<std::vector<protocol::BlockId>> StepLoop::check_blocks(const protocol::St
   for (const protocol::BlockCheck& check : plan.checks) {
     checks.push_back({.block = check.block, .slots = check.slots});
   }
-  return parts_.backend.find_damaged_blocks(checks);
+  return parts_.caches.find_damaged(checks);
 }
 
 Result<void> StepLoop::answer_oldest() {
   Launched& oldest = launched_.front();
   backend::BatchOutput output;
-  if (!oldest.step.plan().rows.empty()) output = TRY(parts_.backend.collect());
+  if (!oldest.step.plan().rows.empty()) output = TRY(parts_.steps.collect());
   protocol::StepResult result = oldest.step.finish(std::move(output));
   result.damaged_blocks = std::move(oldest.damaged_blocks);
   parts_.front.send(protocol::FromWorker{std::move(result)});

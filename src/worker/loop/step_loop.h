@@ -7,7 +7,8 @@
 #include "common/base/progress.h"
 #include "common/ipc/channel.h"
 #include "common/protocol/messages.h"
-#include "worker/backend/backend.h"
+#include "worker/backend/cache_storage.h"
+#include "worker/backend/step_runner.h"
 #include "worker/loop/fault_injector.h"
 #include "worker/loop/slot_table.h"
 #include "worker/loop/step.h"
@@ -21,7 +22,8 @@ class StepLoop {
  public:
   struct Parts {
     ipc::Channel& front;
-    backend::Backend& backend;
+    backend::StepRunner& steps;
+    backend::CacheStorage& caches;
     models::Model& model;
     Progress& progress;
     Limits limits;

@@ -31,7 +31,7 @@ Result<void> Worker::serve() {
   report();
 
   const int32_t blocks = TRY(await<protocol::AttachKv>()).blocks;
-  tell(protocol::KvAttached{.survived = TRY(backend_->attach_kv(blocks))});
+  tell(protocol::KvAttached{.survived = TRY(backend_->caches().attach(blocks))});
   return run_steps(blocks);
 }
 
@@ -78,7 +78,7 @@ void Worker::report() {
                             .weight_bytes = usage.weight_bytes,
                             .buffer_bytes = usage.buffer_bytes,
                             .bytes_left = usage.bytes_left,
-                            .kv_bytes_per_block = backend_->kv_bytes_per_block(),
+                            .kv_bytes_per_block = backend_->caches().bytes_per_block(),
                             .overlaps_steps = overlaps_steps()});
 }
 
@@ -95,7 +95,8 @@ Result<void> Worker::run_steps(int32_t blocks) {
     injector = TRY(FaultInjector::create(config.injected_faults, load_.earlier_steps));
   }
   return StepLoop({.front = duty_.front,
-                   .backend = *backend_,
+                   .steps = backend_->steps(),
+                   .caches = backend_->caches(),
                    .model = *model_,
                    .progress = keeper_.page().progress,
                    .limits = {.vocabulary = setup_.model.vocabulary,

@@ -72,7 +72,7 @@ void AdapterTargets::add(std::span<const Projection> parts, backend::Weight* wei
 
 Result<void> load_lora_adapter(int32_t id, const Folder& folder, int32_t max_rank,
                                const AdapterTargets& targets, DType float_type,
-                               backend::Backend& backend) {
+                               backend::WeightStorage& weights) {
   const checkpoint::AdapterConfig config = TRY(checkpoint::read_adapter_config(folder, max_rank));
   checkpoint::TensorStore store =
       TRY(checkpoint::TensorStore::open_file(folder, checkpoint::kAdapterWeightsFile));
@@ -87,7 +87,7 @@ Result<void> load_lora_adapter(int32_t id, const Folder& folder, int32_t max_ran
           checkpoint::float_matrix(update.a, false, {rank, window.columns}, float_type);
       const checkpoint::Source b =
           checkpoint::float_matrix(update.b, false, {window.rows, rank}, float_type);
-      TRY(backend.load_lora(fmt::format("adapter {} {} from row {}", id, update.name, first_row),
+      TRY(weights.load_lora(fmt::format("adapter {} {} from row {}", id, update.name, first_row),
                             *weight,
                             {.adapter = id,
                              .first_row = first_row,

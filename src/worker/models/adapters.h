@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/folder.h"
-#include "worker/backend/backend.h"
+#include "worker/backend/weight_storage.h"
 #include "worker/models/projection.h"
 
 namespace relight::models {
@@ -37,6 +37,6 @@ struct AdapterTargets {
 // Checks all of a PEFT adapter, and only then gives this rank's share to the back end.
 Result<void> load_lora_adapter(int32_t id, const Folder& folder, int32_t max_rank,
                                const AdapterTargets& targets, DType float_type,
-                               backend::Backend& backend);
+                               backend::WeightStorage& weights);
 
 }  // namespace relight::models

@@ -74,16 +74,16 @@ SelfAttention::SelfAttention(Loader& load, int32_t layer, const AttentionTensors
   heads_ = load.scratch(Scratch::kHeads, queries.size());
 }
 
-void SelfAttention::forward(Backend& be, Stream stream) const {
-  be.linear(qkv_, stream.hidden, *qkv_weight_, backend::Activation::kNone);
+void SelfAttention::forward(const Operations& ops, Stream stream) const {
+  ops.products.linear(qkv_, stream.hidden, *qkv_weight_, backend::Activation::kNone);
   if (causal_) {
-    be.rope_and_store_kv(qkv_, settings_);
-    if (is_last_) be.keep_output_rows(qkv_, stream.residual);
-    be.paged_attention(heads_, qkv_, settings_);
+    ops.attention.rope_and_store_kv(qkv_, settings_);
+    if (is_last_) ops.outputs.keep_output_rows({qkv_, stream.residual});
+    ops.attention.paged_attention(heads_, qkv_, settings_);
   } else {
-    be.encoder_attention(heads_, qkv_, settings_);
+    ops.attention.encoder_attention(heads_, qkv_, settings_);
   }
-  be.linear_all_reduce(stream.hidden, heads_, *output_weight_);
+  ops.products.linear_all_reduce(stream.hidden, heads_, *output_weight_);
 }
 
 }  // namespace relight::models

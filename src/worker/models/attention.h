@@ -35,7 +35,7 @@ class SelfAttention {
   SelfAttention(Loader& load, int32_t layer, const AttentionTensors& tensors);
 
   // Replaces `stream.hidden`.
-  void forward(Backend& be, Stream stream) const;
+  void forward(const Operations& ops, Stream stream) const;
 
  private:
   bool causal_;

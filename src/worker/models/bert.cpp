@@ -46,11 +46,11 @@ class BertLayer final : public Layer {
             load, mlp_tensors(layer, load.config().hidden_size, load.config().intermediate_size))) {
   }
 
-  void forward(Backend& be, Stream stream) const override {
-    be.add_norm(stream.hidden, stream.residual, input_norm_, kPostNorm);
-    attention_.forward(be, stream);
-    be.add_norm(stream.hidden, stream.residual, attention_norm_, kPostNorm);
-    mlp_->forward(be, stream.hidden);
+  void forward(const Operations& ops, Stream stream) const override {
+    ops.rows.add_norm(stream.hidden, stream.residual, input_norm_, kPostNorm);
+    attention_.forward(ops, stream);
+    ops.rows.add_norm(stream.hidden, stream.residual, attention_norm_, kPostNorm);
+    mlp_->forward(ops, stream.hidden);
   }
 
  private:

@@ -8,11 +8,11 @@ DecoderLayer::DecoderLayer(const checkpoint::ModelConfig& config, int32_t index,
       join_input_{.branch_scale = index == 0 ? 1 : config.residual_scale},
       join_attention_{.branch_scale = config.residual_scale} {}
 
-void DecoderLayer::forward(Backend& be, Stream stream) const {
-  be.add_norm(stream.hidden, stream.residual, parts_.attention_norm, join_input_);
-  parts_.attention.forward(be, stream);
-  be.add_norm(stream.hidden, stream.residual, parts_.feed_forward_norm, join_attention_);
-  parts_.feed_forward->forward(be, stream.hidden);
+void DecoderLayer::forward(const Operations& ops, Stream stream) const {
+  ops.rows.add_norm(stream.hidden, stream.residual, parts_.attention_norm, join_input_);
+  parts_.attention.forward(ops, stream);
+  ops.rows.add_norm(stream.hidden, stream.residual, parts_.feed_forward_norm, join_attention_);
+  parts_.feed_forward->forward(ops, stream.hidden);
 }
 
 std::unique_ptr<Layer> load_llama_layer(Loader& load, const LayerName& layer,

@@ -24,7 +24,7 @@ class DecoderLayer final : public Layer {
 
   DecoderLayer(const checkpoint::ModelConfig& config, int32_t index, Parts parts);
 
-  void forward(Backend& be, Stream stream) const override;
+  void forward(const Operations& ops, Stream stream) const override;
 
  private:
   Parts parts_;

@@ -37,13 +37,13 @@ class Mlp final : public FeedForward {
         narrow_(load.linear(share.narrow)),
         wide_(load.scratch(Scratch::kWide, share.width)) {}
 
-  void forward(Backend& be, Activations hidden) const override {
+  void forward(const Operations& ops, Activations hidden) const override {
     if (gated_) {
-      be.gated_linear(wide_, hidden, *widen_, activation_);
+      ops.products.gated_linear(wide_, hidden, *widen_, activation_);
     } else {
-      be.linear(wide_, hidden, *widen_, activation_);
+      ops.products.linear(wide_, hidden, *widen_, activation_);
     }
-    be.linear_all_reduce(hidden, wide_, *narrow_);
+    ops.products.linear_all_reduce(hidden, wide_, *narrow_);
   }
 
  private:
@@ -79,8 +79,8 @@ class Mixture final : public FeedForward {
     }
   }
 
-  void forward(Backend& be, Activations hidden) const override {
-    be.experts(hidden, hidden, experts_);
+  void forward(const Operations& ops, Activations hidden) const override {
+    ops.experts.mix(hidden, hidden, experts_);
   }
 
  private:

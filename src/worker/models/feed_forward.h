@@ -47,7 +47,7 @@ std::vector<MlpTensors> find_experts(const Loader& load, const std::string& modu
 class FeedForward {
  public:
   virtual ~FeedForward() = default;
-  virtual void forward(Backend& be, Activations hidden) const = 0;
+  virtual void forward(const Operations& ops, Activations hidden) const = 0;
 };
 
 std::unique_ptr<FeedForward> load_mlp(Loader& load, const MlpTensors& tensors);

@@ -21,13 +21,13 @@ class GemmaLayer final : public Layer {
                       separate_mlp(load.config(), layer + "mlp", load.config().intermediate_size))),
         after_mlp_(load.norm(layer + "post_feedforward_layernorm", kNorm)) {}
 
-  void forward(Backend& be, Stream stream) const override {
-    be.add_norm(stream.hidden, stream.residual, before_attention_, {});
-    attention_.forward(be, stream);
-    be.norm(stream.hidden, after_attention_);
-    be.add_norm(stream.hidden, stream.residual, before_mlp_, {});
-    mlp_->forward(be, stream.hidden);
-    be.norm(stream.hidden, after_mlp_);
+  void forward(const Operations& ops, Stream stream) const override {
+    ops.rows.add_norm(stream.hidden, stream.residual, before_attention_, {});
+    attention_.forward(ops, stream);
+    ops.rows.norm(stream.hidden, after_attention_);
+    ops.rows.add_norm(stream.hidden, stream.residual, before_mlp_, {});
+    mlp_->forward(ops, stream.hidden);
+    ops.rows.norm(stream.hidden, after_mlp_);
   }
 
  private:

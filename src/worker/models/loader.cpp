@@ -104,7 +104,7 @@ Result<std::vector<Source>> Loader::open_experts(std::vector<Parts> experts) {
 
 Result<Weight*> Loader::pack(const std::string& name, const MatrixSource& source, WeightUse use) {
   if (backend_ == nullptr) return nullptr;
-  return backend_->load_matrix(name, source, use);
+  return backend_->weights().load_matrix(name, source, use);
 }
 
 Weight* Loader::matrix(const Parts& parts, WeightUse use, Encoding quantize_to) {
@@ -131,7 +131,7 @@ const Weight* Loader::experts(const std::vector<Parts>& experts, WeightUse use) 
     std::vector<const MatrixSource*> borrowed;
     borrowed.reserve(sources.size());
     for (const Source& source : sources) borrowed.push_back(source.get());
-    return backend_->load_experts(experts[0][0].stored.module, borrowed, use);
+    return backend_->weights().load_experts(experts[0][0].stored.module, borrowed, use);
   });
 }
 
@@ -169,7 +169,7 @@ backend::Vector Loader::vector(const std::string& name, int32_t size, float offs
   return attempt<backend::Vector>([&]() -> Result<backend::Vector> {
     const StoredTensor tensor = TRY(store_.take_floats(name, {size}));
     if (backend_ == nullptr) return backend::Vector();
-    return backend_->load_vector(name, size, [&](std::span<float> values) {
+    return backend_->weights().load_vector(name, size, [&](std::span<float> values) {
       to_floats(tensor.dtype, tensor.bytes.data(), values);
       for (float& value : values) value += offset;
     });
@@ -196,8 +196,9 @@ backend::Rope Loader::rope(int32_t layer) {
   backend::Vector& table = rope_tables_[name];
   if (!table) {
     table = attempt<backend::Vector>([&] {
-      return backend_->load_vector(name, int64_t{options_.max_model_len} * rope.dimensions,
-                                   [&](std::span<float> values) { fill_rope_table(rope, values); });
+      return backend_->weights().load_vector(
+          name, int64_t{options_.max_model_len} * rope.dimensions,
+          [&](std::span<float> values) { fill_rope_table(rope, values); });
     });
   }
   return {table, rope.dimensions};

@@ -6,6 +6,7 @@
 namespace relight::models {
 namespace {
 
+using backend::Backend;
 using checkpoint::ModelConfig;
 
 Network load_network(Loader& load) {
@@ -48,7 +49,10 @@ Result<void> check_options(const ModelConfig& config, const LoadOptions& options
 class Stage final : public Model {
  public:
   Stage(ModelConfig config, LoadOptions options, Backend& backend)
-      : config_(std::move(config)), options_(std::move(options)), backend_(backend) {}
+      : config_(std::move(config)),
+        options_(std::move(options)),
+        backend_(backend),
+        ops_(backend.operations()) {}
 
   Result<void> load() {
     TRY(check_options(config_, options_));
@@ -76,21 +80,21 @@ class Stage final : public Model {
     if (options_.stage == 0) {
       embed();
     } else {
-      backend_.receive_from_previous_stage(stream_.hidden);
-      backend_.receive_from_previous_stage(stream_.residual);
+      ops_.outputs.receive_from_previous_stage(stream_.hidden);
+      ops_.outputs.receive_from_previous_stage(stream_.residual);
     }
-    for (const std::unique_ptr<Layer>& layer : network_.layers) layer->forward(backend_, stream_);
+    for (const std::unique_ptr<Layer>& layer : network_.layers) layer->forward(ops_, stream_);
     if (options_.stage == options_.stages - 1) {
       finish();
     } else {
-      backend_.send_to_next_stage(stream_.hidden);
-      backend_.send_to_next_stage(stream_.residual);
+      ops_.outputs.send_to_next_stage(stream_.hidden);
+      ops_.outputs.send_to_next_stage(stream_.residual);
     }
   }
 
   Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) override {
-    Result<void> loaded =
-        load_lora_adapter(id, folder, max_rank, adapter_targets_, options_.dtype, backend_);
+    Result<void> loaded = load_lora_adapter(id, folder, max_rank, adapter_targets_, options_.dtype,
+                                            backend_.weights());
     // Even a part of an adapter has made the weights writable.
     const Result<void> finished = backend_.finish_loading(kv_);
     return loaded ? finished : loaded;
@@ -98,24 +102,25 @@ class Stage final : public Model {
 
  private:
   void embed() {
-    backend_.embed(stream_.hidden, stream_.residual, *network_.tokens, config_.embedding_scale);
-    if (network_.positions != nullptr) backend_.add_positions(stream_.hidden, *network_.positions);
+    ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, config_.embedding_scale);
+    if (network_.positions != nullptr) ops_.rows.add_positions(stream_.hidden, *network_.positions);
   }
 
   void finish() {
-    backend_.add_norm(stream_.hidden, stream_.residual, network_.final_norm,
-                      {.branch_scale = config_.residual_scale});
+    ops_.rows.add_norm(stream_.hidden, stream_.residual, network_.final_norm,
+                       {.branch_scale = config_.residual_scale});
     if (network_.head != nullptr) {
-      backend_.sample(stream_.hidden, {.weight = network_.head,
-                                       .scale = config_.logit_scale,
-                                       .softcap = config_.logit_softcap});
+      ops_.outputs.sample(stream_.hidden, {.weight = network_.head,
+                                           .scale = config_.logit_scale,
+                                           .softcap = config_.logit_softcap});
     }
-    backend_.pool(stream_.hidden, options_.pooling);
+    ops_.outputs.pool(stream_.hidden, options_.pooling);
   }
 
   ModelConfig config_;
   LoadOptions options_;
   Backend& backend_;
+  Operations ops_;
   Network network_;
   Stream stream_;
   backend::KvShape kv_;

@@ -12,7 +12,7 @@
 namespace relight::models {
 
 using backend::Activations;
-using backend::Backend;
+using backend::Operations;
 
 // What flows from layer to layer. Its value is `hidden` joined to `residual`, which is left to the
 // next add_norm so that the two fuse.
@@ -24,7 +24,7 @@ struct Stream {
 class Layer {
  public:
   virtual ~Layer() = default;
-  virtual void forward(Backend& be, Stream stream) const = 0;
+  virtual void forward(const Operations& ops, Stream stream) const = 0;
 };
 
 using Layers = std::vector<std::unique_ptr<Layer>>;

@@ -96,11 +96,11 @@ class TestSequence {
     }
     const Input& in = poisoned ? poison_ : in_;
     rig.step(in, {.tokens = tokens, .sequences = sequences}, [&] {
-      rig->rope_and_store_kv(in.activations, attention_);
-      rig->paged_attention(out_, in.activations, attention_);
+      rig.ops().attention.rope_and_store_kv(in.activations, attention_);
+      rig.ops().attention.paged_attention(out_, in.activations, attention_);
       Attention other = attention_;
       other.kv_layer = 1 - other.kv_layer;
-      rig->rope_and_store_kv(in.activations, other);
+      rig.ops().attention.rope_and_store_kv(in.activations, other);
     });
     return rig.read(out_, std::ssize(tokens));
   }
@@ -199,13 +199,13 @@ TEST_P(Operations, KvOutlivesItsBackEndAndDamageIsFound) {
     TestSequence later(target(), test, options);
     EXPECT_TRUE(later.survived);
     const auto damaged = [&](const std::vector<KvCheck>& checks) {
-      return must(later.rig->find_damaged_blocks(checks));
+      return must(later.rig->caches().find_damaged(checks));
     };
     EXPECT_EQ(damaged({{5, 32}, {2, 7}}), std::vector<int32_t>());
     EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>{2}) << "a slot was never written";
     EXPECT_TRUE(is_near(later.run({{39, 1, blocks}}), {later.expected()[39]}, 2 * tolerance()));
 
-    must(later.rig->damage_block(5));
+    must(later.rig->caches().damage(5));
     EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>{5});
     later.run({{0, 32, blocks}});
     EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>());
@@ -234,7 +234,7 @@ TEST_P(Operations, EncoderAttentionSeesAllOfItsOwnSequence) {
     }
   }
   rig.step(in, {.tokens = count_up(300), .sequences = sequences},
-           [&] { rig->encoder_attention(out, in.activations, attention); });
+           [&] { rig.ops().attention.encoder_attention(out, in.activations, attention); });
   EXPECT_TRUE(is_near(rig.read(out, 300), expected, 2 * tolerance()));
 }
 

@@ -70,7 +70,7 @@ TEST_P(Operations, LinearMatchesTheReferenceInEveryForm) {
         map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
     for (const int count : {1, kRows}) {
       const Table actual = rig.run(in, count_up(count), out, [&] {
-        rig->linear(out, in.activations, *weight, Activation::kNone);
+        rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
       });
       EXPECT_TRUE(is_near(actual, {expected.begin(), expected.begin() + count}, tolerance(form)));
     }
@@ -90,14 +90,15 @@ TEST_P(Operations, EveryActivationWorksPlainAndGated) {
   const Table sums = map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
   for (const Activation kind : {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh}) {
     SCOPED_TRACE(static_cast<int>(kind));
+    EXPECT_TRUE(
+        is_near(rig.run(in, count_up(5), wide,
+                        [&] { rig.ops().products.linear(wide, in.activations, *plain, kind); }),
+                map_rows(sums, [&](const Row& row) { return reference::activate(row, kind); }),
+                tolerance()));
     EXPECT_TRUE(is_near(
-        rig.run(in, count_up(5), wide, [&] { rig->linear(wide, in.activations, *plain, kind); }),
-        map_rows(sums, [&](const Row& row) { return reference::activate(row, kind); }),
-        tolerance()));
-    EXPECT_TRUE(is_near(rig.run(in, count_up(5), narrow,
-                                [&] { rig->gated_linear(narrow, in.activations, *gated, kind); }),
-                        map_rows(sums, [&](const Row& row) { return reference::gate(row, kind); }),
-                        tolerance()));
+        rig.run(in, count_up(5), narrow,
+                [&] { rig.ops().products.gated_linear(narrow, in.activations, *gated, kind); }),
+        map_rows(sums, [&](const Row& row) { return reference::gate(row, kind); }), tolerance()));
   }
 }
 
@@ -121,7 +122,7 @@ TEST_P(Operations, EachRowGetsTheUpdatesOfItsOwnAdapter) {
          {std::array{1, 0, 8}, std::array{1, kOutputs, 8}, std::array{2, kOutputs, 16}}) {
       const TestMatrix a(random, rank, kInputs, dtype());
       const TestMatrix b(random, kOutputs, rank, dtype());
-      must(rig->load_lora(
+      must(rig->weights().load_lora(
           fmt::format("lora.{}.{}", adapter, first), *weight,
           {.adapter = adapter, .first_row = first, .a = &a, .b = &b, .scale = 0.75F}));
       for (int row = 0; row < kRows; ++row) {
@@ -146,11 +147,11 @@ TEST_P(Operations, EachRowGetsTheUpdatesOfItsOwnAdapter) {
       }
       const BatchOutput output = rig.step(in, {.tokens = tokens, .sequences = sequences}, [&] {
         if (use == WeightUse::kGated) {
-          rig->gated_linear(out, in.activations, *weight, Activation::kSilu);
+          rig.ops().products.gated_linear(out, in.activations, *weight, Activation::kSilu);
         } else {
-          rig->linear(out, in.activations, *weight, Activation::kNone);
+          rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
         }
-        rig->pool(out, Pooling::kLast);
+        rig.ops().outputs.pool(out, Pooling::kLast);
       });
       EXPECT_TRUE(is_near(output.embeddings, expected, 2 * tolerance()));
     }
@@ -168,7 +169,7 @@ TEST_P(Operations, ExpertsMatchTheReferenceInEveryForm) {
     const Input in = rig.input(rows);
     rig.finish();
     const Table actual = rig.run(in, count_up(kRows), in.activations, [&] {
-      rig->experts(in.activations, in.activations, mixture.experts);
+      rig.ops().experts.mix(in.activations, in.activations, mixture.experts);
     });
     const Table expected = map_rows(
         rows, [&](const Row& row) { return reference::mix(mixture.plain, mixture.experts, row); });
@@ -186,7 +187,7 @@ TEST_P(Operations, ARowThatIsNotFiniteStaysSoAndSparesItsNeighbours) {
     const Input in = rig.input(rows);
     rig.finish();
     const Table actual = rig.run(in, count_up(3), in.activations, [&] {
-      rig->experts(in.activations, in.activations, mixture.experts);
+      rig.ops().experts.mix(in.activations, in.activations, mixture.experts);
     });
     EXPECT_FALSE(std::isfinite(actual[1][0]));
     for (const int row : {0, 2}) {
@@ -214,8 +215,9 @@ TEST_P(Operations, ProductsDoNotDependOnTheBatchOrTheThreads) {
       const Input in = rig.input(rows);
       rig.finish();
       const auto run = [&](int first_row, int count) {
-        return rig.run(in, count_up(count, first_row), in.activations,
-                       [&] { rig->experts(in.activations, in.activations, mixture.experts); });
+        return rig.run(in, count_up(count, first_row), in.activations, [&] {
+          rig.ops().experts.mix(in.activations, in.activations, mixture.experts);
+        });
       };
       if (first.empty()) first = run(0, kMany);
       // Every shape of tile.

@@ -17,18 +17,18 @@ Rig::Rig(const Target& target, RigOptions options)
 }
 
 Weight* Rig::load(const MatrixSource& source, WeightUse use) {
-  return must(backend_->load_matrix(next_name(), source, use));
+  return must(backend_->weights().load_matrix(next_name(), source, use));
 }
 
 Weight* Rig::load_experts(std::span<const MatrixSource* const> sources, WeightUse use) {
-  return must(backend_->load_experts(next_name(), sources, use));
+  return must(backend_->weights().load_experts(next_name(), sources, use));
 }
 
 Vector Rig::load(const Row& values) {
   if (values.empty()) return {};
-  return must(backend_->load_vector(next_name(), std::ssize(values), [&](std::span<float> out) {
-    std::ranges::copy(values, out.begin());
-  }));
+  return must(backend_->weights().load_vector(
+      next_name(), std::ssize(values),
+      [&](std::span<float> out) { std::ranges::copy(values, out.begin()); }));
 }
 
 Norm Rig::load(const reference::Normalization& norm) {
@@ -47,16 +47,17 @@ Activations Rig::activations(int64_t width) {
 
 bool Rig::finish(const KvShape& kv) {
   must(backend_->finish_loading(kv));
-  return must(backend_->attach_kv(kBlocks));
+  return must(backend_->caches().attach(kBlocks));
 }
 
 BatchOutput Rig::step(const Input& input, const Batch& batch, FunctionRef<void()> forward) {
-  must(backend_->prepare(batch));
-  backend_->run([&] {
-    if (input.table != nullptr) backend_->embed(input.activations, input.residual, *input.table, 1);
+  must(backend_->steps().prepare(batch));
+  backend_->steps().run([&] {
+    if (input.table != nullptr)
+      ops().rows.embed(input.activations, input.residual, *input.table, 1);
     forward();
   });
-  return must(backend_->collect());
+  return must(backend_->steps().collect());
 }
 
 Table Rig::run(const Input& input, std::span<const Token> rows, Activations out,
@@ -64,7 +65,7 @@ Table Rig::run(const Input& input, std::span<const Token> rows, Activations out,
   const std::vector<SequenceSpan> sequences = single_rows(std::ssize(rows), /*pooled=*/true);
   const auto forward_and_pool = [&] {
     forward();
-    backend_->pool(out, Pooling::kLast);
+    ops().outputs.pool(out, Pooling::kLast);
   };
   return step(input, {.tokens = rows, .sequences = sequences}, forward_and_pool).embeddings;
 }

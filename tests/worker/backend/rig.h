@@ -44,6 +44,7 @@ class Rig {
   explicit Rig(const Target& target, RigOptions options = {});
 
   Backend* operator->() const { return backend_.get(); }
+  backend::Operations ops() const { return backend_->operations(); }
   const Progress& progress() const { return progress_; }
 
   // Loading, in an order that gives each weight its name.

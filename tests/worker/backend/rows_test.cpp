@@ -28,7 +28,7 @@ TEST_P(Operations, ALaterBackEndFindsTheWeightsWithoutReadingThem) {
     EXPECT_GT(rig.progress().host_work, 0);
     reads.push_back(matrix.reads());
     results.push_back(rig.run(in, count_up(2), out, [&] {
-      rig->linear(out, in.activations, *weight, Activation::kNone);
+      rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
     }));
   }
   EXPECT_GT(reads[0], 0);
@@ -41,7 +41,8 @@ TEST_P(Operations, WeightsPastTheBudgetAreRefusedUnread) {
   options.config.memory_budget = 4096;
   Rig rig(target(), options);
   const TestMatrix matrix(random, 64, kWidth, dtype());
-  EXPECT_TRUE(fails_with(rig->load_matrix("large", matrix, WeightUse::kLinear), "memory"));
+  EXPECT_TRUE(
+      fails_with(rig->weights().load_matrix("large", matrix, WeightUse::kLinear), "memory"));
   EXPECT_EQ(matrix.reads(), 0);
 }
 
@@ -62,8 +63,8 @@ TEST_P(Operations, TablesAreReadInEveryForm) {
     const std::vector<SequenceSpan> sequences = {
         {.count = 3, .first_position = 5, .blocks = blocks}};
     rig.step(in, {.tokens = picks, .sequences = sequences}, [&] {
-      rig->embed(in.residual, in.activations, *token_table, 1.5F);
-      rig->add_positions(in.residual, *position_table);
+      rig.ops().rows.embed(in.residual, in.activations, *token_table, 1.5F);
+      rig.ops().rows.add_positions(in.residual, *position_table);
     });
     Table expected;
     for (int i = 0; i < 3; ++i) {
@@ -89,13 +90,13 @@ TEST_P(Operations, NormsMatchTheReference) {
     const Input in = rig.input(rows);
     rig.finish();
     const Table once = map_rows(rows, normalize);
-    EXPECT_TRUE(
-        is_near(rig.run(in, count_up(40), in.activations, [&] { rig->norm(in.activations, norm); }),
-                once, tolerance()));
+    EXPECT_TRUE(is_near(rig.run(in, count_up(40), in.activations,
+                                [&] { rig.ops().rows.norm(in.activations, norm); }),
+                        once, tolerance()));
 
     const Table actual = rig.run(in, count_up(40), in.activations, [&] {
-      rig->add_norm(in.activations, in.residual, norm, {.normalize_residual = like_bert});
-      rig->add_norm(in.activations, in.residual, norm, {.branch_scale = 0.25F});
+      rig.ops().rows.add_norm(in.activations, in.residual, norm, {.normalize_residual = like_bert});
+      rig.ops().rows.add_norm(in.activations, in.residual, norm, {.branch_scale = 0.25F});
     });
     Table stream = like_bert ? once : rows;
     for (size_t i = 0; i < stream.size(); ++i) stream[i] = reference::add(stream[i], once[i], 0.25);
@@ -115,7 +116,7 @@ TEST_P(Operations, PoolingTakesTheFirstTheLastOrTheMean) {
   const auto pooled = [&](Pooling pooling) {
     return rig
         .step(in, {.tokens = count_up(7), .sequences = sequences},
-              [&] { rig->pool(in.activations, pooling); })
+              [&] { rig.ops().outputs.pool(in.activations, pooling); })
         .embeddings;
   };
   Row mean(kWidth);
@@ -151,7 +152,7 @@ class TestHead {
     const std::vector<SequenceSpan> sequences = single_rows(std::ssize(picks));
     return rig_
         .step(in_, {.tokens = picks, .sequences = sequences, .draws = draws},
-              [&] { rig_->sample(in_.activations, head); })
+              [&] { rig_.ops().outputs.sample(in_.activations, head); })
         .drawn;
   }
 

@@ -14,7 +14,7 @@ using namespace backend;
 using protocol::StepPlan;
 
 // Like a GPU, it finishes a step only when that is waited for. Each sample is the last token + 1.
-class SlowDevice final : public Backend, public models::Model {
+class SlowDevice final : public StepRunner, public CacheStorage, public models::Model {
  public:
   std::string calls;
   std::function<bool()> when_idle = [] { return false; };
@@ -34,7 +34,7 @@ class SlowDevice final : public Backend, public models::Model {
     return BatchOutput{.drawn = {{{sample}}}};
   }
   bool work_ahead() override { return when_idle(); }
-  Result<std::vector<int32_t>> find_damaged_blocks(std::span<const KvCheck> checks) override {
+  Result<std::vector<int32_t>> find_damaged(std::span<const KvCheck> checks) override {
     calls += "check ";
     return std::vector{checks.back().block};
   }
@@ -42,7 +42,7 @@ class SlowDevice final : public Backend, public models::Model {
     calls += std::array{"crash ", "spin ", "oom "}.at(static_cast<size_t>(fault));
     return {};
   }
-  Result<void> damage_block(int32_t block) override {
+  Result<void> damage(int32_t block) override {
     calls += fmt::format("damage{} ", block);
     return {};
   }
@@ -52,38 +52,8 @@ class SlowDevice final : public Backend, public models::Model {
   }
 
   void forward() override {}
-  Result<Weight*> load_matrix(std::string_view, const MatrixSource&, WeightUse) override {
-    return nullptr;
-  }
-  Result<Weight*> load_experts(std::string_view, std::span<const MatrixSource* const>,
-                               WeightUse) override {
-    return nullptr;
-  }
-  Result<Vector> load_vector(std::string_view, int64_t,
-                             FunctionRef<void(std::span<float>)>) override {
-    return Vector{};
-  }
-  Result<void> load_lora(std::string_view, Weight&, const LoraUpdate&) override { return {}; }
-  Result<Activations> allocate_activations(int32_t) override { return Activations{}; }
-  Result<void> finish_loading(const KvShape&) override { return {}; }
-  DeviceUsage usage() const override { return {}; }
-  int64_t kv_bytes_per_block() const override { return 0; }
-  Result<bool> attach_kv(int32_t) override { return false; }
-  void embed(Activations, Activations, const Weight&, float) override {}
-  void add_positions(Activations, const Weight&) override {}
-  void add_norm(Activations, Activations, const Norm&, Join) override {}
-  void norm(Activations, const Norm&) override {}
-  void linear(Activations, Activations, const Weight&, Activation) override {}
-  void gated_linear(Activations, Activations, const Weight&, Activation) override {}
-  void linear_all_reduce(Activations, Activations, const Weight&) override {}
-  void experts(Activations, Activations, const Experts&) override {}
-  void rope_and_store_kv(Activations, const Attention&) override {}
-  void paged_attention(Activations, Activations, const Attention&) override {}
-  void encoder_attention(Activations, Activations, const Attention&) override {}
-  void sample(Activations, const Head&) override {}
-  void pool(Activations, Pooling) override {}
-  void send_to_next_stage(Activations) override {}
-  void receive_from_previous_stage(Activations) override {}
+  int64_t bytes_per_block() const override { return 0; }
+  Result<bool> attach(int32_t) override { return false; }
 
  private:
   Token last_ = 0;
@@ -124,7 +94,7 @@ struct StepLoops : testing::Test {
                         .block_size = 16,
                         .blocks = 8,
                         .overlaps_steps = overlaps};
-    StepLoop loop({link, device, device, progress, limits, 0, {}, std::move(injector)});
+    StepLoop loop({link, device, device, device, progress, limits, 0, {}, std::move(injector)});
     EXPECT_TRUE(fails_with(loop.run(), "closed"));
     return device.calls;
   }

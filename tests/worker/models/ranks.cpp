@@ -106,7 +106,7 @@ Result<void> TestRank::load() {
                                         .memory_budget = 4 * kGiB},
                                        services_));
   model_ = TRY(load_model(config, options, *backend_));
-  TRY(backend_->attach_kv(kSequences * options.max_model_len / kBlockSize));
+  TRY(backend_->caches().attach(kSequences * options.max_model_len / kBlockSize));
   return {};
 }
 
@@ -135,9 +135,9 @@ std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
                        .logprobs = 0});
     }
   }
-  must(backend_->prepare({.tokens = rows, .sequences = sequences, .draws = draws}));
-  backend_->run([&] { model_->forward(); });
-  const backend::BatchOutput output = must(backend_->collect());
+  must(backend_->steps().prepare({.tokens = rows, .sequences = sequences, .draws = draws}));
+  backend_->steps().run([&] { model_->forward(); });
+  const backend::BatchOutput output = must(backend_->steps().collect());
   std::vector<std::vector<float>> logprobs(adapters.size());
   for (size_t i = 0; i < output.drawn.size(); ++i) {
     logprobs[draws[i].slot].push_back(output.drawn[i].scored.logprob);

@@ -5,6 +5,7 @@
 
 #include "common/base/check.h"
 #include "worker/backend/cpu/packed_matrix.h"
+#include "worker/backend/cpu/stopwatch.h"
 
 namespace relight::backend::cpu {
 namespace {
@@ -45,22 +46,50 @@ Result<void> Attender::allocate(const KvCache& cache, bool is_encoder) {
 
 void Attender::prepare(const Batch& batch) {
   sequences_ = batch.sequences;
-  sequence_of_row_.resize(batch.tokens.size());
   first_encoder_page_.clear();
   int32_t pages = 0;
-  for (int32_t i = 0; i < std::ssize(sequences_); ++i) {
-    std::fill_n(sequence_of_row_.begin() + sequences_[i].first_row, sequences_[i].count, i);
+  for (const SequenceSpan& sequence : sequences_) {
     first_encoder_page_.push_back(pages);
-    pages += ceil_div(sequences_[i].count, kPageSlots);
+    pages += ceil_div(sequence.count, kPageSlots);
   }
+}
+
+void Attender::rope_and_store_kv(Activations qkv, const Attention& attention) {
+  const Stopwatch timed(context_.profile, "rope_and_store_kv");
+  rope_and_store(qkv, attention);
+}
+
+void Attender::paged_attention(Activations out, Activations qkv, const Attention& attention) {
+  const Stopwatch timed(context_.profile, "paged_attention", [&] { return work_of(attention); });
+  attend({out, qkv, attention, cache_->format(), /*causal=*/true});
+}
+
+void Attender::encoder_attention(Activations out, Activations qkv, const Attention& attention) {
+  encoder(out, qkv, attention);
+}
+
+Work Attender::work_of(const Attention& attention) const {
+  const auto visible_from = [&](int32_t position) {
+    return attention.window > 0 ? std::min(position + 1, attention.window) : position + 1;
+  };
+  double positions_read = 0;
+  double pairs = 0;
+  for (const SequenceSpan& span : sequences_) {
+    positions_read += visible_from(span.first_position) + span.count - 1;
+    for (int32_t i = 0; i < span.count; ++i) pairs += visible_from(span.first_position + i);
+  }
+  const size_t value_bytes = context_.config.fp8_kv_cache ? 1 : size_of(context_.config.dtype);
+  const double key_and_value = 2.0 * attention.head_size;
+  return {.bytes = positions_read * attention.kv_heads * key_and_value * value_bytes,
+          .operations = {{Encoding::kFloat, 2 * pairs * attention.heads * key_and_value}}};
 }
 
 void Attender::rope_and_store(Rows qkv, const Attention& attention) {
   const RowKernels& kernels = context_.kernels.rows;
   const int64_t size = attention.head_size;
   const Rope& rope = attention.rope;
-  context_.for_rows(std::ssize(sequence_of_row_), qkv.stride, [&](int64_t row) {
-    const int32_t position = position_of(row);
+  context_.for_rows(context_.rows(), qkv.stride, [&](int64_t row) {
+    const int32_t position = context_.position_of(row);
     for (int head = 0; head < attention.heads + attention.kv_heads; ++head) {
       float* values = qkv[row] + head * size;
       const Norm& norm = head < attention.heads ? attention.query_norm : attention.key_norm;
@@ -70,7 +99,7 @@ void Attender::rope_and_store(Rows qkv, const Attention& attention) {
                      rope.dimensions);
     }
     const float* keys = qkv[row] + attention.heads * size;
-    cache_->store(sequences_[sequence_of_row_[row]].blocks, attention.kv_layer, position,
+    cache_->store(context_.sequence_of(row).blocks, attention.kv_layer, position,
                   {.keys = keys,
                    .values = keys + attention.kv_heads * size,
                    .key_scale = attention.key_scale,
@@ -78,21 +107,17 @@ void Attender::rope_and_store(Rows qkv, const Attention& attention) {
   });
 }
 
-void Attender::paged(Rows out, Rows qkv, const Attention& attention) {
-  attend({out, qkv, attention, cache_->format(), /*causal=*/true});
-}
-
 void Attender::encoder(Rows out, Rows qkv, const Attention& attention) {
   RELIGHT_CHECK(encoder_pages_ != nullptr);
   const Layer layer{out, qkv, attention, encoder_format_, /*causal=*/false};
   const int64_t size = attention.head_size;
-  context_.for_rows(std::ssize(sequence_of_row_), qkv.stride, [&](int64_t row) {
+  context_.for_rows(context_.rows(), qkv.stride, [&](int64_t row) {
     const float* keys = qkv[row] + attention.heads * size;
     context_.kernels.kv[static_cast<int>(layer.format)].store(
         {.keys = keys,
          .values = keys + attention.kv_heads * size,
-         .pages = page(layer, sequence_of_row_[row], position_of(row)),
-         .slot = position_of(row) % kPageSlots},
+         .pages = page(layer, context_.sequence_of_row[row], context_.position_of(row)),
+         .slot = context_.position_of(row) % kPageSlots},
         heads_);
   });
   attend(layer);

@@ -10,21 +10,16 @@ namespace relight::backend::cpu {
 
 // The attention operations. A query's keys are taken in tiles that are aligned to position and
 // merged in order, however the work is divided.
-class Attender {
+class Attender final : public AttentionOperations {
  public:
   explicit Attender(Context& context) : context_(context) {}
 
   Result<void> allocate(const KvCache& cache, bool is_encoder);
   void prepare(const Batch& batch);
 
-  int32_t position_of(int64_t row) const {
-    const SequenceSpan& sequence = sequences_[sequence_of_row_[row]];
-    return sequence.first_position + static_cast<int32_t>(row) - sequence.first_row;
-  }
-
-  void rope_and_store(Rows qkv, const Attention& attention);
-  void paged(Rows out, Rows qkv, const Attention& attention);
-  void encoder(Rows out, Rows qkv, const Attention& attention);
+  void rope_and_store_kv(Activations qkv, const Attention& attention) override;
+  void paged_attention(Activations out, Activations qkv, const Attention& attention) override;
+  void encoder_attention(Activations out, Activations qkv, const Attention& attention) override;
 
  private:
   // One call's operands.
@@ -60,6 +55,10 @@ class Attender {
     float* totals;
   };
 
+  void rope_and_store(Rows qkv, const Attention& attention);
+  void encoder(Rows out, Rows qkv, const Attention& attention);
+  Work work_of(const Attention& attention) const;
+
   void attend(const Layer& layer);
   void list_bundles(const Layer& layer);
   bool list_pieces();
@@ -85,7 +84,6 @@ class Attender {
   std::byte* encoder_pages_ = nullptr;
 
   std::span<const SequenceSpan> sequences_;
-  std::vector<int32_t> sequence_of_row_;
   std::vector<int32_t> first_encoder_page_;  // Of each sequence.
   std::vector<Bundle> bundles_;
   std::vector<Piece> pieces_;

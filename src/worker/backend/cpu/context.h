@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "common/base/numeric.h"
 #include "worker/backend/cpu/kernels/kernels.h"
@@ -37,6 +39,31 @@ struct Context {
   ThreadPool& pool;
   Progress& progress;
   Memory memory;
+  StepProfile* profile = nullptr;
+
+  // The step that is running.
+  Batch batch;
+  std::vector<int32_t> sequence_of_row;
+
+  void set_batch(const Batch& next) {
+    batch = next;
+    sequence_of_row.resize(batch.tokens.size());
+    for (int32_t i = 0; i < std::ssize(batch.sequences); ++i) {
+      const SequenceSpan& sequence = batch.sequences[i];
+      std::fill_n(sequence_of_row.begin() + sequence.first_row, sequence.count, i);
+    }
+  }
+  int64_t rows() const { return std::ssize(batch.tokens); }
+  const SequenceSpan& sequence_of(int64_t row) const {
+    return batch.sequences[sequence_of_row[row]];
+  }
+  int32_t position_of(int64_t row) const {
+    const SequenceSpan& sequence = sequence_of(row);
+    return sequence.first_position + static_cast<int32_t>(row) - sequence.first_row;
+  }
+  std::span<float> values_of(Activations activations) const {
+    return {static_cast<float*>(activations.data), static_cast<size_t>(rows() * activations.width)};
+  }
 
   void for_each(int64_t items, ThreadPool::Work work) { pool.for_each(items, progress, work); }
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "worker/backend/cpu/stopwatch.h"
+
 namespace relight::backend::cpu {
 namespace {
 
@@ -62,6 +64,21 @@ Result<void> Mixture::allocate(const WeightStore& store) {
   pair_rows_.reserve(pairs);
   pair_shares_.reserve(pairs);
   return {};
+}
+
+void Mixture::mix(Activations out, Activations in, const Experts& experts) {
+  const int64_t rows = context_.rows();
+  const Stopwatch timed(context_.profile, "experts", [&] {
+    Work work = packed(*experts.gate_up).work(rows, experts.top_k);
+    work += packed(*experts.down).work(rows, experts.top_k);
+    for (const Weight* weight :
+         {experts.router, experts.shared_gate_up, experts.shared_down, experts.shared_gate}) {
+      if (weight != nullptr) work += packed(*weight).work(rows);
+    }
+    return work;
+  });
+  apply(out, in, rows, experts);
+  reducer_.all_reduce(context_.values_of(out));
 }
 
 void Mixture::apply(Rows out, Rows in, int64_t rows, const Experts& experts) {

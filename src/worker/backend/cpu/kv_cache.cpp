@@ -111,7 +111,7 @@ bool KvCache::is_intact(const KvCheck& check) const {
   return true;
 }
 
-std::vector<int32_t> KvCache::find_damaged(std::span<const KvCheck> checks) const {
+Result<std::vector<int32_t>> KvCache::find_damaged(std::span<const KvCheck> checks) {
   std::vector<uint8_t> intact(checks.size());
   context_.for_each(std::ssize(checks),
                     [&](int64_t i, int /*thread*/) { intact[i] = is_intact(checks[i]) ? 1 : 0; });
@@ -122,13 +122,14 @@ std::vector<int32_t> KvCache::find_damaged(std::span<const KvCheck> checks) cons
   return damaged;
 }
 
-void KvCache::damage(int32_t block) const {
+Result<void> KvCache::damage(int32_t block) {
   const std::vector<float> wrong(size_t{1} * heads_.heads * heads_.size, 7.0F);
   for (int32_t layer = 0; layer < layers_; ++layer) {
     context_.kernels.kv[static_cast<int>(format_)].store(
         {.keys = wrong.data(), .values = wrong.data(), .pages = page({&block, 1}, layer, 0)},
         heads_);
   }
+  return {};
 }
 
 }  // namespace relight::backend::cpu

@@ -13,16 +13,15 @@ namespace relight::backend::cpu {
 // The pool of KV blocks, in an arena that outlives the worker. A block is a run of sheaves, and a
 // sheaf is the [layers][KV heads] pages of kPageSlots positions, so the memory that is touched
 // grows with the blocks that are used.
-class KvCache {
+class KvCache final : public CacheStorage {
  public:
   KvCache(Context& context, Vault& vault, const KvShape& shape);
 
   Format format() const { return format_; }
   const HeadShape& heads() const { return heads_; }
-  int64_t bytes_per_block() const;
+  int64_t bytes_per_block() const override;
 
-  // Returns whether an earlier worker had attached it.
-  Result<bool> attach(int32_t blocks);
+  Result<bool> attach(int32_t blocks) override;
   // Gets the memory of the blocks that the batch will write.
   void prepare(const Batch& batch);
   // Gets one more huge page for the blocks that will be used next, unless there are enough.
@@ -35,8 +34,8 @@ class KvCache {
   // Fills in the place of `store`.
   void store(std::span<const int32_t> blocks, int32_t layer, int32_t position, KvStore store) const;
 
-  std::vector<int32_t> find_damaged(std::span<const KvCheck> checks) const;
-  void damage(int32_t block) const;
+  Result<std::vector<int32_t>> find_damaged(std::span<const KvCheck> checks) override;
+  Result<void> damage(int32_t block) override;
 
  private:
   int64_t sheaf_index(std::span<const int32_t> blocks, int32_t position) const {

@@ -1,5 +1,7 @@
 #include "worker/backend/cpu/linear.h"
 
+#include "worker/backend/cpu/stopwatch.h"
+
 namespace relight::backend::cpu {
 
 Result<void> Linear::allocate(const WeightStore& store) {
@@ -17,11 +19,26 @@ Result<void> Linear::allocate(const WeightStore& store) {
   return {};
 }
 
-void Linear::prepare(const Batch& batch) {
-  adapter_of_row_.resize(batch.tokens.size());
-  for (const SequenceSpan& sequence : batch.sequences) {
-    std::fill_n(adapter_of_row_.begin() + sequence.first_row, sequence.count, sequence.adapter);
-  }
+void Linear::linear(Activations out, Activations in, const Weight& weight, Activation activation) {
+  const int64_t rows = context_.rows();
+  const Stopwatch timed(context_.profile, "linear", [&] { return packed(weight).work(rows); });
+  apply(out, in, rows, weight, activation);
+}
+
+void Linear::gated_linear(Activations out, Activations in, const Weight& gate_up,
+                          Activation activation) {
+  const int64_t rows = context_.rows();
+  const Stopwatch timed(context_.profile, "gated_linear",
+                        [&] { return packed(gate_up).work(rows); });
+  apply(out, in, rows, gate_up, activation);
+}
+
+void Linear::linear_all_reduce(Activations out, Activations in, const Weight& weight) {
+  const int64_t rows = context_.rows();
+  const Stopwatch timed(context_.profile, "linear_all_reduce",
+                        [&] { return packed(weight).work(rows); });
+  apply(out, in, rows, weight);
+  reducer_.all_reduce(context_.values_of(out));
 }
 
 void Linear::apply(Rows out, Rows in, int64_t rows, const Weight& weight, Activation activation) {
@@ -53,8 +70,8 @@ void Linear::list_updates(Rows in, int64_t rows, const PackedWeight& weight, int
   shrinks_.clear();
   expansions_.clear();
   for (int64_t begin = 0, end = 0; begin < rows; begin = end) {
-    const int32_t adapter = adapter_of_row_[in.index(begin)];
-    while (end < rows && adapter_of_row_[in.index(end)] == adapter) ++end;
+    const int32_t adapter = context_.sequence_of(in.index(begin)).adapter;
+    while (end < rows && context_.sequence_of(in.index(end)).adapter == adapter) ++end;
     int seen = 0;
     for (const LowRankUpdate& update : weight.updates) {
       if (update.adapter != adapter || seen++ != nth) continue;

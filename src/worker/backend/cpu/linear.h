@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "worker/backend/cpu/collectives.h"
 #include "worker/backend/cpu/context.h"
 #include "worker/backend/cpu/matmul.h"
 #include "worker/backend/cpu/weights.h"
@@ -9,12 +10,18 @@
 namespace relight::backend::cpu {
 
 // Multiplies rows of the batch by a weight, with the updates of each row's adapter.
-class Linear {
+class Linear final : public ProductOperations {
  public:
-  Linear(Context& context, Multiplier& multiplier) : context_(context), multiplier_(multiplier) {}
+  Linear(Context& context, Multiplier& multiplier, Reducer& reducer)
+      : context_(context), multiplier_(multiplier), reducer_(reducer) {}
 
   Result<void> allocate(const WeightStore& store);
-  void prepare(const Batch& batch);
+
+  void linear(Activations out, Activations in, const Weight& weight,
+              Activation activation) override;
+  void gated_linear(Activations out, Activations in, const Weight& gate_up,
+                    Activation activation) override;
+  void linear_all_reduce(Activations out, Activations in, const Weight& weight) override;
 
   // `in` holds the batch's rows, or picks among them.
   void apply(Rows out, Rows in, int64_t rows, const Weight& weight,
@@ -28,7 +35,7 @@ class Linear {
 
   Context& context_;
   Multiplier& multiplier_;
-  std::vector<int32_t> adapter_of_row_;
+  Reducer& reducer_;
   Rows low_rank_;
   float* sums_ = nullptr;
   std::vector<Product> shrinks_;

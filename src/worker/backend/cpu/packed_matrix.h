@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "common/base/matrix_source.h"
-#include "worker/backend/backend.h"
 #include "worker/backend/cpu/kernels/kernels.h"
+#include "worker/backend/weight_storage.h"
 
 namespace relight::backend::cpu {
 
@@ -29,6 +29,7 @@ class PackedMatrix {
   // Of a table. It leaves out the bias.
   void unpack_row(int64_t row, float* out) const;
 
+  Encoding encoding() const { return layout_.encoding; }
   Format format() const { return format_; }
   const PanelShape& shape() const { return shape_; }
   bool gated() const { return gated_; }

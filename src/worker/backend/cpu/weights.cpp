@@ -1,10 +1,19 @@
 #include "worker/backend/cpu/weights.h"
 
 #include <array>
+#include <cmath>
 
 #include "common/base/check.h"
 
 namespace relight::backend::cpu {
+
+Work PackedWeight::work(int64_t rows, int32_t top_k) const {
+  const auto count = static_cast<double>(matrices.size());
+  const double chance_unused = std::pow(1 - top_k / count, rows);
+  return {.bytes = matrix().bytes() * count * (1 - chance_unused),
+          .operations = {
+              {matrix().encoding(), 2.0 * matrix().rows() * matrix().columns() * rows * top_k}}};
+}
 
 Result<WeightStore> WeightStore::open(Context& context, Vault& vault) {
   Arena model = TRY(Arena::open("weights", TRY(host_address_space()), vault));
@@ -14,6 +23,18 @@ Result<WeightStore> WeightStore::open(Context& context, Vault& vault) {
 
 WeightStore::WeightStore(Context& context, Arena model, Arena adapters)
     : context_(&context), model_(std::move(model)), adapters_(std::move(adapters)) {}
+
+Result<Weight*> WeightStore::load_matrix(std::string_view name, const MatrixSource& source,
+                                         WeightUse use) {
+  const MatrixSource* only = &source;
+  return load(name, {&only, 1}, use, /*is_experts=*/false);
+}
+
+Result<Weight*> WeightStore::load_experts(std::string_view name,
+                                          std::span<const MatrixSource* const> sources,
+                                          WeightUse use) {
+  return load(name, sources, use, /*is_experts=*/true);
+}
 
 Result<Weight*> WeightStore::load(std::string_view name,
                                   std::span<const MatrixSource* const> sources, WeightUse use,

@@ -27,6 +27,8 @@ struct PackedWeight final : Weight {
   std::vector<LowRankUpdate> updates;
 
   const PackedMatrix& matrix() const { return matrices.front(); }
+  // Each row goes through `top_k` of the matrices, which are taken to be equally likely.
+  Work work(int64_t rows, int32_t top_k = 1) const;
 };
 
 inline const PackedWeight& packed(const Weight& weight) {
@@ -34,15 +36,17 @@ inline const PackedWeight& packed(const Weight& weight) {
 }
 
 // Packs weights into arenas that outlive the worker, or finds them there.
-class WeightStore {
+class WeightStore final : public WeightStorage {
  public:
   static Result<WeightStore> open(Context& context, Vault& vault);
 
-  Result<Weight*> load(std::string_view name, std::span<const MatrixSource* const> sources,
-                       WeightUse use, bool is_experts);
+  Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
+                              WeightUse use) override;
+  Result<Weight*> load_experts(std::string_view name, std::span<const MatrixSource* const> sources,
+                               WeightUse use) override;
   Result<Vector> load_vector(std::string_view name, int64_t size,
-                             FunctionRef<void(std::span<float>)> fill);
-  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update);
+                             FunctionRef<void(std::span<float>)> fill) override;
+  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) override;
   Result<void> protect();
 
   const std::deque<PackedWeight>& weights() const { return weights_; }
@@ -52,6 +56,8 @@ class WeightStore {
  private:
   WeightStore(Context& context, Arena model, Arena adapters);
 
+  Result<Weight*> load(std::string_view name, std::span<const MatrixSource* const> sources,
+                       WeightUse use, bool is_experts);
   Result<Arena::Span> claim(Arena& arena, std::string_view name, size_t bytes);
   Result<void> place(Arena& arena, std::string_view name, std::span<PackedMatrix> matrices,
                      std::span<const MatrixSource* const> sources);

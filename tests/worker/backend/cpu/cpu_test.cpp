@@ -95,7 +95,7 @@ TEST(FixedPoint, DoesNotOverflowAndRoundsLikeA16BitFloat) {
     const Activations out = rig.activations(32);
     rig.finish();
     const Table actual = rig.run(in, count_up(6), out, [&] {
-      rig->linear(out, in.activations, *weight, Activation::kNone);
+      rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
     });
     for (size_t row = 0; row < rows.size(); ++row) {
       for (size_t i = 0; i < weights.size(); ++i) {
@@ -126,8 +126,9 @@ TEST(FixedPoint, GivesARowOfOutliersTheSameBitsAloneAsInATallTile) {
     const Activations out = rig.activations(kRows);
     rig.finish();
     const auto multiply = [&](const Input& in, int count) {
-      return rig.run(in, count_up(count), out,
-                     [&] { rig->linear(out, in.activations, *weight, Activation::kNone); });
+      return rig.run(in, count_up(count), out, [&] {
+        rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
+      });
     };
     const Table expected = multiply(together, kRows);
     for (int i = 0; i < kRows; ++i) EXPECT_EQ(multiply(alone[i], 1)[0], expected[i]) << i;
@@ -167,10 +168,10 @@ TEST(KvCache, GetsAsMuchMemoryAheadAsIsInUseAndNoMoreThanThePool) {
     const SequenceSpan sequence{.count = 1, .blocks = {&block, 1}};
     rig.step({}, {.tokens = count_up(1), .sequences = {&sequence, 1}}, [] {});
     int pages = 0;
-    while (rig->work_ahead()) ++pages;
+    while (rig->steps().work_ahead()) ++pages;
     return pages;
   };
-  EXPECT_FALSE(rig->work_ahead());
+  EXPECT_FALSE(rig->steps().work_ahead());
   EXPECT_EQ(pages_ahead_after_writing(0), 1);
   EXPECT_EQ(pages_ahead_after_writing(1), 0);
   EXPECT_EQ(pages_ahead_after_writing(9), 3);
@@ -239,9 +240,9 @@ TEST(TensorParallel, RanksShareTheTableTheSumsAndTheHead) {
     rig.finish();
     const std::vector<SequenceSpan> sequences = single_rows(3, /*pooled=*/true);
     outputs[rank] = rig.step(in, {.tokens = tokens, .sequences = sequences, .draws = draws}, [&] {
-      rig->linear_all_reduce(in.residual, in.activations, *part);
-      rig->sample(in.residual, {.weight = in.table});
-      rig->pool(in.residual, Pooling::kLast);
+      rig.ops().products.linear_all_reduce(in.residual, in.activations, *part);
+      rig.ops().outputs.sample(in.residual, {.weight = in.table});
+      rig.ops().outputs.pool(in.residual, Pooling::kLast);
     });
   };
   {

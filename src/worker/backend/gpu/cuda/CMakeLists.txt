@@ -14,6 +14,7 @@ relight_library(cuda
     plan/draw_plan.cpp
     plan/packing.cpp
     plan/step_plan.cpp
+    row_passes.cpp
     runtime/blas.cpp
     runtime/buffers.cpp
     runtime/card.cpp

@@ -45,6 +45,14 @@ Result<std::unique_ptr<Context>> Context::create(const BackendConfig& config,
   return context;
 }
 
+Rows Context::rows(Activations activations) const {
+  return padded_rows(activations.data, config.dtype, activations.width);
+}
+
+void Context::sum_over_ranks(Activations activations) const {
+  if (config.tensor_ranks > 1) group->all_reduce(rows(activations), step.plan.rows);
+}
+
 Result<bool> Context::poll(const Event& event) const {
   // This device's own failure comes first: NCCL would report it too, as something vaguer.
   const bool passed = TRY(event.has_passed());

@@ -12,27 +12,6 @@
 
 namespace relight::backend::cuda {
 
-// What all parts of one back end share.
-struct Context {
-  static Result<std::unique_ptr<Context>> create(const BackendConfig& config,
-                                                 const BackendServices& services, const Card& card,
-                                                 Blas& blas);
-
-  // Unlike CUDA's own waits, these notice that another rank has failed.
-  Result<bool> poll(const Event& event) const;
-  Result<void> await(const Event& event) const;
-
-  BackendConfig config;
-  BackendServices services;
-  const Card& card;
-  Blas& blas;
-  int64_t chunk_bytes = 0;  // Of an arena.
-  Budget budget;
-  Stream stream;
-  DeviceCounters counters;
-  std::unique_ptr<NcclCommunicator> group;  // Null in a group of one.
-};
-
 // The step that is being queued.
 struct Step {
   StepPlan plan;
@@ -47,6 +26,32 @@ struct Step {
             .live_count = plan.live_count.in(packet),
             .count = plan.rows};
   }
+};
+
+// What all parts of one back end share.
+struct Context {
+  static Result<std::unique_ptr<Context>> create(const BackendConfig& config,
+                                                 const BackendServices& services, const Card& card,
+                                                 Blas& blas);
+
+  // Unlike CUDA's own waits, these notice that another rank has failed.
+  Result<bool> poll(const Event& event) const;
+  Result<void> await(const Event& event) const;
+
+  Rows rows(Activations activations) const;
+  // Over the tensor-parallel ranks, for the step's rows.
+  void sum_over_ranks(Activations activations) const;
+
+  BackendConfig config;
+  BackendServices services;
+  const Card& card;
+  Blas& blas;
+  int64_t chunk_bytes = 0;  // Of an arena.
+  Budget budget;
+  Stream stream;
+  DeviceCounters counters;
+  std::unique_ptr<NcclCommunicator> group;  // Null in a group of one.
+  Step step;
 };
 
 }  // namespace relight::backend::cuda

@@ -5,12 +5,10 @@
 
 #include "common/base/check.h"
 #include "worker/backend/gpu/cuda/experts.h"
-#include "worker/backend/gpu/cuda/kernels/attention.h"
-#include "worker/backend/gpu/cuda/kernels/kv_store.h"
-#include "worker/backend/gpu/cuda/kernels/lookup.h"
 #include "worker/backend/gpu/cuda/kernels/signals.h"
 #include "worker/backend/gpu/cuda/kv_cache.h"
 #include "worker/backend/gpu/cuda/paged_attention.h"
+#include "worker/backend/gpu/cuda/row_passes.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
 #include "worker/backend/gpu/cuda/runtime/graphs.h"
 #include "worker/backend/gpu/cuda/sampler.h"
@@ -29,7 +27,7 @@ struct Flight {
   Event finished;
 };
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, StepRunner, OutputOperations {
  public:
   CudaBackend(std::unique_ptr<Context> context, Weights weights)
       : context_(std::move(context)), weights_(std::move(weights)) {}
@@ -37,25 +35,10 @@ class CudaBackend final : public Backend {
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override { cudaStreamSynchronize(stream_); }
 
-  Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
-                              WeightUse use) override {
-    return weights_.load_matrix(name, source, use);
-  }
-
-  Result<Weight*> load_experts(std::string_view name, std::span<const MatrixSource* const> sources,
-                               WeightUse use) override {
-    return weights_.load_experts(name, sources, use);
-  }
-
-  Result<Vector> load_vector(std::string_view name, int64_t size,
-                             FunctionRef<void(std::span<float>)> fill) override {
-    return weights_.load_vector(name, size, fill);
-  }
-
-  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) override {
-    graphs_.clear();
-    return weights_.load_lora(name, base, update);
-  }
+  WeightStorage& weights() override { return weights_; }
+  CacheStorage& caches() override { return kv_; }
+  StepRunner& steps() override { return *this; }
+  Operations operations() override { return {row_passes_, linear_, mixer_, attention_, *this}; }
 
   Result<Activations> allocate_activations(int32_t width) override {
     DeviceBuffer buffer;
@@ -85,12 +68,7 @@ class CudaBackend final : public Backend {
             .overlaps_steps = true};
   }
 
-  int64_t kv_bytes_per_block() const override { return kv_.bytes_per_block(); }
-  Result<bool> attach_kv(int32_t blocks) override { return kv_.attach(blocks); }
-  Result<std::vector<int32_t>> find_damaged_blocks(std::span<const KvCheck> checks) override {
-    return kv_.find_damaged(checks);
-  }
-
+ private:
   Result<void> prepare(const Batch& batch) override {
     RELIGHT_CHECK(launched_ - collected_ < flights_.size());
     step_.plan = plan_step(batch, step_limits(), weights_.adapter_indices());
@@ -131,65 +109,6 @@ class CudaBackend final : public Backend {
     return config_.tensor_rank == 0 ? read(flight) : BatchOutput();
   }
 
-  void embed(Activations hidden, Activations residual, const Weight& table, float scale) override {
-    const int32_t share = ceil_div(config_.vocabulary, config_.tensor_ranks);
-    embed_tokens({.hidden = rows(hidden),
-                  .residual = rows(residual),
-                  .table = packed(table).matrix,
-                  .first_token = config_.tensor_rank * share,
-                  .scale = scale,
-                  .last_tokens = sampler_.last_tokens()},
-                 step_.rows(), stream_);
-    sum_over_ranks(hidden);
-  }
-
-  void add_positions(Activations hidden, const Weight& table) override {
-    add_position_rows(rows(hidden), packed(table).matrix, step_.rows(), stream_);
-  }
-
-  void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) override {
-    normalize(rows(hidden), rows(residual), norm, join, step_.plan.rows, stream_);
-  }
-
-  void norm(Activations hidden, const Norm& norm) override {
-    normalize(rows(hidden), {}, norm, {}, step_.plan.rows, stream_);
-  }
-
-  void linear(Activations out, Activations in, const Weight& weight,
-              Activation activation) override {
-    linear_.apply(rows(out), rows(in), packed(weight), activation, step_);
-  }
-
-  void gated_linear(Activations out, Activations in, const Weight& gate_up,
-                    Activation activation) override {
-    linear_.apply_gated(rows(out), rows(in), packed(gate_up), activation, step_);
-  }
-
-  void linear_all_reduce(Activations out, Activations in, const Weight& weight) override {
-    linear(out, in, weight, Activation::kNone);
-    sum_over_ranks(out);
-  }
-
-  void experts(Activations out, Activations in, const Experts& experts) override {
-    mixer_.apply(rows(out), rows(in), experts, step_);
-    sum_over_ranks(out);
-  }
-
-  void rope_and_store_kv(Activations qkv, const Attention& attention) override {
-    rotate_and_store(rows(qkv), attention, kv_.layer(attention.kv_layer), step_.rows(),
-                     context_->counters.work, stream_);
-  }
-
-  void paged_attention(Activations out, Activations qkv, const Attention& attention) override {
-    attention_.apply(rows(out), rows(qkv), attention, kv_.layer(attention.kv_layer), step_);
-  }
-
-  void encoder_attention(Activations out, Activations qkv, const Attention& attention) override {
-    RELIGHT_CHECK(attention.head_size <= kMaxHeadSize);
-    attend_to_sequence(rows(out), rows(qkv), attention, step_.rows(), context_->counters.work,
-                       stream_);
-  }
-
   // Draws differ in size from step to step, so they follow a graph and are no part of it.
   void sample(Activations hidden, const Head& head) override {
     sampling_ = {hidden, head};
@@ -200,8 +119,9 @@ class CudaBackend final : public Backend {
     Flight& flight = newest();
     flight.embedding_count = step_.plan.pooled_count;
     flight.embedding_width = hidden.width;
-    pool_rows({flight.embeddings.data(), DType::kF32, hidden.width, hidden.width}, rows(hidden),
-              step_.plan.pooled.in(step_.packet), flight.embedding_count, pooling, stream_);
+    pool_rows({flight.embeddings.data(), DType::kF32, hidden.width, hidden.width},
+              context_->rows(hidden), step_.plan.pooled.in(step_.packet), flight.embedding_count,
+              pooling, stream_);
   }
 
   void send_to_next_stage(Activations activations) override {
@@ -225,9 +145,6 @@ class CudaBackend final : public Backend {
     return stream_.status();
   }
 
-  Result<void> damage_block(int32_t block) override { return kv_.damage(block); }
-
- private:
   StepLimits step_limits() const {
     return {.max_rows = config_.max_rows,
             .max_sequences = config_.max_sequences,
@@ -240,24 +157,16 @@ class CudaBackend final : public Backend {
   Flight& newest() { return flights_[launched_ % flights_.size()]; }
   Flight& oldest() { return flights_[collected_ % flights_.size()]; }
 
-  Rows rows(Activations activations) const {
-    return padded_rows(activations.data, config_.dtype, activations.width);
-  }
-
   std::span<std::byte> bytes_of(Activations activations) const {
     return {static_cast<std::byte*>(activations.data),
             rows_bytes(config_.dtype, step_.plan.rows, activations.width)};
-  }
-
-  void sum_over_ranks(Activations activations) {
-    if (config_.tensor_ranks > 1) context_->group->all_reduce(rows(activations), step_.plan.rows);
   }
 
   void draw() {
     Flight& flight = newest();
     flight.sampled = true;
     const auto& [hidden, head] = *sampling_;
-    stream_.note(sampler_.draw(rows(hidden), head, flight.draws, flight.output));
+    stream_.note(sampler_.draw(context_->rows(hidden), head, flight.draws, flight.output));
   }
 
   static BatchOutput read(const Flight& flight) {
@@ -276,6 +185,7 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Context> context_;
   const BackendConfig& config_ = context_->config;
   Stream& stream_ = context_->stream;
+  Step& step_ = context_->step;
 
   Weights weights_;
   std::vector<DeviceBuffer> activations_;
@@ -284,12 +194,12 @@ class CudaBackend final : public Backend {
   Linear linear_{*context_};
   ExpertMixer mixer_{*context_, linear_};
   KvCache kv_{*context_};
-  PagedAttention attention_{*context_};
+  PagedAttention attention_{*context_, kv_};
   Sampler sampler_{*context_, linear_};
+  RowPasses row_passes_{*context_, sampler_};
   Uploader uploader_{*context_};
   Graphs graphs_;
 
-  Step step_;
   std::optional<std::pair<Activations, Head>> sampling_;  // As the model last asked for it.
   std::array<Flight, 2> flights_;
   size_t launched_ = 0;

@@ -67,6 +67,11 @@ Result<void> ExpertMixer::reserve(const Weights& weights) {
   return shared_gate_.reserve(budget, rows_bytes(DType::kF32, rows, 1));
 }
 
+void ExpertMixer::mix(Activations out, Activations in, const Experts& experts) {
+  apply(context_.rows(out), context_.rows(in), experts, context_.step);
+  context_.sum_over_ranks(out);
+}
+
 void ExpertMixer::apply(Rows out, Rows in, const Experts& experts, const Step& step) {
   const int32_t count = step.plan.rows;
   const Rows logits = logits_.rows(DType::kF32, count, packed(*experts.gate_up).experts);

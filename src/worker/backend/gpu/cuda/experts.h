@@ -7,15 +7,16 @@ namespace relight::backend::cuda {
 
 // A mixture of experts as two grouped products. Routing stays on the device, so it can be captured.
 // A step with more assignments than the buffers hold is taken in several passes.
-class ExpertMixer {
+class ExpertMixer final : public ExpertOperations {
  public:
   ExpertMixer(Context& context, Linear& linear) : context_(context), linear_(linear) {}
 
   Result<void> reserve(const Weights& weights);
 
-  void apply(Rows out, Rows in, const Experts& experts, const Step& step);
+  void mix(Activations out, Activations in, const Experts& experts) override;
 
  private:
+  void apply(Rows out, Rows in, const Experts& experts, const Step& step);
   void run_shared_expert(Mixture& mixture, Rows in, const Experts& experts, const Step& step);
   // Returns a row for each assignment.
   Rows run_experts(Rows in, const Experts& experts, const Routing& routing, ExpertTiles tiles);

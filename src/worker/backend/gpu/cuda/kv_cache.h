@@ -9,18 +9,20 @@
 namespace relight::backend::cuda {
 
 // One span of an arena that the keeper holds: every layer's values, then every layer's checksums.
-class KvCache {
+class KvCache final : public CacheStorage {
  public:
   explicit KvCache(Context& context) : context_(context) {}
 
   Result<void> reserve(const KvShape& shape);
-  int64_t bytes_per_block() const { return shape_.layers * (value_bytes() + checksum_bytes()); }
-  Result<bool> attach(int32_t blocks);
+  int64_t bytes_per_block() const override {
+    return shape_.layers * (value_bytes() + checksum_bytes());
+  }
+  Result<bool> attach(int32_t blocks) override;
 
   KvLayer layer(int32_t index) const;
 
-  Result<std::vector<int32_t>> find_damaged(std::span<const KvCheck> checks);
-  Result<void> damage(int32_t block);
+  Result<std::vector<int32_t>> find_damaged(std::span<const KvCheck> checks) override;
+  Result<void> damage(int32_t block) override;
 
  private:
   // These three are of one block in one layer.

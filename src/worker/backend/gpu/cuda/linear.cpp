@@ -42,6 +42,20 @@ Result<void> Linear::reserve(const Weights& weights) {
   return {};
 }
 
+void Linear::linear(Activations out, Activations in, const Weight& weight, Activation activation) {
+  apply(context_.rows(out), context_.rows(in), packed(weight), activation, context_.step);
+}
+
+void Linear::gated_linear(Activations out, Activations in, const Weight& gate_up,
+                          Activation activation) {
+  apply_gated(context_.rows(out), context_.rows(in), packed(gate_up), activation, context_.step);
+}
+
+void Linear::linear_all_reduce(Activations out, Activations in, const Weight& weight) {
+  linear(out, in, weight, Activation::kNone);
+  context_.sum_over_ranks(out);
+}
+
 void Linear::apply(Rows out, Rows in, const PackedWeight& weight, Activation activation,
                    const Step& step) {
   apply_through(out, {.out = out, .activation = activation}, in, weight, step);

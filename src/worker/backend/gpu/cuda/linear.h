@@ -7,11 +7,17 @@
 namespace relight::backend::cuda {
 
 // Products with one matrix, in any encoding, with their adapters, bias and activation.
-class Linear {
+class Linear final : public ProductOperations {
  public:
   explicit Linear(Context& context) : context_(context) {}
 
   Result<void> reserve(const Weights& weights);
+
+  void linear(Activations out, Activations in, const Weight& weight,
+              Activation activation) override;
+  void gated_linear(Activations out, Activations in, const Weight& gate_up,
+                    Activation activation) override;
+  void linear_all_reduce(Activations out, Activations in, const Weight& weight) override;
 
   void apply(Rows out, Rows in, const PackedWeight& weight, Activation activation,
              const Step& step);

@@ -3,6 +3,7 @@
 #include "common/base/check.h"
 #include "worker/backend/gpu/cuda/flashinfer/paged.h"
 #include "worker/backend/gpu/cuda/kernels/attention.h"
+#include "worker/backend/gpu/cuda/kernels/kv_store.h"
 #include "worker/backend/gpu/cuda/plan/attention_tiles.h"
 
 namespace relight::backend::cuda {
@@ -44,6 +45,23 @@ Result<void> PagedAttention::reserve(const KvShape& kv) {
   const int64_t vectors = int64_t{max_chunks(decoded, *shape_)} * kv.heads;
   TRY(chunk_outputs_.reserve(context_.budget, rows_bytes(config.dtype, vectors, kv.head_size)));
   return chunk_log_sums_.reserve(context_.budget, vectors * sizeof(float));
+}
+
+void PagedAttention::rope_and_store_kv(Activations qkv, const Attention& attention) {
+  rotate_and_store(context_.rows(qkv), attention, cache_.layer(attention.kv_layer),
+                   context_.step.rows(), context_.counters.work, context_.stream);
+}
+
+void PagedAttention::paged_attention(Activations out, Activations qkv, const Attention& attention) {
+  apply(context_.rows(out), context_.rows(qkv), attention, cache_.layer(attention.kv_layer),
+        context_.step);
+}
+
+void PagedAttention::encoder_attention(Activations out, Activations qkv,
+                                       const Attention& attention) {
+  RELIGHT_CHECK(attention.head_size <= kMaxHeadSize);
+  attend_to_sequence(context_.rows(out), context_.rows(qkv), attention, context_.step.rows(),
+                     context_.counters.work, context_.stream);
 }
 
 void PagedAttention::apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,

@@ -3,23 +3,29 @@
 #include <optional>
 
 #include "worker/backend/gpu/cuda/context.h"
+#include "worker/backend/gpu/cuda/kv_cache.h"
 
 namespace relight::backend::cuda {
 
 // Attention to the KV cache: FlashInfer's where it is built for the head size, and otherwise ours.
-class PagedAttention {
+class PagedAttention final : public AttentionOperations {
  public:
-  explicit PagedAttention(Context& context) : context_(context) {}
+  PagedAttention(Context& context, const KvCache& cache) : context_(context), cache_(cache) {}
 
   Result<void> reserve(const KvShape& kv);
 
   // What a step's plan needs to know, if FlashInfer is used.
   const std::optional<AttentionShape>& shape() const { return shape_; }
 
-  void apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv, const Step& step);
+  void rope_and_store_kv(Activations qkv, const Attention& attention) override;
+  void paged_attention(Activations out, Activations qkv, const Attention& attention) override;
+  void encoder_attention(Activations out, Activations qkv, const Attention& attention) override;
 
  private:
+  void apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv, const Step& step);
+
   Context& context_;
+  const KvCache& cache_;
   std::optional<AttentionShape> shape_;
   DeviceBuffer chunk_outputs_;
   DeviceBuffer chunk_log_sums_;

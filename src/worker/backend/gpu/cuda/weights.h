@@ -34,16 +34,17 @@ inline const PackedWeight& packed(const Weight& weight) {
 }
 
 // Packs weights into the arena that the keeper holds, or finds them there.
-class Weights {
+class Weights final : public WeightStorage {
  public:
   static Result<Weights> open(Context& context);
 
-  Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source, WeightUse use);
+  Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
+                              WeightUse use) override;
   Result<Weight*> load_experts(std::string_view name, std::span<const MatrixSource* const> sources,
-                               WeightUse use);
+                               WeightUse use) override;
   Result<Vector> load_vector(std::string_view name, int64_t size,
-                             FunctionRef<void(std::span<float>)> fill);
-  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update);
+                             FunctionRef<void(std::span<float>)> fill) override;
+  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) override;
   // Publishes the adapters, and makes the arena read-only.
   Result<void> seal();
 

@@ -55,8 +55,8 @@ void launch(TestRank& rank, int32_t first, std::span<const Token> tokens,
                                    .first_position = first,
                                    .blocks = blocks,
                                    .adapter = adapter};
-  must(rank.backend().prepare({tokens, {&span, 1}, draws, allow_graphs}));
-  rank.backend().run([&] { rank.model().forward(); });
+  must(rank.backend().steps().prepare({tokens, {&span, 1}, draws, allow_graphs}));
+  rank.backend().steps().run([&] { rank.model().forward(); });
 }
 
 // A prefill, and then steps of three rows: one eager, one captured and one replayed.
@@ -69,7 +69,7 @@ std::vector<float> score_in_steps(TestRank& rank, int32_t adapter = 0) {
       draws[i] = {.row = i, .scored_token = tokens[first + i + 1], .logprobs = 0};
     }
     launch(rank, first, std::span(tokens).subspan(first, count), draws, adapter);
-    for (const Drawn& drawn : must(rank.backend().collect()).drawn) {
+    for (const Drawn& drawn : must(rank.backend().steps().collect()).drawn) {
       logprobs.push_back(drawn.scored.logprob);
     }
   }
@@ -121,7 +121,7 @@ TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
         .params = &params, .logprobs = 0, .uniform = (position + 0.5F) / kSteps};
     launch(rank, position, {&token, 1}, {&draw, 1}, 0, allow_graphs);
   };
-  const auto finish = [&] { return must(rank.backend().collect()).drawn.at(0).scored; };
+  const auto finish = [&] { return must(rank.backend().steps().collect()).drawn.at(0).scored; };
 
   std::vector<ScoredToken> eager;
   for (int32_t position = 0; position < kSteps; ++position) {

@@ -35,8 +35,9 @@ TEST_P(Operations, CudaMultipliesRaggedShapesByEveryMethod) {
     rig.finish();
     const Table expected = products(matrix, rows);
     const auto run = [&](int count) {
-      return rig.run(in, count_up(count), out,
-                     [&] { rig->linear(out, in.activations, *weight, Activation::kNone); });
+      return rig.run(in, count_up(count), out, [&] {
+        rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
+      });
     };
     const Table wide = run(67);
     EXPECT_TRUE(is_near(wide, first_rows(expected, 67), tolerance()));
@@ -56,10 +57,10 @@ TEST_P(Operations, CudaMultipliesInFp8WithoutOverflow) {
   const Input in = rig.input(rows);
   const Activations out = rig.activations(96);
   rig.finish();
-  EXPECT_TRUE(
-      is_near(rig.run(in, count_up(41), out,
-                      [&] { rig->linear(out, in.activations, *weight, Activation::kNone); }),
-              products(matrix, rows), kFp8Tolerance));
+  EXPECT_TRUE(is_near(
+      rig.run(in, count_up(41), out,
+              [&] { rig.ops().products.linear(out, in.activations, *weight, Activation::kNone); }),
+      products(matrix, rows), kFp8Tolerance));
 }
 
 TEST_P(Operations, CudaMixesExpertsInSeveralPassesAndAlikeInAnyBatch) {
@@ -90,7 +91,7 @@ TEST_P(Operations, CudaMixesExpertsInSeveralPassesAndAlikeInAnyBatch) {
   rig.finish();
   const auto run = [&](int count) {
     return rig.run(in, count_up(count), in.activations,
-                   [&] { rig->experts(in.activations, in.activations, experts); });
+                   [&] { rig.ops().experts.mix(in.activations, in.activations, experts); });
   };
   const Table all = run(30);
   EXPECT_TRUE(is_near(
@@ -120,7 +121,7 @@ void expect_attention(const Target& target, Attention attention, bool fp8_cache,
   const Input in = rig.input(qkv);
   const Activations out = rig.activations(int64_t{size} * attention.heads);
   must(rig->finish_loading({1, attention.kv_heads, size, attention.heads}));
-  must(rig->attach_kv(pool_blocks));
+  must(rig->caches().attach(pool_blocks));
   std::vector<int32_t> blocks = count_up(length / 16 + 1);
   for (int32_t& block : blocks) block = pool_blocks - 1 - 2 * block;
 
@@ -129,18 +130,18 @@ void expect_attention(const Target& target, Attention attention, bool fp8_cache,
         {.count = count, .first_position = length - count, .blocks = blocks}};
     rig.step(in, {.tokens = count_up(count, length - count), .sequences = span}, forward);
   };
-  run(length, [&] { rig->rope_and_store_kv(in.activations, attention); });
+  run(length, [&] { rig.ops().attention.rope_and_store_kv(in.activations, attention); });
   EXPECT_GT(rig.progress().device_work, 0);
   for (const int32_t count :
        {std::min(length, 130 / (attention.heads / attention.kv_heads) + 9), 2}) {
-    run(count, [&] { rig->paged_attention(out, in.activations, attention); });
+    run(count, [&] { rig.ops().attention.paged_attention(out, in.activations, attention); });
     EXPECT_TRUE(is_near(rig.read(out, count), {expected.end() - count, expected.end()},
                         2 * target.tolerance))
         << count << " rows";
   }
   const std::vector<KvCheck> checks = {{blocks[0], 16}, {blocks[1], 16}};
-  must(rig->damage_block(blocks[1]));
-  EXPECT_EQ(must(rig->find_damaged_blocks(checks)), std::vector{blocks[1]});
+  must(rig->caches().damage(blocks[1]));
+  EXPECT_EQ(must(rig->caches().find_damaged(checks)), std::vector{blocks[1]});
 }
 
 TEST_P(Operations, CudaAttendsWithEveryBuildOfFlashInfer) {

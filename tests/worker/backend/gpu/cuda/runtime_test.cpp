@@ -123,7 +123,7 @@ TEST(Device, RefusesWhatItCannotServeByName) {
 
 TEST(Faults, RunningOutOfMemoryIsReportedAsSuch) {
   test::Rig rig(test::targets().front());
-  EXPECT_EQ(rig->provoke(DeviceFault::kOutOfMemory).error().kind, ErrorKind::kOutOfMemory);
+  EXPECT_EQ(rig->steps().provoke(DeviceFault::kOutOfMemory).error().kind, ErrorKind::kOutOfMemory);
 }
 
 }  // namespace

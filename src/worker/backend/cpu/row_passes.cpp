@@ -1,0 +1,69 @@
+#include "worker/backend/cpu/row_passes.h"
+
+#include <vector>
+
+#include "common/base/check.h"
+#include "worker/backend/cpu/stopwatch.h"
+#include "worker/backend/cpu/weights.h"
+
+namespace relight::backend::cpu {
+namespace {
+
+// A table's row is scattered over its panel: this many times the work of a plain pass.
+constexpr int64_t kUnpackCost = 8;
+
+}  // namespace
+
+void RowPasses::embed(Activations hidden, Activations residual, const Weight& table, float scale) {
+  const Stopwatch timed(context_.profile, "embed");
+  const BackendConfig& config = context_.config;
+  const PackedMatrix& matrix = packed(table).matrix();
+  const Token first = config.tensor_rank * ceil_div(config.vocabulary, config.tensor_ranks);
+  context_.for_rows(context_.rows(), kUnpackCost * hidden.width, [&](int64_t row) {
+    RELIGHT_CHECK(context_.batch.tokens[row] != kNoToken);
+    const Token token = context_.batch.tokens[row] - first;
+    float* out = Rows(hidden)[row];
+    if (token >= 0 && token < matrix.rows()) {
+      matrix.unpack_row(token, out);
+      kernels().scale_and_cap(out, out, scale, 0, hidden.width);
+    } else {
+      std::fill_n(out, hidden.width, 0.0F);
+    }
+    std::fill_n(Rows(residual)[row], residual.width, 0.0F);
+  });
+  reducer_.all_reduce(context_.values_of(hidden));
+}
+
+void RowPasses::add_positions(Activations hidden, const Weight& table) {
+  const Stopwatch timed(context_.profile, "embed");
+  const PackedMatrix& matrix = packed(table).matrix();
+  context_.for_ranges(context_.rows(), kUnpackCost * hidden.width,
+                      [&](int64_t begin, int64_t end, int /*thread*/) {
+                        std::vector<float> values(hidden.width);
+                        for (int64_t row = begin; row < end; ++row) {
+                          RELIGHT_CHECK(context_.position_of(row) < matrix.rows());
+                          matrix.unpack_row(context_.position_of(row), values.data());
+                          kernels().add_scaled(Rows(hidden)[row], values.data(), 1, hidden.width);
+                        }
+                      });
+}
+
+void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) {
+  const Stopwatch timed(context_.profile, "norm");
+  context_.for_rows(context_.rows(), hidden.width, [&](int64_t row) {
+    float* branch = Rows(hidden)[row];
+    float* stream = Rows(residual)[row];
+    kernels().add_scaled(stream, branch, join.branch_scale, hidden.width);
+    kernels().normalize(branch, stream, norm, hidden.width);
+    if (join.normalize_residual) std::copy_n(branch, hidden.width, stream);
+  });
+}
+
+void RowPasses::norm(Activations hidden, const Norm& norm) {
+  const Stopwatch timed(context_.profile, "norm");
+  context_.for_rows(context_.rows(), hidden.width, [&](int64_t row) {
+    kernels().normalize(Rows(hidden)[row], Rows(hidden)[row], norm, hidden.width);
+  });
+}
+
+}  // namespace relight::backend::cpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "worker/backend/cpu/collectives.h"
+#include "worker/backend/cpu/context.h"
+
+namespace relight::backend::cpu {
+
+class RowPasses final : public RowOperations {
+ public:
+  RowPasses(Context& context, Reducer& reducer) : context_(context), reducer_(reducer) {}
+
+  void embed(Activations hidden, Activations residual, const Weight& table, float scale) override;
+  void add_positions(Activations hidden, const Weight& table) override;
+  void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) override;
+  void norm(Activations hidden, const Norm& norm) override;
+
+ private:
+  const RowKernels& kernels() const { return context_.kernels.rows; }
+
+  Context& context_;
+  Reducer& reducer_;
+};
+
+}  // namespace relight::backend::cpu

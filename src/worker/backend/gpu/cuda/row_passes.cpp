@@ -1,0 +1,36 @@
+#include "worker/backend/gpu/cuda/row_passes.h"
+
+#include "worker/backend/gpu/cuda/kernels/lookup.h"
+#include "worker/backend/gpu/cuda/kernels/rows.h"
+#include "worker/backend/gpu/cuda/weights.h"
+
+namespace relight::backend::cuda {
+
+void RowPasses::embed(Activations hidden, Activations residual, const Weight& table, float scale) {
+  const BackendConfig& config = context_.config;
+  const int32_t share = ceil_div(config.vocabulary, config.tensor_ranks);
+  embed_tokens({.hidden = context_.rows(hidden),
+                .residual = context_.rows(residual),
+                .table = packed(table).matrix,
+                .first_token = config.tensor_rank * share,
+                .scale = scale,
+                .last_tokens = sampler_.last_tokens()},
+               context_.step.rows(), context_.stream);
+  context_.sum_over_ranks(hidden);
+}
+
+void RowPasses::add_positions(Activations hidden, const Weight& table) {
+  add_position_rows(context_.rows(hidden), packed(table).matrix, context_.step.rows(),
+                    context_.stream);
+}
+
+void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) {
+  normalize(context_.rows(hidden), context_.rows(residual), norm, join, context_.step.plan.rows,
+            context_.stream);
+}
+
+void RowPasses::norm(Activations hidden, const Norm& norm) {
+  normalize(context_.rows(hidden), {}, norm, {}, context_.step.plan.rows, context_.stream);
+}
+
+}  // namespace relight::backend::cuda

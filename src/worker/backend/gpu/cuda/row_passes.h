@@ -1,0 +1,23 @@
+#pragma once
+
+#include "worker/backend/gpu/cuda/context.h"
+#include "worker/backend/gpu/cuda/sampler.h"
+
+namespace relight::backend::cuda {
+
+class RowPasses final : public RowOperations {
+ public:
+  // The sampler has the tokens that the host has not yet read.
+  RowPasses(Context& context, Sampler& sampler) : context_(context), sampler_(sampler) {}
+
+  void embed(Activations hidden, Activations residual, const Weight& table, float scale) override;
+  void add_positions(Activations hidden, const Weight& table) override;
+  void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) override;
+  void norm(Activations hidden, const Norm& norm) override;
+
+ private:
+  Context& context_;
+  Sampler& sampler_;
+};
+
+}  // namespace relight::backend::cuda

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "worker/backend/operands.h"
+
+namespace relight::backend {
+
+class AttentionOperations {
+ public:
+  virtual ~AttentionOperations() = default;
+
+  // Normalises and rotates queries (in place) and keys, and stores keys, values and checksums.
+  virtual void rope_and_store_kv(Activations qkv, const Attention& attention) = 0;
+  // Causal, and always from the stored KV. It reads no slot past a query's own.
+  virtual void paged_attention(Activations out, Activations qkv, const Attention& attention) = 0;
+  // Each row attends to all of its sequence, straight from `qkv`, without RoPE or a cache.
+  virtual void encoder_attention(Activations out, Activations qkv, const Attention& attention) = 0;
+};
+
+}  // namespace relight::backend

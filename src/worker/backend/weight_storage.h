@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "common/base/function_ref.h"
+#include "common/base/matrix_source.h"
+#include "common/base/result.h"
+#include "worker/backend/operands.h"
+
+namespace relight::backend {
+
+// The operations that a matrix will be given to, which decide how it is packed.
+enum class WeightUse : uint8_t {
+  kLinear,  // linear, linear_all_reduce, a router or a head.
+  kGated,   // gated_linear: the first half of the rows is the gate.
+  kTable,   // embed and add_positions, and a head that is tied to it.
+};
+
+// One adapter's update to some of a matrix's rows: scale × b × a.
+struct LoraUpdate {
+  int32_t adapter = 0;
+  int64_t first_row = 0;
+  const MatrixSource* a = nullptr;  // [rank, the matrix's inputs], kFloat.
+  const MatrixSource* b = nullptr;  // [the rows it updates, rank], kFloat.
+  float scale = 1;
+};
+
+// Packs weights into an arena that outlives the worker, under a name that is unique on this rank.
+// If an earlier worker completed that name, the source is not read. Whatever would pass the memory
+// budget fails before it is touched. The back end owns what these return.
+class WeightStorage {
+ public:
+  virtual ~WeightStorage() = default;
+
+  virtual Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
+                                      WeightUse use) = 0;
+  // Matrices of one shape and encoding, one an expert.
+  virtual Result<Weight*> load_experts(std::string_view name,
+                                       std::span<const MatrixSource* const> sources,
+                                       WeightUse use) = 0;
+  virtual Result<Vector> load_vector(std::string_view name, int64_t size,
+                                     FunctionRef<void(std::span<float>)> fill) = 0;
+  // After the next Backend::finish_loading, products add this for the rows that name its adapter.
+  virtual Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) = 0;
+};
+
+}  // namespace relight::backend
