@@ -22,7 +22,11 @@ relight_library(text
           plain_vocabulary.cpp reply_parser.cpp stop_strings.cpp template_files.cpp tokenizer.cpp
           tokenizer_files.cpp
           grammars/forced_calls.cpp grammars/gbnf.cpp grammars/lark.cpp grammars/reasons.cpp
-          grammars/structural_tag.cpp grammars/trial.cpp
+          grammars/lower.cpp grammars/structural_tag.cpp grammars/trial.cpp
+          grammars/schema/document.cpp grammars/schema/expander.cpp grammars/schema/formats.cpp
+          grammars/schema/keys.cpp grammars/schema/keywords.cpp grammars/schema/numbers.cpp
+          grammars/schema/rules.cpp grammars/schema/shape.cpp grammars/schema/strings.cpp
+          grammars/schema/writer.cpp
           parsers/calls.cpp parsers/json_calls.cpp parsers/parameter_types.cpp
           parsers/python_literal.cpp parsers/pythonic_calls.cpp parsers/reasoning.cpp
           parsers/scanning.cpp parsers/xml_calls.cpp

@@ -10,6 +10,7 @@
 #include "front/text/bridge/bridge.h"
 #include "front/text/grammars/gbnf.h"
 #include "front/text/grammars/lark.h"
+#include "front/text/grammars/lower.h"
 #include "front/text/grammars/reasons.h"
 #include "front/text/grammars/trial.h"
 
@@ -120,15 +121,16 @@ struct GrammarCompiler::State {
     vocabulary.reset(bridge::relight_vocabulary_new(&tokenizer.handle(), size,
                                                     {end_of_text.data(), end_of_text.size()},
                                                     bridge::into(vocabulary_failure)));
-    // Fills llguidance's lazy tables once, where every trial would otherwise do so again.
-    std::ignore = start(R"(start: %json {"$ref": "#/$defs/a", "$defs": {"a": {}}})");
+    // Fills lazy tables once, where every trial would otherwise do so again.
+    std::ignore = start(R"(start: %json {"format": "date"})");
   }
 
   Result<Matcher> start(const std::string& lark) const {
     if (!vocabulary) return invalid_request("", "{}", vocabulary_failure);
+    const std::string lowered = TRY(lower_lark(lark));
     std::string reason;
     bridge::Matcher* handle =
-        bridge::relight_matcher_new(vocabulary.get(), bridge::text(lark), bridge::into(reason));
+        bridge::relight_matcher_new(vocabulary.get(), bridge::text(lowered), bridge::into(reason));
     if (handle == nullptr) return invalid_request("", "{}", reason.substr(0, kKeptErrorBytes));
     return Matcher(handle, "");
   }

@@ -1,5 +1,5 @@
 relight_test(text
-  SOURCES chat_template_test.cpp grammar_test.cpp reply_parser_test.cpp stop_strings_test.cpp
+  SOURCES chat_template_test.cpp grammar_test.cpp schema_test.cpp reply_parser_test.cpp stop_strings_test.cpp
           tokenizer_test.cpp
   USES text)
 

@@ -9,71 +9,11 @@
 
 #include "front/text/grammars/trial.h"
 #include "front/text/json_fields.h"
-#include "tests/front/text/fixtures.h"
+#include "tests/front/text/grammar_fixture.h"
 #include "tests/front/text/parsing.h"
 
 namespace relight::text {
 namespace {
-
-using Kind = Constraint::Kind;
-using Texts = std::vector<std::string>;
-
-constexpr Token kEnd = 0;
-constexpr int32_t kVocabulary = 384;  // Padded, as a model's is.
-
-bool allows(const TokenMask& mask, Token token) {
-  return (mask.at(token / 32) >> token % 32 & 1) != 0;
-}
-
-class Grammar : public testing::Test {
- protected:
-  static Constraint of(Kind kind, std::string source) {
-    return {.kind = kind, .source = std::move(source), .param = "field"};
-  }
-
-  bool matches(const Constraint& constraint, const std::string& text) const {
-    Matcher matcher = must(compiler.compile(constraint));
-    for (const Token token : must(tokenizer.encode(text, false))) {
-      if (!allows(must(matcher.mask()), token)) return false;
-      must(matcher.consume(token));
-    }
-    return allows(must(matcher.mask()), kEnd);
-  }
-
-  void check(const Constraint& constraint, const Texts& good, const Texts& bad) const {
-    SCOPED_TRACE(constraint.source);
-    for (const std::string& text : good) EXPECT_TRUE(matches(constraint, text)) << text;
-    for (const std::string& text : bad) EXPECT_FALSE(matches(constraint, text)) << text;
-  }
-
-  void check_refused(const Constraint& constraint, std::string_view reason) const {
-    const Result<Matcher> matcher = compiler.compile(constraint);
-    ASSERT_TRUE(fails_with(matcher, reason)) << constraint.source.substr(0, 200);
-    EXPECT_EQ(matcher.error().kind, ErrorKind::kInvalidRequest);
-    EXPECT_EQ(matcher.error().param, "field");
-    EXPECT_LT(matcher.error().message.size(), 500);
-  }
-
-  // What a model that picks at random would write.
-  std::string wander(const Constraint& constraint, std::mt19937& random) const {
-    Matcher matcher = must(compiler.compile(constraint));
-    std::vector<Token> tokens;
-    while (true) {
-      const TokenMask mask = must(matcher.mask());
-      std::vector<Token> allowed;
-      for (Token token = 0; token < kVocabulary; ++token) {
-        if (allows(mask, token)) allowed.push_back(token);
-      }
-      const Token token = allowed.at(random() % allowed.size());
-      if (token == kEnd) return tokenizer.decode(tokens, false);
-      must(matcher.consume(token));
-      tokens.push_back(token);
-    }
-  }
-
-  const Tokenizer tokenizer = fixture_tokenizer();
-  const GrammarCompiler compiler{tokenizer, kVocabulary, {kEnd}};
-};
 
 constexpr const char* kPerson = R"({
     "type": "object", "required": ["age"], "additionalProperties": false,
@@ -122,6 +62,9 @@ TEST_F(Grammar, FollowsAPatternOrAChoice) {
   check(of(Kind::kRegex, R"(^\d{2}/[\w.]+\\$)"), {"12/a.b\\"}, {"1/a\\", "12/a", "١٢/a\\"});
   check(of(Kind::kRegex, "a\nb|"), {"a\nb", ""}, {"a"});
   check(of(Kind::kRegex, ""), {""}, {"a"});
+  check(of(Kind::kRegex, R"((?=.*\d)(?!0)[\w/"]{2,3})"), {"a1", "1/\""}, {"ab", "01", "a123"});
+  check(of(Kind::kGrammar, "start: /(?!AB)[a-z]+/i \"%json /(?=\" # %json /(?!"), {"Ac%json /(?="},
+        {"ab%json /(?="});
   check({.kind = Kind::kChoice, .choices = {"a", "ab", "", "\"/.\\\x7F\n東"}},
         {"a", "ab", "", "\"/.\\\x7F\n東"}, {"b", "abb"});
 }
@@ -163,19 +106,9 @@ TEST_F(Grammar, FollowsStructuralTags) {
 }
 
 TEST_F(Grammar, RefusesWhatItCannotEnforce) {
-  check_refused(of(Kind::kJsonSchema, R"({"type": "array", "uniqueItems": true})"), "uniqueItems");
-  check_refused(of(Kind::kJsonSchema, R"({"not": {}, "x-guidance": {"lenient": true}})"), "not");
-  check_refused(of(Kind::kJsonSchema, R"({"type": "text"})"),
-                "enforced: failed to compile JSON schema: Invalid type: text.");
-  check_refused(of(Kind::kJsonSchema, R"({"oneOf": [{"minimum": 1}, {"maximum": 2}]})"),
-                "use anyOf.");
-  check_refused(of(Kind::kJsonSchema, R"({"$ref": "#"})"), "no text can match it.");
-  check_refused(of(Kind::kJsonSchema, R"({"$ref": "#/$defs/Missing"})"), "Missing");
-  check_refused(of(Kind::kJsonSchema, R"({"type": "integer", "minimum": 2, "maximum": 1})"),
-                "minimum");
   check_refused(of(Kind::kJsonSchema, "[]"), "must be an object");
   check_refused(of(Kind::kJsonSchema, "{"), "JSON");
-  check_refused(of(Kind::kRegex, "(?=a)b"), "look-around");
+  check_refused(of(Kind::kRegex, "(?<=a)b"), "look-around");
   check_refused(of(Kind::kRegex, "a\\"), "backslash");
   check_refused(of(Kind::kGrammar, "start: missing"), R"(at 1(8): unknown name: "missing".)");
   check_refused(of(Kind::kGrammar, "root ::= missing"), "'missing' is not defined");
@@ -186,14 +119,10 @@ TEST_F(Grammar, RefusesWhatItCannotEnforce) {
 }
 
 TEST_F(Grammar, RefusesWhatWouldExhaustTheProcess) {
-  // Each of the options is intersected with its own copy of the long name.
-  std::string options = R"({"type":"object"})";
-  for (int i = 0; i < 4000; ++i) options += R"(,{"type":"object"})";
-  check_refused(
-      of(Kind::kJsonSchema,
-         fmt::format(R"({{"allOf": [{{"anyOf": [{}]}}, {{"properties": {{"{}": {{}}}}}}]}})",
-                     options, std::string(500'000, 'a'))),
-      "too complex");
+  // Each of these doubles the number of shapes.
+  std::string parts = "{}";
+  for (int i = 0; i < 60; ++i) parts += R"(,{"anyOf": [{"minLength": 1}, {"maxLength": 9}]})";
+  check_refused(of(Kind::kJsonSchema, R"({"allOf": [)" + parts + "]}"), "too complex");
 
   std::string chain = "start: a0\n";
   for (int i = 0; i < 50'000; ++i) chain += fmt::format("a{}: a{}\n", i, i + 1);

@@ -48,6 +48,9 @@ struct Extent {
 
 enum class TokenKind : uint8_t { kUnknown, kPlain, kAdded, kSpecial };
 
+// What a pattern is matched against: the whole of some text, or anywhere in a JSON string's value.
+enum class Subject : uint8_t { kText, kJsonString };
+
 extern "C" {
 
 // `json` is tokenizer.json, and `changes` what the model's other files add: see tokenizer.rs.
@@ -72,6 +75,10 @@ Vocabulary* relight_vocabulary_new(const Tokenizer* tokenizer, int32_t size,
 void relight_vocabulary_free(Vocabulary* vocabulary);
 // What goes between Lark's slashes. \d, \w and \s become their ASCII classes.
 void relight_regex_for_lark(Text pattern, Sink<char> out);
+// An expression for a terminal of Lark. That for a string matches what is between its quotes.
+bool relight_pattern_to_terminal(Text pattern, Subject subject, Sink<char> out, Sink<char> error);
+// Whether any text matches such an expression, whose matches must begin with a quote.
+bool relight_terminal_can_match(Text terminal, bool* can, Sink<char> error);
 Matcher* relight_matcher_new(const Vocabulary* vocabulary, Text lark, Sink<char> error);
 Matcher* relight_matcher_clone(const Matcher* matcher);
 void relight_matcher_free(Matcher* matcher);

@@ -1,11 +1,8 @@
 #include "front/text/grammars/lark.h"
 
-#include <algorithm>
-
 #include "front/text/bridge/bridge.h"
 #include "front/text/grammars/gbnf.h"
 #include "front/text/grammars/structural_tag.h"
-#include "front/text/json_fields.h"
 
 namespace relight::text {
 namespace {
@@ -14,25 +11,6 @@ Result<json::value> parse_document(std::string_view source) {
   Result<json::value> document = parse_json(source);
   if (!document) return invalid_request("", "{}", document.error().message);
   return document;
-}
-
-// llguidance refuses these keywords even where they ask for nothing, as Zod and OpenAPI write them.
-void drop_idle_keywords(json::value& schema) {
-  if (json::array* schemas = schema.if_array()) std::ranges::for_each(*schemas, drop_idle_keywords);
-  if (!schema.is_object()) return;
-  json::object& keywords = schema.get_object();
-  if (field(keywords, "uniqueItems") == json::value(false)) keywords.erase("uniqueItems");
-  if (to_json(field(keywords, "propertyNames")) == R"({"type":"string"})") {
-    keywords.erase("propertyNames");
-  }
-  for (const char* key :
-       {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}) {
-    if (json::value* inner = keywords.if_contains(key)) drop_idle_keywords(*inner);
-  }
-  for (const char* key : {"properties", "patternProperties", "$defs", "definitions"}) {
-    if (!field(keywords, key).is_object()) continue;
-    for (auto& member : keywords[key].get_object()) drop_idle_keywords(member.value());
-  }
 }
 
 // One terminal, so that the lexer does not commit to a choice that begins another.
@@ -94,7 +72,6 @@ Result<std::string> lark_regex(std::string_view pattern) {
 Result<std::string> lark_schema(json::value schema, std::string_view whitespace) {
   if (schema == json::value(true)) schema.emplace_object();
   if (!schema.is_object()) return invalid_request("", "a schema must be an object");
-  drop_idle_keywords(schema);
   json::value& options = schema.get_object()["x-guidance"];
   if (!options.is_object()) options.emplace_object();
   if (!options.get_object().contains("whitespace_flexible")) {

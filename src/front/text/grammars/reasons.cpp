@@ -10,10 +10,9 @@ namespace {
 
 constexpr size_t kMaxReasonBytes = 300;
 
-// Errors whose own words would not help, or would advise an option that drops the constraint.
+// Errors whose own words would not help.
 constexpr auto kRewordings = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"NoExtensionBias", "no text can match it"},
-    {"oneOf constraints are not supported", "the options of a oneOf may overlap; use anyOf"},
     {"Current row has", "it allows too many alternatives at one point"},
     {"panic: ", "llguidance failed on it"},
 });

@@ -47,7 +47,8 @@ void limit(int resource, rlim_t value) {
   margin[1] = 0;
 }
 
-[[noreturn]] void be_child(const TrialLimits& limits, int pipe, FunctionRef<void()> work) {
+// An exception, as when memory runs out, must end the child and not return it to the front's code.
+[[noreturn]] void be_child(const TrialLimits& limits, int pipe, FunctionRef<void()> work) noexcept {
   // It must keep no client's or worker's socket open, and leave no core, which would hold prompts.
   ::dup2(pipe, STDIN_FILENO);
   ::closefrom(STDIN_FILENO + 1);

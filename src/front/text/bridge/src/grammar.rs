@@ -1,7 +1,7 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use llguidance::api::TopLevelGrammar;
-use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
+use llguidance::toktrie::{ApproximateTokEnv, InferenceCapabilities, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory};
 
 use crate::ffi::{attempt, or_default, Result, Sink, Slice, Text};
@@ -69,6 +69,25 @@ extern "C" fn relight_regex_for_lark(pattern: Text, out: Sink<u8>) {
         let pattern = String::from_utf8_lossy(pattern.items());
         out.write(llguidance::regex_to_lark(&pattern, "dws").as_bytes());
     });
+}
+
+#[no_mangle]
+extern "C" fn relight_terminal_can_match(terminal: Text, can: &mut bool, error: Sink<u8>) -> bool {
+    static BYTES: LazyLock<ParserFactory> = LazyLock::new(|| {
+        let bytes = ApproximateTokEnv::single_byte_env();
+        let mut factory = ParserFactory::new(&bytes, InferenceCapabilities::default(), &[])
+            .expect("only a slice can be wrong");
+        factory.quiet().limits_mut().verbose_errors = false;
+        factory
+    });
+    attempt(error, || {
+        // The space gives the parser a first mask even if the terminal matches nothing.
+        let lark = format!("start: T\nT: \" \" | {}", terminal.str()?);
+        let mut matcher = Matcher::new(BYTES.create_parser(TopLevelGrammar::from_lark(lark)));
+        *can = matcher.compute_mask()?.num_set() > 1;
+        Ok(())
+    })
+    .is_some()
 }
 
 #[no_mangle]

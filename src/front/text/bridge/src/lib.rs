@@ -5,6 +5,7 @@
 mod ffi;
 mod grammar;
 mod long_text;
+mod pattern;
 mod python;
 mod template;
 mod tokenizer;

@@ -1,0 +1,270 @@
+#include "front/text/grammars/schema/writer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "front/text/grammars/lark.h"
+#include "front/text/grammars/schema/expander.h"
+#include "front/text/grammars/schema/keys.h"
+#include "front/text/grammars/schema/numbers.h"
+#include "front/text/grammars/schema/rules.h"
+#include "front/text/grammars/schema/strings.h"
+#include "front/text/json_fields.h"
+
+namespace relight::text::schema {
+namespace {
+
+using Id = Rules::Id;
+
+constexpr size_t kMostUniqueValues = 64;  // The bits of a rule's parameter in llguidance.
+
+// From `least` to `most` of a rule, with commas between; one at the least.
+std::string list_of(Id rule, size_t least, size_t most) {
+  const std::string item = Rules::name(rule);
+  if (most == 1) return item;
+  return fmt::format("{0} (COMMA {0}){{{1},{2}}}", item, std::max<size_t>(least, 1) - 1,
+                     most == kUnlimited ? "" : std::to_string(most - 1));
+}
+
+size_t minus(size_t size, size_t taken) {
+  return size == kUnlimited ? size : size - std::min(size, taken);
+}
+
+class Writer {
+ public:
+  explicit Writer(const json::value& root) : root_(root), document_(root) {}
+
+  Result<std::string> write() {
+    const Id start = rule_for({{&root_}});
+    for (; !unwritten_.empty(); unwritten_.pop_front()) {
+      TRY(write_value(unwritten_.front().first, unwritten_.front().second));
+    }
+    rules_.prune();
+    const json::value* unsatisfiable = nullptr;
+    for (const Id rule : rules_.obstacles(start)) {
+      if (sources_.contains(rule)) unsatisfiable = sources_[rule];
+    }
+    if (unsatisfiable == nullptr) return rules_.print(start);
+    return invalid_request("", "no value can be written for {}", to_json(*unsatisfiable));
+  }
+
+ private:
+  Id rule_for(const Terms& terms) {
+    Terms distinct;
+    for (Term term : terms) {
+      // So that the uses of a definition share its rule.
+      if (const json::object* schema = term.schema->if_object(); schema && schema->size() == 1) {
+        if (const auto target = document_.target_of(*schema)) term.schema = *target;
+      }
+      if (!term.allows_all() && std::ranges::count(distinct, term) == 0) distinct.push_back(term);
+    }
+    const auto [entry, is_new] = rule_of_.try_emplace(distinct);
+    if (is_new) {
+      entry->second = rules_.add_rule();
+      if (!distinct.empty()) sources_[entry->second] = distinct[0].schema;
+      unwritten_.emplace_back(entry->second, std::move(distinct));
+    }
+    return entry->second;
+  }
+
+  Result<void> write_value(Id rule, const Terms& terms) {
+    std::vector<std::string> scalars;  // As one terminal, which the parser never looks into.
+    for (const Shape& shape : TRY(expander_.expand(terms))) {
+      if (!shape.writable) continue;
+      if (shape.type == Type::kObject) {
+        TRY(write_object(rule, shape));
+      } else if (shape.type != Type::kArray) {
+        std::ranges::move(TRY(spell_scalars(shape)), std::back_inserter(scalars));
+      } else if (shape.unique_items && shape.max_size > 1) {
+        TRY(write_set(rule, shape));
+      } else {
+        write_array(rule, shape);
+      }
+    }
+    if (!scalars.empty()) {
+      rules_.add_alternative(rule, rules_.terminal(fmt::format("{}", fmt::join(scalars, " | "))));
+    }
+    return {};
+  }
+
+  Result<std::vector<std::string>> spell_scalars(const Shape& shape) {
+    if (shape.type == Type::kNumber) return spell_numbers(shape.numbers, rules_);
+    std::vector<std::string> spellings;
+    if (shape.type == Type::kNull) spellings.emplace_back(R"("null")");
+    if (shape.type == Type::kFalse) spellings.emplace_back(R"("false")");
+    if (shape.type == Type::kTrue) spellings.emplace_back(R"("true")");
+    if (shape.type == Type::kString) {
+      if (auto spelling = TRY(strings_.spell(shape))) spellings.push_back(std::move(*spelling));
+    }
+    return spellings;
+  }
+
+  void write_array(Id rule, const Shape& array) {
+    size_t prefix = 0;
+    for (const Items& items : array.items) {
+      prefix = std::max(prefix, items.end == kUnlimited ? items.first : items.end);
+    }
+    Id rest = rules_.add_rule();
+    rules_.add_alternative(rule, R"("[" )" + Rules::name(rest), {rest});
+    for (size_t index = 0;; ++index) {
+      if (index >= array.min_size) rules_.add_alternative(rest, R"("]")");
+      if (index == array.max_size) return;
+      const std::string comma = index > 0 ? "COMMA " : "";
+      const Id item = rule_for(terms_of_item(array, index));
+      if (index == prefix) {
+        const std::string list =
+            list_of(item, minus(array.min_size, index), minus(array.max_size, index));
+        return rules_.add_alternative(rest, comma + list + R"( "]")", {item});
+      }
+      const Id next = rules_.add_rule();
+      rules_.add_alternative(rest, comma + Rules::name(item) + " " + Rules::name(next),
+                             {item, next});
+      rest = next;
+    }
+  }
+
+  // The values of a set's items, which a grammar can keep apart only if they are few.
+  Result<std::set<std::string>> list_values(const Shape& array) {
+    const Error refusal = invalid_request(
+        "", "'uniqueItems' needs items from an enum of at most {} scalars", kMostUniqueValues);
+    for (const Items& items : array.items) {
+      if (items.first > 0 || items.end != kUnlimited) return refusal;
+    }
+    std::set<std::string> values;
+    for (const Shape& shape : TRY(expander_.expand(terms_of_item(array, 0)))) {
+      if (!shape.writable) continue;
+      if (shape.strings.only) {
+        for (const std::string_view text : *shape.strings.only) {
+          if (TRY(strings_.fits(text, shape))) values.insert(StringSpeller::literal(text));
+        }
+      } else if (shape.type < Type::kNumber) {
+        values.insert(TRY(spell_scalars(shape))[0]);
+      } else if (shape.numbers.low.value != shape.numbers.high.value) {
+        return refusal;
+      } else if (!TRY(spell_scalars(shape)).empty()) {
+        values.insert(lark_literal(spell_number(shape.numbers.low.value)));
+      }
+    }
+    if (values.size() > kMostUniqueValues) return refusal;
+    return values;
+  }
+
+  // The rule's parameter has a bit for each value that has been written.
+  Result<void> write_set(Id rule, const Shape& array) {
+    const std::set<std::string> values = TRY(list_values(array));
+    if (array.min_size == 0) rules_.add_alternative(rule, R"("[" "]")");
+    if (values.empty() || values.size() < array.min_size) return {};
+    const std::string rest = "set_" + Rules::name(rules_.add_rule());
+    std::string definition =
+        fmt::format(R"({}::_ : "]" %if bit_count_ge(_, {}))", rest, array.min_size);
+    int bit = 0;
+    for (const std::string& value : values) {
+      rules_.add_alternative(rule, fmt::format(R"("[" {} {}::{:#x})", value, rest, 1ULL << bit));
+      definition += fmt::format(
+          " | COMMA {0} {1}::set_bit({2}) %if and(bit_clear({2}), bit_count_le(_, {3}))", value,
+          rest, bit++, std::min(array.max_size, values.size()) - 1);
+    }
+    rules_.add_definition(definition);
+    return {};
+  }
+
+  // Declared members come in their order, and any others after them. There is a rule for each
+  // declared member and each count of members before it that the limits tell apart.
+  Result<void> write_object(Id rule, const Shape& object) {
+    const Keys keys = TRY(sort_keys(object, expander_, strings_));
+    const size_t declared = keys.declared.size();
+    const size_t required = std::ranges::count(keys.declared, true, &DeclaredKey::required);
+    const size_t least = object.min_size > required ? object.min_size : 0;
+    if (least > declared + 1 && !keys.others.empty()) {
+      return invalid_request("", "'minProperties' cannot count undeclared keys, which may repeat");
+    }
+    const size_t most = object.max_size;
+    const size_t counted = most == kUnlimited ? std::max<size_t>(least, 1) : most;
+
+    std::map<size_t, Id> rests{{0, rules_.add_rule()}};
+    rules_.add_alternative(rule, R"("{" )" + Rules::name(rests[0]), {rests[0]});
+    for (const DeclaredKey& key : keys.declared) {
+      std::map<size_t, Id> nexts;
+      const auto next_at = [&](size_t count) {
+        const auto [entry, is_new] = nexts.try_emplace(std::min(count, counted));
+        return is_new ? entry->second = rules_.add_rule() : entry->second;
+      };
+      const Id value = rule_for(key.terms);
+      for (const auto& [count, rest] : rests) {
+        if (count < most) {
+          const Id next = next_at(count + 1);
+          rules_.add_alternative(
+              rest,
+              fmt::format("{}{} COLON {} {}", count > 0 ? "COMMA " : "",
+                          StringSpeller::literal(key.name), Rules::name(value), Rules::name(next)),
+              {value, next});
+        }
+        if (key.required) continue;
+        const Id next = next_at(count);
+        rules_.add_alternative(rest, Rules::name(next), {next});
+      }
+      rests = std::move(nexts);
+    }
+
+    const Id other = write_other_members(keys.others);
+    for (const auto& [count, rest] : rests) {
+      if (count >= least) rules_.add_alternative(rest, R"("}")");
+      if (count + 1 < least || count >= most) continue;
+      const std::string list = list_of(other, 1, minus(most, count));
+      rules_.add_alternative(rest, (count > 0 ? "COMMA " : "") + list + R"( "}")", {other});
+    }
+    return {};
+  }
+
+  Id write_other_members(const std::vector<OtherKeys>& others) {
+    const Id member = rules_.add_rule();
+    for (const auto& [spelling, terms] : others) {
+      const Id value = rule_for(terms);
+      rules_.add_alternative(member, rules_.terminal(spelling) + " COLON " + Rules::name(value),
+                             {value});
+    }
+    return member;
+  }
+
+  const json::value& root_;
+  Document document_;
+  Expander bounds_{document_, nullptr};
+  Expander expander_{document_, &bounds_};
+  StringSpeller strings_;
+  Rules rules_;
+  std::map<Terms, Id> rule_of_;
+  std::map<Id, const json::value*> sources_;  // For the error if a rule cannot be finished.
+  std::deque<std::pair<Id, Terms>> unwritten_;
+};
+
+Result<std::string> write_punctuation(const json::value& options) {
+  const auto pattern = [&](std::string_view option, std::string_view otherwise) {
+    const json::value& given = field(options, option);
+    return given.is_string() ? string_or_empty(given) : otherwise;
+  };
+  const std::string comma = TRY(lark_regex(pattern("item_separator", ",")));
+  const std::string colon = TRY(lark_regex(pattern("key_separator", ":")));
+  std::string lark = fmt::format("COMMA: {}\nCOLON: {}\n", comma, colon);
+  const bool is_flexible = bool_or(field(options, "whitespace_flexible"), true);
+  const std::string_view whitespace =
+      pattern("whitespace_pattern", is_flexible ? R"([ \t\r\n]+)" : "");
+  if (whitespace.empty()) return lark;
+  return lark + "%llguidance {\"ignore_once\": true}\n%ignore " + TRY(lark_regex(whitespace)) +
+         "\n";
+}
+
+}  // namespace
+
+Result<std::string> write_grammar(const json::value& schema) {
+  const std::string punctuation = TRY(write_punctuation(field(schema, "x-guidance")));
+  json::value bare = schema;  // An error may quote it.
+  if (bare.is_object() && bare.get_object().contains("x-guidance")) {
+    bare.get_object().stable_erase("x-guidance");
+  }
+  return TRY(Writer(bare).write()) + punctuation;
+}
+
+}  // namespace relight::text::schema
