@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import RELIGHT, is_alive, wait_until
-from long_streams import MIXTRAL, faults, outcome, start_across_hosts
+from harness import RELIGHT, Gate, is_alive, wait_until
+from long_streams import MIXTRAL, faults, held_open, outcome, start
 from namespaces import Host
 from private_ray import ray_environment
 
@@ -20,7 +20,9 @@ class Ray:
     def __init__(self, host, folder):
         self.host = host
         self.folder = folder
+        self.gate = Gate(folder)
         self.env = ray_environment(folder) | {
+            **self.gate.env,
             "RAY_TMPDIR": folder,
             "RELIGHT_PYTHON": sys.executable,
         }
@@ -42,7 +44,7 @@ class Ray:
         self._answer()
 
     def server(self, *flags):
-        return self.host.server(self.folder, *flags, model=MIXTRAL, env=self.env)
+        return self.host.server(self.folder, *flags, model=MIXTRAL, env=self.env, gate=self.gate)
 
 
 @pytest.fixture(scope="module")
@@ -55,18 +57,18 @@ def ray():
 def test_streams_outlast_a_worker_and_then_a_node(ray):
     with ray.server("-tp", 2, *ON_RAY) as server:
         assert not server.workers(), "Ray was to start them, and not the front."
-        calm = outcome(start_across_hosts(server))
+        calm = outcome(start(server))
 
-        streams = start_across_hosts(server)
-        ray.host.processes("relight-worker")[0].kill()
+        with held_open(server) as streams:
+            ray.host.processes("relight-worker")[0].kill()
         assert outcome(streams) == calm
         assert faults(server, 1)[0][2] == "killed"
 
-        streams = start_across_hosts(server)
-        lost = ray.host.processes("relight-worker")[0]
-        keeper = lost.parent()
-        ray.order(f"remove {lost.pid}")
-        wait_until(lambda: not is_alive(keeper), "the node's keeper has gone with it")
+        with held_open(server) as streams:
+            lost = ray.host.processes("relight-worker")[0]
+            keeper = lost.parent()
+            ray.order(f"remove {lost.pid}")
+            wait_until(lambda: not is_alive(keeper), "the node's keeper has gone with it")
         assert all(stream.is_open for stream in streams)
         ray.order("add")
         assert outcome(streams) == calm
@@ -76,7 +78,7 @@ def test_streams_outlast_a_worker_and_then_a_node(ray):
 
 def test_the_nodes_are_given_back_and_the_old_flag_takes_them_again(ray):
     with ray.server("-pp", 2, "--worker-use-ray") as server:
-        assert len(outcome(start_across_hosts(server, 5))) == 3
+        assert len(outcome(start(server, 5))) == 3
         server.process.kill()
         wait_until(lambda: not ray.host.processes("relight"), "Ray has no keeper left")
 

@@ -7,6 +7,7 @@ deadline, for builds with sanitizers.
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -85,10 +86,55 @@ def refusal(*flags, model=SMOL, env=None):
     return result.stderr.splitlines()[-1]
 
 
+class Gate:
+    """Decides when workers run steps, so that a fault lands inside a request on any machine.
+
+    It governs every worker that starts with `env`. See src/worker/loop/step_gate.h.
+    """
+
+    def __init__(self, folder):
+        self._path = Path(folder) / "gate"
+        os.mkfifo(self._path)
+        self.env = {"RELIGHT_STEP_GATE": str(self._path)}
+        self._fifo = None
+
+    @contextlib.contextmanager
+    def held(self):
+        """Inside, the only steps that run are those that `run_until` lets through."""
+        assert self._fifo is None, "The gate is held already."
+        with self._path.open("r+b", buffering=0) as self._fifo:
+            try:
+                yield self
+            finally:
+                self._fifo = None
+
+    def run_until(self, condition, what, progress=lambda: None, steps=1):
+        """Like `wait_until`. If the gate is held, it lets `steps` through at a time until then.
+
+        A step's effect may be slow to show, so they get rarer while `progress()` stays the same.
+        """
+        seen, pause, due = progress(), 0.005, 0
+
+        def attempt():
+            nonlocal seen, pause, due
+            if (value := condition()) or self._fifo is None:
+                return value
+            if (latest := progress()) != seen:
+                seen, pause, due = latest, 0.005, 0
+            if time.monotonic() >= due and not select.select([self._fifo], [], [], 0)[0]:
+                self._fifo.write(bytes(steps))
+                pause = min(1.5 * pause, 0.25 * PATIENCE)
+                due = time.monotonic() + pause
+            return value
+
+        return wait_until(attempt, what)
+
+
 class Stream:
     """A streamed reply, which a thread reads as it comes."""
 
-    def __init__(self, http, path, body):
+    def __init__(self, http, path, body, gate=None):
+        self._run_until = gate.run_until if gate else lambda *wanted, **_: wait_until(*wanted)
         self.status = None
         self.chunks = []
         self.arrivals = []  # When each chunk came, by time.monotonic.
@@ -131,8 +177,13 @@ class Stream:
         return self._reader.is_alive()
 
     def started(self, chunks=1):
-        """Waits for that many chunks."""
-        wait_until(lambda: len(self.chunks) >= chunks or not self.is_open, "the stream starts")
+        """Waits for that many chunks. A server that is held runs only the steps that they need."""
+        wait_until(lambda: self.status or not self.is_open, "the request is accepted")
+        self._run_until(
+            lambda: len(self.chunks) >= chunks or not self.is_open,
+            "the stream starts",
+            progress=lambda: len(self.chunks),
+        )
         assert len(self.chunks) >= chunks, f"The stream ended early: {self.error}"
         return self
 
@@ -176,9 +227,10 @@ class Server:
     `with Server(...) as server` waits until it is ready, unless `wait` is false. At the end it
     stops the server, and checks that no process is left and that no sanitizer complained.
     `prefix` is a command to run it under, and `client` has more arguments for httpx.Client.
+    It makes a Gate of its own, unless it must share one with other hosts.
     """
 
-    def __init__(self, *flags, model=SMOL, env=None, wait=True, prefix=(), client=None):
+    def __init__(self, *flags, model=SMOL, env=None, wait=True, prefix=(), client=None, gate=None):
         self.model = str(model)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -193,13 +245,14 @@ class Server:
         self._descendants = set()
         self._folder = tempfile.TemporaryDirectory(prefix="relight-test-")
         self._log = Path(self._folder.name) / "server.log"
+        self.gate = gate or Gate(self._folder.name)
         command = [*prefix, RELIGHT, "serve", model, "--host", "127.0.0.1", "--port", self.port]
         if PATIENCE > 1:
             command += ["--hang-timeout", 5 * PATIENCE, "--recovery-timeout", 60 * PATIENCE]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*map(str, command), *map(str, flags)],
-                env=environment(env),
+                env=environment(self.gate.env | (env or {})),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -279,6 +332,9 @@ class Server:
     def restarts(self, **labels):
         return self.metric("relight:worker_restarts_total", **labels)
 
+    def open_requests(self):
+        return self.http.get("/load").json()["server_load"]
+
     def idle(self):
         gauges = ("vllm:num_requests_running", "vllm:num_requests_waiting")
         wait_until(lambda: not any(map(self.metric, gauges)), "the server is idle")
@@ -308,14 +364,26 @@ class Server:
     def keepers(self):
         return self._named("relight-keeper")
 
+    # Faults. Open the streams that one must strike inside `with server.held():`, and strike there.
+
+    def held(self):
+        return self.gate.held()
+
     def kill_worker(self, *streams, index=0, sig=signal.SIGKILL):
         """Signals a worker in the middle of these streams, and waits for the restart."""
+        self._strike(lambda: self.workers()[index], streams, sig)
+
+    def kill_keeper(self, *streams, sig=signal.SIGKILL):
+        """Likewise."""
+        self._strike(lambda: self.keepers()[0], streams, sig)
+
+    def _strike(self, find_victim, streams, sig):
         restarts = self.restarts()
         for stream in streams:
             stream.started()
-        self.workers()[index].send_signal(sig)
-        assert all(stream.is_open for stream in streams), "A stream ended first: make it longer."
-        wait_until(lambda: self.restarts() > restarts, "the worker is replaced")
+        find_victim().send_signal(sig)
+        assert all(s.is_open for s in streams), "A stream ended first: use `with server.held():`."
+        self.gate.run_until(lambda: self.restarts() > restarts, "the workers are replaced")
 
     # Requests. None of them names a model unless the caller does.
 
@@ -343,4 +411,4 @@ class Server:
         )
 
     def stream(self, path="/v1/completions", **body):
-        return Stream(self.http, path, {"stream": True} | body)
+        return Stream(self.http, path, {"stream": True} | body, self.gate)

@@ -1,8 +1,9 @@
-"""A few streams of a tiny model that last long enough for a fault to land in their middle."""
+"""A few streams of a tiny model for a fault to land in the middle of."""
 
+import contextlib
 import re
 
-from harness import PATIENCE, ROOT, wait_until
+from harness import ROOT, wait_until
 
 LLAMA = ROOT / "tests/fixtures/tiny-llama"
 MIXTRAL = ROOT / "tests/fixtures/tiny-mixtral"
@@ -11,8 +12,7 @@ SAMPLINGS = [
     {"temperature": 1, "seed": 1},
     {"temperature": 0.8, "seed": 2, "top_p": 0.9, "frequency_penalty": 0.5},
 ]
-# A fast CPU makes 20,000 a second, and a sanitized build far fewer.
-TOKENS = 3000 if PATIENCE == 1 else 600
+TOKENS = 200
 FAULT_LINE = re.compile(r"Worker fault in replica (\d+), rank (\d+): (\w+)")
 
 
@@ -26,9 +26,11 @@ def start(server, tokens=TOKENS):
     return [stream.started() for stream in streams]
 
 
-def start_across_hosts(server, tokens=600):
-    """Fewer tokens last as long when each step crosses a network."""
-    return start(server, tokens)
+@contextlib.contextmanager
+def held_open(server):
+    """Streams that have begun, and that go no further until the block ends."""
+    with server.held():
+        yield start(server)
 
 
 def outcome(streams):

@@ -1,11 +1,12 @@
 """`relight run-batch`."""
 
+import contextlib
 import json
 import subprocess
 
 import psutil
 import pytest
-from harness import RELIGHT, environment, is_alive, relight, wait_until
+from harness import RELIGHT, Gate, environment, is_alive, relight, wait_until
 from tiny_model import HIDDEN, TINY
 
 LINES = 1500
@@ -57,10 +58,18 @@ def command(requests, output):
     return ["run-batch", "-i", requests, "-o", output, "--model", TINY]
 
 
-def start_and_wait_for(lines, command, output):
-    process = psutil.Popen([RELIGHT, *command], env=environment(), stderr=subprocess.DEVNULL)
-    wait_until(lambda: output.exists() and output.read_bytes().count(b"\n") >= lines, "it writes")
-    return process
+@contextlib.contextmanager
+def held_after(lines, command, output, gate):
+    """A run that has written that many lines, and goes no further until the block ends."""
+
+    def written():
+        return output.exists() and output.read_bytes().count(b"\n")
+
+    with gate.held():
+        env = environment(gate.env)
+        process = psutil.Popen([RELIGHT, *command], env=env, stderr=subprocess.DEVNULL)
+        gate.run_until(lambda: written() >= lines, "it writes", written, steps=50)
+        yield process
 
 
 def test_each_line_gets_what_the_server_would_answer(calm, requests, tiny):
@@ -77,16 +86,17 @@ def test_each_line_gets_what_the_server_would_answer(calm, requests, tiny):
 
 
 def test_killed_three_times_and_its_worker_once_it_gives_the_calm_results(calm, command, output):
+    gate = Gate(output.parent)
     for lines in (100, 400, 700):
-        process = start_and_wait_for(lines, [*command, "--max-num-seqs", "3"], output)
-        children = process.children(recursive=True)
-        process.kill()
-        assert process.wait() < 0, "It finished first: make the batch longer."
+        with held_after(lines, [*command, "--max-num-seqs", "3"], output, gate) as process:
+            children = process.children(recursive=True)
+            process.kill()
+            assert process.wait() < 0
         wait_until(lambda left=children: not any(map(is_alive, left)), "no process is left")
 
-    process = start_and_wait_for(900, [*command, "--max-num-seqs", "5"], output)
-    (worker,) = (p for p in process.children(recursive=True) if "worker" in p.name())
-    worker.kill()
+    with held_after(900, [*command, "--max-num-seqs", "5"], output, gate) as process:
+        (worker,) = (p for p in process.children(recursive=True) if "worker" in p.name())
+        worker.kill()
     assert process.wait() == 0
     assert results(output.read_text()) == calm
 

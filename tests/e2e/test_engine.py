@@ -1,10 +1,11 @@
 """Requests that the engine splits into many sequences, or moves between replicas."""
 
+import contextlib
 import re
-import signal
 
+import psutil
 import pytest
-from harness import ROOT, Server, concurrently
+from harness import ROOT, Server, concurrently, wait_until
 
 TINY = ROOT / "tests/fixtures/tiny-llama"
 PROMPTS = ["Short.", "A prompt that is long enough to fill a few blocks of the cache. " * 3]
@@ -18,8 +19,9 @@ def server():
 
 def test_more_choices_than_can_run_are_each_what_they_are_alone(server):
     body = {"max_tokens": 300, "temperature": 1, "ignore_eos": True, "return_token_ids": True}
-    stream = server.stream(prompt=PROMPTS, n=9, seed=5, **body)
-    server.kill_worker(stream)
+    with server.held():
+        stream = server.stream(prompt=PROMPTS, n=9, seed=5, **body)
+        server.kill_worker(stream)
     stream.finished()
     for prompt, choice in [(0, 0), (0, 8), (1, 0), (1, 8)]:
         (alone,) = server.complete(PROMPTS[prompt], seed=5 + choice, **body)["choices"]
@@ -51,13 +53,17 @@ def test_grammars_and_beams_move_to_another_replica_unchanged():
         calm = concurrently(lambda body: server.complete(**body)["choices"][0]["text"], bodies)
         assert re.fullmatch(r"[0-9]{800}", calm[0])
 
-        streams = [server.stream(**body) for body in bodies]
-        streams[0].started()
+        with server.held():
+            streams = [server.stream(**body) for body in bodies]
+            wait_until(lambda: server.open_requests() == len(bodies), "all are open")
+            server.gate.run_until(lambda: any(stream.chunks for stream in streams), "one starts")
+            victim, survivor = server.workers()
+            victim.suspend()
         # A replica whose new workers never get going stays down.
-        survivor = server.workers()[1]
         while any(stream.is_open for stream in streams):
             for worker in server.workers():
                 if worker != survivor:
-                    worker.send_signal(signal.SIGSTOP)
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        worker.suspend()
         assert [stream.finished().text() for stream in streams] == calm
         assert server.restarts() > 0

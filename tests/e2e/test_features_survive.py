@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -77,24 +76,6 @@ def answer(server, feature):
     return gather(events, "", {})
 
 
-def kill_after(server, tokens):
-    """Lets the frozen worker run in short bursts until then. True if all were still open."""
-    (worker,) = server.workers()
-    restarts = server.restarts()
-    while server.metric("vllm:generation_tokens_total") < tokens and open_requests(server):
-        worker.resume()
-        time.sleep(0.002)
-        worker.suspend()
-    all_open = open_requests(server) == len(FEATURES)
-    worker.kill()
-    wait_until(lambda: server.restarts() > restarts, "the worker is replaced")
-    return all_open
-
-
-def open_requests(server):
-    return server.http.get("/load").json()["server_load"]
-
-
 @pytest.fixture(scope="module")
 def alone(shared_tiny_server):
     return {feature: answer(shared_tiny_server, feature) for feature in FEATURES}
@@ -131,14 +112,14 @@ def test_in_small_steps_with_too_little_memory(alone):
 
 def test_with_the_worker_killed(alone):
     with Server(*EVERY_FEATURE, model=TINY) as server, ThreadPoolExecutor() as pool:
-        # A busy machine may let the worker run too far, so it may take more than one try.
-        for _ in range(10):
-            half_way = server.metric("vllm:generation_tokens_total") + 50 * len(FEATURES)
-            server.workers()[0].suspend()
+        with server.held():
             struck = pool.submit(answers, server)
-            wait_until(lambda: open_requests(server) == len(FEATURES), "all are open")
-            all_were_open = kill_after(server, half_way)
-            assert struck.result() == alone
-            if all_were_open:
-                return
-        pytest.fail("No kill came while every request was open.")
+            wait_until(lambda: server.open_requests() == len(FEATURES), "all are open")
+
+            def generated():
+                return server.metric("vllm:generation_tokens_total")
+
+            server.gate.run_until(lambda: generated() >= 50 * len(FEATURES), "half-way", generated)
+            assert server.open_requests() == len(FEATURES)
+            server.kill_worker()
+        assert struck.result() == alone

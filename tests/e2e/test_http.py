@@ -48,8 +48,9 @@ def test_a_tls_stream_survives_its_worker_and_needs_a_certificate(serve_tiny, tm
     flags = ["--ssl-keyfile", key, "--ssl-certfile", cert, "--ssl-ca-certs", client_cert]
     server = serve_tiny(*flags, "--ssl-cert-reqs", 2, client={"verify": trust}, wait=False)
     server.http.base_url = url = f"https://127.0.0.1:{server.port}"
-    stream = server.ready().stream(**STORY | {"n": 2})
-    server.kill_worker(stream)
+    with server.ready().held():
+        stream = server.stream(**STORY | {"n": 2})
+        server.kill_worker(stream)
     assert stream.finished().text() == tiny.ok("/v1/completions", **STORY)["choices"][0]["text"]
 
     with pytest.raises(httpx.TransportError):
@@ -101,12 +102,10 @@ def test_past_a_limit_the_refusal_names_it(tiny, request_parts, status, cause):
 
 def test_past_the_connection_limit_probes_still_answer(serve_tiny):
     server = serve_tiny("--max-connections", 1, client={"headers": {"Connection": "close"}})
-    server.workers()[0].suspend()
-    with wait_until(lambda: accepted(server), "a connection is free"):
+    with server.held(), wait_until(lambda: accepted(server), "a connection is free"):
         reply = server.http.get("/v1/models")
         assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
         assert server.status("/health") == 200
-    server.workers()[0].resume()
     wait_until(lambda: server.status("/v1/models") == 200, "there is room again")
 
 

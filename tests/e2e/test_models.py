@@ -56,11 +56,12 @@ def test_output_is_right_and_survives_a_changed_batch_and_a_killed_worker(
     server = serve(*flags, *longer, "--max-num-batched-tokens", 48, model=FIXTURES / name)
     assert logprob_error(server, name) < bound
 
-    alone = outcome(generate(server, 1500))
-    streams = [generate(server, 1500, seed) for seed in range(4)]
-    server.kill_worker(*streams)
+    alone = outcome(generate(server, 200))
+    with server.held():
+        streams = [generate(server, 200, seed) for seed in range(4)]
+        server.kill_worker(*streams)
     assert outcome(streams[0]) == alone
-    assert all(len(stream.finished().token_ids()) == 1500 for stream in streams)
+    assert all(len(stream.finished().token_ids()) == 200 for stream in streams)
 
 
 def test_adapters_share_a_batch_and_survive_a_killed_worker(serve):
@@ -70,9 +71,10 @@ def test_adapters_share_a_batch_and_survive_a_killed_worker(serve):
     assert logprob_error(server, "tiny-llama") < 1e-4
 
     models = ["a", "b", server.model]
-    alone = [outcome(generate(server, 1000, model=model)) for model in models]
-    streams = [generate(server, 1000, model=model) for model in models]
-    server.kill_worker(*streams)
+    alone = [outcome(generate(server, 200, model=model)) for model in models]
+    with server.held():
+        streams = [generate(server, 200, model=model) for model in models]
+        server.kill_worker(*streams)
     assert [outcome(stream) for stream in streams] == alone
 
 

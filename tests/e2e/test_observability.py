@@ -69,10 +69,10 @@ def test_metrics_count_each_token_once_even_across_a_restart(serve_tiny):
     server = serve_tiny()
     prompt = spell("forty tokens" + "." * 28)
     server.complete(prompt, max_tokens=5, ignore_eos=True)
-    server.workers()[0].suspend()
-    stream = server.stream(prompt=prompt, max_tokens=100, ignore_eos=True)
-    wait_until(lambda: server.metric("vllm:num_requests_running"), "it runs")
-    server.kill_worker()
+    with server.held():
+        stream = server.stream(prompt=prompt, max_tokens=100, ignore_eos=True)
+        wait_until(lambda: server.metric("vllm:num_requests_running"), "it runs")
+        server.kill_worker()
     stream.finished()
     server.complete([7], logit_bias={9: 100}, stop_token_ids=[9])
     server.post("/v1/completions", prompt=prompt, top_p=7)
@@ -97,8 +97,9 @@ def test_the_log_has_statistics_and_no_prompt(serve_tiny):
     server.chat(SECRET)
     server.post("/v1/completions", prompt=SECRET, guided_regex=f"({SECRET}")
     server.http.get("/v1/models", params={"q": "confidential"})
-    stream = server.stream(prompt=SECRET, max_tokens=2000, ignore_eos=True)
-    server.kill_worker(stream)
+    with server.held():
+        stream = server.stream(prompt=SECRET, max_tokens=200, ignore_eos=True)
+        server.kill_worker(stream)
     stream.finished()
     line = (
         r"Engine 000: Avg prompt throughput: [\d.]+ tokens/s, Avg generation throughput: [1-9]"
@@ -203,11 +204,11 @@ def test_a_request_is_one_span_under_its_parent_even_across_a_restart(serve_tiny
         server.http.headers["traceparent"] = f"00-{TRACE}-{PARENT}-00"
         server.complete("Its parent is not sampled")
         server.http.headers["traceparent"] = f"00-{TRACE}-{PARENT}-01"
-        server.workers()[0].suspend()
         body = {"max_tokens": 9, "ignore_eos": True, "temperature": 0.7, "request_id": "abc"}
-        stream = server.stream(prompt=spell(SECRET), **body)
-        wait_until(lambda: stream.status, "it is accepted")
-        server.kill_worker()
+        with server.held():
+            stream = server.stream(prompt=spell(SECRET), **body)
+            wait_until(lambda: stream.status, "it is accepted")
+            server.kill_worker()
         stream.finished()
         server.stop()  # Which sends what is queued.
 

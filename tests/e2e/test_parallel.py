@@ -10,8 +10,18 @@ import time
 
 import psutil
 import pytest
-from harness import PATIENCE, RELIGHT, environment, free_port, refusal, relight, wait_until
-from long_streams import LLAMA, MIXTRAL, faults, outcome, start
+from harness import (
+    PATIENCE,
+    RELIGHT,
+    Gate,
+    environment,
+    free_port,
+    is_alive,
+    refusal,
+    relight,
+    wait_until,
+)
+from long_streams import LLAMA, MIXTRAL, faults, held_open, outcome, start
 
 QUICK_TO_JUDGE = ["--hang-timeout", PATIENCE]
 SECRET = {"RELIGHT_CLUSTER_SECRET": "open sesame"}
@@ -62,8 +72,8 @@ def test_a_killed_and_a_frozen_rank_change_nothing(serve, tmp_path, layout, vict
     server = serve(*layout, *QUICK_TO_JUDGE, "--crash-report-dir", tmp_path, model=MIXTRAL)
     calm = outcome(start(server))
     for count, sig in enumerate([signal.SIGKILL, signal.SIGSTOP], 1):
-        streams = start(server)
-        server.workers()[victim].send_signal(sig)
+        with held_open(server) as streams:
+            server.workers()[victim].send_signal(sig)
         assert outcome(streams) == calm
         assert faults(server, count)[-1][:2] == named
         assert server.restarts() == count
@@ -79,19 +89,22 @@ def test_a_rank_that_spins_is_named_and_not_those_that_wait_for_it(serve):
     assert set(faults(server, 2)) == {(0, 3, "hang")}
 
 
-def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve):
+def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve, tmp_path):
+    gate = Gate(tmp_path)
     port = free_port()
     flags = ["-dp", 2, "--nnodes", 2, "--master-port", port, "--recovery-timeout", 2 * PATIENCE]
-    with second_host(port) as host:
-        server = serve(*flags, *QUICK_TO_JUDGE, model=LLAMA, env=SECRET)
+    with second_host(port, gate) as host:
+        server = serve(*flags, *QUICK_TO_JUDGE, model=LLAMA, env=SECRET, gate=gate)
         calm = outcome(start(server))
-        streams = start(server)
-        host.kill()
+        with held_open(server) as streams:
+            _keeper, worker = psutil.Process(host.pid).children(recursive=True)
+            host.kill()
+            wait_until(lambda: not is_alive(worker), "its worker has gone with it")
         assert outcome(streams) == calm
     time.sleep(2 * PATIENCE)  # Past the recovery timeout.
     assert (server.restarts(), server.status("/ready")) == (1, 200)
 
-    with second_host(port):
+    with second_host(port, gate):
         assert faults(server, 1) == [(1, 0, "keeper_lost")]
         served = server.metric("vllm:generation_tokens_total", engine="1")
         assert outcome(start(server)) == calm
@@ -103,9 +116,9 @@ def test_a_replica_that_cannot_restart_holds_nothing_up_and_may_return_at_any_ti
     flags = ["-dp", 2, "--enable-lora", "--recovery-timeout", 2 * PATIENCE]
     server = serve(*flags, model=volume, env={"VLLM_ALLOW_RUNTIME_LORA_UPDATING": 1})
     calm = outcome(start(server))
-    streams = start(server)
-    unmounted = volume.rename(tmp_path / "unmounted")
-    server.kill_worker(*streams, index=1)
+    with held_open(server) as streams:
+        unmounted = volume.rename(tmp_path / "unmounted")
+        server.workers()[1].kill()
     assert outcome(streams) == calm
     time.sleep(3 * PATIENCE)  # Past the recovery timeout.
     assert server.metric("relight:serving") == 1
@@ -138,9 +151,9 @@ def host_flags(port):
 
 
 @contextlib.contextmanager
-def second_host(port):
+def second_host(port, gate):
     command = map(str, [RELIGHT, *host_flags(port)])
-    with subprocess.Popen(list(command), env=environment(SECRET)) as host:
+    with subprocess.Popen(list(command), env=environment(SECRET | gate.env)) as host:
         try:
             yield host
         finally:
@@ -149,17 +162,17 @@ def second_host(port):
 
 @pytest.mark.parametrize("layout", ["-tp", "-pp"])
 def test_two_hosts_give_the_bits_of_one_and_survive_a_remote_rank(serve, layout):
-    calm = outcome(start(serve(layout, 2, model=LLAMA), 300))
+    calm = outcome(start(serve(layout, 2, model=LLAMA)))
     port = free_port()
     flags = [layout, 2, "--nnodes", 2, "--master-port", port]
     server = serve(*flags, model=LLAMA, env=SECRET, wait=False)
 
     stranger = relight(*host_flags(port), env={"RELIGHT_CLUSTER_SECRET": "open barley"})
     assert (stranger.returncode, "different secrets" in stranger.stderr) == (2, True)
-    with second_host(port) as host:
-        streams = start(server.ready(), 300)
-        _keeper, worker = psutil.Process(host.pid).children(recursive=True)
-        worker.kill()
+    with second_host(port, server.gate) as host:
+        with held_open(server.ready()) as streams:
+            _keeper, worker = psutil.Process(host.pid).children(recursive=True)
+            worker.kill()
         assert outcome(streams) == calm
         assert faults(server, 1) == [(0, 1, "killed")]
         assert all(ipaddress.ip_address(ip).is_loopback for ip, _ in listening_addresses(server))

@@ -1,13 +1,13 @@
-"""Real processes and real signals. Signals strike the real model, whose steps are slow enough to
-aim at; injected faults, which need no aim, strike a tiny one."""
+"""Real processes. Signals strike the real model, and injected faults a tiny one."""
 
 import json
 import re
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import ROOT, Server, concurrently, is_alive, relight, wait_until
+from harness import ROOT, Server, is_alive, relight, wait_until
 
 TINY = ROOT / "tests/fixtures/tiny-llama"
 POISON = 300
@@ -87,8 +87,9 @@ def tiny(serve):
 def test_streams_carry_on_bit_for_bit_after_a_signal(real, real_calm, sig, cause):
     restarts, by_cause = real.restarts(), real.restarts(cause=cause)
     recomputed = real.metric("relight:recomputed_tokens_total")
-    streams = start(real)
-    real.kill_worker(*streams, sig=sig)
+    with real.held():
+        streams = start(real)
+        real.kill_worker(*streams, sig=sig)
     assert outcome(streams) == real_calm
     assert (real.restarts(), real.restarts(cause=cause)) == (restarts + 1, by_cause + 1)
     assert real.metric("relight:recomputed_tokens_total") - recomputed <= 20, "The KV was lost."
@@ -98,32 +99,34 @@ def test_streams_carry_on_bit_for_bit_after_a_signal(real, real_calm, sig, cause
 @pytest.mark.parametrize("sig", [signal.SIGKILL, signal.SIGSTOP])
 def test_streams_survive_the_keeper(real, real_calm, sig):
     (keeper,) = real.keepers()
-    streams = [stream.started() for stream in start(real)]
-    keeper.send_signal(sig)
-    assert all(stream.is_open for stream in streams)
+    with real.held():
+        streams = start(real)
+        real.kill_keeper(*streams, sig=sig)
     assert outcome(streams) == real_calm
     wait_until(lambda: not is_alive(keeper) and real.workers(), "the keeper is replaced")
     real.complete("Hello", max_tokens=1)
 
 
 def test_kills_during_a_recovery_blame_nobody(real, real_calm):
-    streams = [stream.started() for stream in start(real)]
     restarts = real.restarts()
-    for _ in range(4):
-        (worker,) = wait_until(real.workers, "there is a worker")
-        worker.kill()
-        wait_until(lambda worker=worker: not is_alive(worker), "it is gone")
+    with real.held():
+        streams = [stream.started() for stream in start(real)]
+        for _ in range(4):
+            (worker,) = wait_until(real.workers, "there is a worker")
+            worker.kill()
+            wait_until(lambda worker=worker: not is_alive(worker), "it is gone")
     assert outcome(streams) == real_calm
     wait_until(lambda: real.restarts() == restarts + 4, "each kill is counted")
     assert real.metric("relight:degraded") == real.metric("relight:culprits_found_total") == 0
 
 
 def test_a_paused_machine_is_no_fault(real, real_calm):
-    streams = [stream.started() for stream in start(real)]
     restarts = real.restarts()
     processes = [real.process, *real.descendants()]
-    for process in processes:
-        process.send_signal(signal.SIGSTOP)
+    with real.held():
+        streams = [stream.started() for stream in start(real)]
+        for process in processes:
+            process.send_signal(signal.SIGSTOP)
     time.sleep(1.5)
     for process in processes:
         process.send_signal(signal.SIGCONT)
@@ -133,10 +136,11 @@ def test_a_paused_machine_is_no_fault(real, real_calm):
 
 def test_a_worker_frozen_again_and_again_convicts_no_request(tiny):
     server = tiny("--hang-timeout", 0.5, "--shutdown-timeout", 0)
-    stream = endless(server)
-    for _ in range(3):
-        server.kill_worker(stream, sig=signal.SIGSTOP)
-        wait_until(lambda: server.metric("relight:serving"), "work resumes")
+    with server.held():
+        stream = endless(server)
+        for _ in range(3):
+            server.kill_worker(stream, sig=signal.SIGSTOP)
+            wait_until(lambda: server.metric("relight:serving"), "work resumes")
     assert len(faults_logged(server)) == 3
     assert all("frozen from outside); restarting" in line for line in faults_logged(server))
     assert stream.error is None
@@ -167,9 +171,12 @@ def test_damaged_kv_is_found_and_recomputed(tiny, calm):
 @pytest.mark.parametrize("kind", ["crash", "hang"])
 def test_only_the_request_that_kills_workers_fails(tiny, calm, kind):
     server = tiny("--hang-timeout", 0.5, "--inject-fault", f"{kind}-on-token={POISON}")
-    streams = start(server)
-    streams[0].started()
-    culprit = server.post("/v1/completions", prompt=[7, POISON, 8])
+    with ThreadPoolExecutor() as pool:
+        with server.held():
+            streams = [stream.started() for stream in start(server)]
+            asked = pool.submit(server.post, "/v1/completions", prompt=[7, POISON, 8])
+            wait_until(lambda: server.open_requests() > len(streams), "the culprit is accepted")
+        culprit = asked.result()
     assert (culprit.status_code, culprit.json()["error"]["type"]) == (400, "request_crashes_worker")
     assert outcome(streams) == calm
 
@@ -214,7 +221,10 @@ def test_a_dead_device_follows_the_health_table_and_ends_in_an_exit(tiny):
 def test_overload_is_refused_and_accepted_work_finishes(tiny):
     server = tiny("--max-num-seqs", 1, "--max-num-queued-reqs", 3)
     body = {"prompt": [5], "max_tokens": 400, "ignore_eos": True}
-    replies = concurrently(lambda _: server.post("/v1/completions", **body), range(24))
+    with ThreadPoolExecutor(24) as pool, server.held():
+        asked = [pool.submit(server.post, "/v1/completions", **body) for _ in range(24)]
+        wait_until(lambda: any(each.done() for each in asked), "one is refused")
+    replies = [each.result() for each in asked]
     served = [r.json()["usage"]["completion_tokens"] for r in replies if r.is_success]
     refused = {(r.status_code, "retry-after" in r.headers) for r in replies if not r.is_success}
     assert len(served) >= 3 and set(served) == {400}
@@ -224,12 +234,13 @@ def test_overload_is_refused_and_accepted_work_finishes(tiny):
 def test_sigterm_finishes_accepted_work_though_a_worker_dies_meanwhile(serve, real_calm):
     server = serve("--max-model-len", 256)
     (worker,) = server.workers()
-    streams = [stream.started() for stream in start(server)]
-    server.process.terminate()
-    wait_until(lambda: server.status("/ready") == 503, "it drains")
-    worker.kill()
-    assert server.http.get("/health").json()["status"] == "draining"
-    assert server.post("/v1/completions", prompt="late").status_code == 503
+    with server.held():
+        streams = [stream.started() for stream in start(server)]
+        server.process.terminate()
+        wait_until(lambda: server.status("/ready") == 503, "it drains")
+        worker.kill()
+        assert server.http.get("/health").json()["status"] == "draining"
+        assert server.post("/v1/completions", prompt="late").status_code == 503
     assert outcome(streams) == real_calm
     assert server.exited() == 0
 

@@ -179,12 +179,12 @@ def test_the_generation_config_gives_defaults_however_it_was_saved(serve, tmp_pa
 
 def test_a_lower_priority_goes_first(serve_tiny):
     server = serve_tiny("--scheduling-policy", "priority", "--max-num-seqs", 1)
-    body = {"prompt": "Hi", "max_tokens": 1000, "ignore_eos": True, "stream_interval": 500}
-    (worker,) = server.workers()
-    worker.suspend()
+    body = {"prompt": "Hi", "max_tokens": 8, "ignore_eos": True, "return_token_ids": True}
     streams = {}
-    for priority in (-9, 5, -1, 2):
-        streams[priority] = stream = server.stream(**body, priority=priority)
-        wait_until(lambda stream=stream: stream.status, "it is accepted")
-    worker.resume()
-    assert sorted(streams, key=lambda p: streams[p].finished().arrivals[-1]) == [-9, -1, 2, 5]
+    with server.held():
+        for priority in (-9, 5, -1, 2):
+            streams[priority] = stream = server.stream(**body, priority=priority)
+            wait_until(lambda stream=stream: stream.status, "it is accepted")
+        for priority in sorted(streams):
+            streams[priority].started()
+            assert not any(streams[later].chunks for later in streams if later > priority)

@@ -98,11 +98,13 @@ def test_hanging_up_cancels_the_work(tiny, stream):
     body = {"prompt": "Hi", "n": 50, "max_tokens": 4000, "allowed_token_ids": LETTERS}
     text = json.dumps(body | {"stream": stream})
     head = f"POST /v1/completions HTTP/1.1\r\nContent-Length: {len(text)}\r\n\r\n"
-    with socket.create_connection(("127.0.0.1", tiny.port)) as connection:
-        connection.sendall((head + text).encode())
-        wait_until(lambda: tiny.metric("vllm:num_requests_running") > 0, "it runs")
+    with tiny.held():
+        with socket.create_connection(("127.0.0.1", tiny.port)) as connection:
+            connection.sendall((head + text).encode())
+            wait_until(lambda: tiny.metric("vllm:num_requests_running") > 0, "it runs")
+        wait_until(lambda: not tiny.open_requests(), "it is cancelled")
     tiny.idle()
-    assert tiny.metric("vllm:kv_cache_usage_perc") == 0
+    wait_until(lambda: not tiny.metric("vllm:kv_cache_usage_perc"), "its blocks are free")
     assert tiny.metric("vllm:request_success_total", finished_reason="abort") > aborted
 
 

@@ -105,8 +105,9 @@ def test_a_refused_prompt_says_why(unlocked):
 
 
 def test_a_fault_shows_with_its_report_and_without_the_prompt(unlocked, guarded):
-    stream = guarded.stream(prompt="a private matter", max_tokens=4000, ignore_eos=True)
-    guarded.kill_worker(stream)
+    with guarded.held():
+        stream = guarded.stream(prompt="a private matter", max_tokens=100, ignore_eos=True)
+        guarded.kill_worker(stream)
     stream.finished()
     fault = unlocked.locator("#faults li")
     expect(fault).to_contain_text("paused")

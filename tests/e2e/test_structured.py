@@ -207,8 +207,9 @@ def test_a_half_parsed_call_survives_a_killed_worker(thinker):
     }
     body = {"tools": [tool], "tool_choice": "required", "thinking_token_budget": 4, "seed": 5}
     body = ASK | body | {"max_tokens": 1500}
-    struck = thinker.stream(CHAT, **body).started(30)
-    thinker.kill_worker(struck)
+    with thinker.held():
+        struck = thinker.stream(CHAT, **body).started(30)
+        thinker.kill_worker(struck)
     calm = whole(thinker, **body)
     assert len(calm[2][0][1]) > 500
     assert joined(struck) == calm

@@ -1,7 +1,9 @@
 import asyncio
+import os
+from unittest import mock
 
 import pytest
-from harness import wait_until
+from harness import Gate, wait_until
 from python_support import FIXTURES, PROMPTS, SMALL, TINY, greedy, is_idle, metric, programs, tokens
 
 from relight import AsyncEngineArgs, AsyncLLMEngine, PoolingParams, SamplingParams
@@ -17,7 +19,14 @@ def start(**flags):
 
 
 @pytest.fixture(scope="module")
-def engine():
+def gate(tmp_path_factory):
+    gate = Gate(tmp_path_factory.mktemp("gate"))
+    with mock.patch.dict(os.environ, gate.env):
+        yield gate
+
+
+@pytest.fixture(scope="module")
+def engine(gate):
     with start(enable_lora=True) as engine:
         yield engine
 
@@ -49,12 +58,14 @@ def test_the_three_kinds_of_output_agree(engine):
         assert [part.finish_reason for part in parts] == [None] * (len(parts) - 1) + ["length"]
 
 
-def test_a_killed_worker_changes_no_stream():
+def test_a_killed_worker_changes_no_stream(gate):
     async def streams(victim=None):
-        open_streams = [engine.generate(p, greedy(2000), str(i)) for i, p in enumerate(PROMPTS)]
-        await asyncio.gather(*map(anext, open_streams))
-        if victim:
-            victim.kill()
+        open_streams = [engine.generate(p, greedy(200), str(i)) for i, p in enumerate(PROMPTS)]
+        with gate.held():
+            begun = asyncio.gather(*map(anext, open_streams))
+            await asyncio.to_thread(gate.run_until, begun.done, "every stream has begun")
+            if victim:
+                victim.kill()
         return [tokens(each[-1:]) for each in await asyncio.gather(*map(collect, open_streams))]
 
     others = programs()
@@ -65,13 +76,15 @@ def test_a_killed_worker_changes_no_stream():
         assert not engine.errored
 
 
-def test_abort_ends_the_stream_and_frees_the_id(engine):
+def test_abort_ends_the_stream_and_frees_the_id(engine, gate):
     async def aborted():
         outputs = engine.generate(PROMPTS[0], ENDLESS, "id")
-        await anext(outputs)
-        with pytest.raises(ValueError, match="already running"):
-            await anext(engine.generate(PROMPTS[0], ENDLESS, "id"))
-        await engine.abort(["unknown", "id"])
+        with gate.held():
+            begun = asyncio.ensure_future(anext(outputs))
+            await asyncio.to_thread(gate.run_until, begun.done, "it has begun")
+            with pytest.raises(ValueError, match="already running"):
+                await anext(engine.generate(PROMPTS[0], ENDLESS, "id"))
+            await engine.abort(["unknown", "id"])
         return await collect(outputs)
 
     (last,) = asyncio.run(aborted())
@@ -79,7 +92,7 @@ def test_abort_ends_the_stream_and_frees_the_id(engine):
     assert run(engine, greedy())[-1].finished
 
 
-def test_cancelling_the_task_cancels_the_request(engine):
+def test_cancelling_the_task_cancels_the_request(engine, gate):
     async def cancelled():
         task = asyncio.create_task(collect(engine.generate(PROMPTS[0], ENDLESS, "id")))
         while is_idle(engine) and not task.done():
@@ -89,7 +102,8 @@ def test_cancelling_the_task_cancels_the_request(engine):
 
     wait_until(lambda: is_idle(engine), "the engine is idle")
     generated = metric(engine, "vllm:generation_tokens_total")
-    asyncio.run(cancelled())
+    with gate.held():
+        asyncio.run(cancelled())
     wait_until(lambda: is_idle(engine), "the engine is idle")
     assert metric(engine, "vllm:generation_tokens_total") < generated + ENDLESS.max_tokens
 

@@ -1,6 +1,7 @@
 relight_library(worker
   SOURCES fault_injector.cpp group_communicator.cpp rank_setup.cpp run.cpp sequence.cpp
-          shared_memory_communicator.cpp slot_table.cpp step.cpp step_loop.cpp worker.cpp
+          shared_memory_communicator.cpp slot_table.cpp step.cpp step_gate.cpp step_loop.cpp
+          worker.cpp
   USES models ipc)
 
 option(RELIGHT_GLOO "Let a replica span hosts, if Gloo is installed" ON)

@@ -25,8 +25,9 @@ Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage
 }  // namespace
 
 Result<FaultInjector> FaultInjector::create(const std::vector<std::string>& spellings,
-                                            uint64_t earlier_steps) {
+                                            uint64_t earlier_steps, StepGate gate) {
   FaultInjector injector;
+  injector.gate_ = std::move(gate);
   injector.step_ = static_cast<int64_t>(earlier_steps);
   for (const std::string& spelling : spellings) {
     injector.faults_.push_back(TRY(protocol::parse_injected_fault(spelling)));
@@ -36,7 +37,10 @@ Result<FaultInjector> FaultInjector::create(const std::vector<std::string>& spel
 
 Result<void> FaultInjector::before(const backend::Batch& batch, backend::StepRunner& steps,
                                    backend::CacheStorage& caches) {
-  if (!batch.tokens.empty()) ++step_;
+  if (!batch.tokens.empty()) {
+    gate_.pass();
+    ++step_;
+  }
   for (const protocol::InjectedFault& fault : faults_) {
     if (!is_due(fault, batch)) continue;
     if (fault.kind == Kind::kCorruptKvThenCrash) TRY(damage_stored_kv(batch, caches));

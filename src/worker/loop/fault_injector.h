@@ -7,15 +7,16 @@
 #include "common/protocol/injected_fault.h"
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/step_runner.h"
+#include "worker/loop/step_gate.h"
 
 namespace relight::worker {
 
-// Causes the real faults that --inject-fault asks for.
+// Causes the real faults that --inject-fault asks for, and holds steps at the gate.
 class FaultInjector {
  public:
   FaultInjector() = default;
   static Result<FaultInjector> create(const std::vector<std::string>& spellings,
-                                      uint64_t earlier_steps);
+                                      uint64_t earlier_steps, StepGate gate = {});
 
   // Call it for every plan, before its batch runs.
   Result<void> before(const backend::Batch& batch, backend::StepRunner& steps,
@@ -25,6 +26,7 @@ class FaultInjector {
   bool is_due(const protocol::InjectedFault& fault, const backend::Batch& batch) const;
 
   std::vector<protocol::InjectedFault> faults_;
+  StepGate gate_;
   int64_t step_ = 0;
 };
 

@@ -92,7 +92,9 @@ Result<void> Worker::run_steps(int32_t blocks) {
   // One rank fails and the others wait for it, as in a real fault.
   FaultInjector injector;
   if (load_.rank == grid_of(load_).size() - 1) {
-    injector = TRY(FaultInjector::create(config.injected_faults, load_.earlier_steps));
+    StepGate gate = TRY(StepGate::open(keeper_.page().progress));
+    injector =
+        TRY(FaultInjector::create(config.injected_faults, load_.earlier_steps, std::move(gate)));
   }
   return StepLoop({.front = duty_.front,
                    .steps = backend_->steps(),
