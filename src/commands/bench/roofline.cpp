@@ -52,7 +52,8 @@ options::Syntax syntax_of(RooflineSettings& s) {
 
 // Without a model, all of them.
 std::set<Encoding> encodings_in(const std::vector<ProfiledStep>& steps) {
-  if (steps.empty()) return {Encoding::kFloat, Encoding::kFp8, Encoding::kInt8, Encoding::kInt4};
+  using enum Encoding;
+  if (steps.empty()) return {kFloat, kFp8, kInt8, kInt4, kMxfp4, kNvfp4};
   std::set<Encoding> encodings;
   for (const OperationProfile& operation : steps.front().operations) {
     for (const auto& [encoding, count] : operation.work.operations) encodings.insert(encoding);

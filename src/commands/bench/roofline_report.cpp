@@ -7,7 +7,8 @@ namespace relight::bench {
 namespace {
 
 constexpr double kGiga = 1e9;
-constexpr std::array<std::string_view, 4> kEncodingNames = {"float", "fp8", "int8", "int4"};
+constexpr std::array<std::string_view, 6> kEncodingNames = {"float", "fp8",   "int8",
+                                                            "int4",  "mxfp4", "nvfp4"};
 constexpr std::string_view kRow = "{:<18} {:>9} {:>7} {:>7} {:>8} {:>9}  {}";
 
 std::string percent(double share) { return fmt::format("{:.1f}%", share * 100); }

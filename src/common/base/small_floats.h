@@ -1,6 +1,6 @@
 #pragma once
 
-// Scalar conversions for the 16- and 8-bit float formats. All round to nearest, ties to even.
+// Scalar conversions for the 16-, 8- and 4-bit float formats. All round to nearest, ties to even.
 
 #include <algorithm>
 #include <bit>
@@ -60,6 +60,14 @@ inline uint8_t float_to_fp8(float value) {
   const uint32_t sign = std::signbit(value) ? 0x80 : 0;
   if (std::isnan(value)) return sign | 0x7f;
   return sign | narrow_magnitude<3, 7>(std::min(std::fabs(value), kFp8Max));
+}
+
+inline float e8m0_to_float(uint8_t exponent) { return std::ldexp(1.0F, exponent - 127); }
+
+// FP4 is E2M1, whose values are all finite.
+inline float fp4_to_float(uint8_t bits) {
+  constexpr float kMagnitudes[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+  return (bits & 8) != 0 ? -kMagnitudes[bits & 7] : kMagnitudes[bits & 7];
 }
 
 }  // namespace relight

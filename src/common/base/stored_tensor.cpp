@@ -13,8 +13,6 @@ float cast_to_float(T value) {
   return static_cast<float>(value);
 }
 
-float e8m0_to_float(uint8_t exponent) { return std::ldexp(1.0F, exponent - 127); }
-
 template <typename T, float (*kConvert)(T)>
 void convert_all(const std::byte* bytes, std::span<float> out) {
   for (size_t i = 0; i < out.size(); ++i) {

@@ -39,6 +39,22 @@ void read_bytes(const CodeGrid& grid, Range rows, Range columns, uint8_t* out) {
   });
 }
 
+void read_nibbles(const CodeGrid& grid, Range rows, Range columns, uint8_t* out) {
+  const Shape shape = grid.shape();
+  const int64_t row_step = grid.transposed ? 1 : shape[1];
+  const int64_t pair_step = grid.transposed ? shape[1] : 1;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const auto* line = reinterpret_cast<const uint8_t*>(grid.bytes.data()) + row * row_step;
+    if (columns.begin % 2 != 0) *out++ = line[columns.begin / 2 * pair_step] >> 4;
+    for (int64_t pair = ceil_div(columns.begin, 2); pair < columns.end / 2; ++pair, out += 2) {
+      const unsigned both = line[pair * pair_step];
+      const uint16_t spread = (both | both << 4) & 0x0f0f;
+      std::memcpy(out, &spread, sizeof spread);
+    }
+    if (columns.end % 2 != 0) *out++ = line[columns.end / 2 * pair_step] & 15;
+  }
+}
+
 template <int kBits>
 void read_words(const CodeGrid& grid, Range rows, Range columns, uint8_t* out) {
   constexpr int64_t kCodes = 32 / kBits;
@@ -77,15 +93,18 @@ void read_words(const CodeGrid& grid, Range rows, Range columns, uint8_t* out) {
 }  // namespace
 
 Shape CodeGrid::shape() const {
-  const int64_t codes = 32 / bits;
+  const int64_t codes = packing == Packing::kNibbles ? 2 : 32 / bits;
+  const bool along_row = packing == Packing::kAlongRow || packing == Packing::kNibbles;
   const int64_t down = packing == Packing::kAlongColumn ? ceil_div(rows, codes) : rows;
-  const int64_t across = packing == Packing::kAlongRow ? ceil_div(columns, codes) : columns;
+  const int64_t across = along_row ? ceil_div(columns, codes) : columns;
   return transposed ? Shape{across, down} : Shape{down, across};
 }
 
 void CodeGrid::read(Range row_range, Range column_range, uint8_t* out) const {
   if (packing == Packing::kBytes) {
     read_bytes(*this, row_range, column_range, out);
+  } else if (packing == Packing::kNibbles) {
+    read_nibbles(*this, row_range, column_range, out);
   } else if (bits == 4) {
     read_words<4>(*this, row_range, column_range, out);
   } else {

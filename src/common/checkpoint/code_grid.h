@@ -9,10 +9,11 @@
 namespace relight::checkpoint {
 
 // How the makers' formats lay out a [rows, columns] grid of small codes, which are weights or zero
-// points. Codes fill 32-bit words from the lowest bits.
+// points. Codes fill words from the lowest bits.
 enum class Packing : uint8_t {
   kBytes,        // [rows, columns], not packed.
-  kAlongRow,     // [rows, columns / codes a word]: a word holds part of one row.
+  kNibbles,      // [rows, columns / 2]: a byte holds two neighbours in a row.
+  kAlongRow,     // [rows, columns / codes a word]: a 32-bit word holds part of one row.
   kAlongColumn,  // [rows / codes a word, columns]: a word holds part of one column.
 };
 

@@ -8,11 +8,6 @@
 namespace relight::checkpoint {
 namespace {
 
-template <typename T>
-std::span<T> rows_of(std::span<T> all, int64_t width, int64_t first, int64_t count) {
-  return all.empty() ? all : all.subspan(first * width, count * width);
-}
-
 class Fused final : public MatrixSource {
  public:
   explicit Fused(std::vector<Source> parts)
@@ -27,19 +22,13 @@ class Fused final : public MatrixSource {
   const MatrixLayout& layout() const override { return layout_; }
 
   void read(int64_t first_row, int64_t count, const MatrixRows& out) const override {
-    const auto row_bytes = static_cast<int64_t>(layout_.columns * layout_.bytes_per_value());
     int64_t part_begin = 0;
     for (const Source& part : parts_) {
       const int64_t part_end = part_begin + part->layout().rows;
       const int64_t begin = std::max(first_row, part_begin);
       const int64_t rows = std::min(first_row + count, part_end) - begin;
       if (rows > 0) {
-        const int64_t skip = begin - first_row;
-        part->read(begin - part_begin, rows,
-                   {.values = rows_of(out.values, row_bytes, skip, rows),
-                    .scales = rows_of(out.scales, layout_.groups(), skip, rows),
-                    .zeros = rows_of(out.zeros, layout_.groups(), skip, rows),
-                    .bias = rows_of(out.bias, 1, skip, rows)});
+        part->read(begin - part_begin, rows, out.slice(layout_, begin - first_row, rows));
       }
       part_begin = part_end;
     }
@@ -48,6 +37,40 @@ class Fused final : public MatrixSource {
  private:
   std::vector<Source> parts_;
   MatrixLayout layout_;
+};
+
+class Deinterleaved final : public MatrixSource {
+ public:
+  Deinterleaved(Source matrix, int64_t period, Range rows)
+      : matrix_(std::move(matrix)),
+        layout_(matrix_->layout()),
+        period_(period),
+        first_(rows.begin) {
+    layout_.rows = rows.size();
+  }
+
+  const MatrixLayout& layout() const override { return layout_; }
+
+  void read(int64_t first_row, int64_t count, const MatrixRows& out) const override {
+    const int64_t half = period_ / 2;
+    for (int64_t done = 0; done < count;) {
+      const int64_t row = first_ + first_row + done;
+      const int64_t run = std::min(count - done, half - row % half);
+      // With the rows between them, since a transposed tensor is slow to read row by row.
+      RowBuffer stored(layout_, 2 * run - 1);
+      matrix_->read(row - row % period_ + row % half * 2 + row / half % 2, 2 * run - 1,
+                    stored.rows());
+      for (int64_t i = 0; i < run; ++i) {
+        stored.rows().slice(layout_, 2 * i, 1).copy_to(out.slice(layout_, done++, 1));
+      }
+    }
+  }
+
+ private:
+  Source matrix_;
+  MatrixLayout layout_;
+  int64_t period_;
+  int64_t first_;
 };
 
 class WithBias final : public MatrixSource {
@@ -113,6 +136,11 @@ bool stored_alike(const MatrixLayout& a, const MatrixLayout& b) {
 Source fused(std::vector<Source> parts) {
   if (parts.size() == 1) return std::move(parts[0]);
   return std::make_unique<Fused>(std::move(parts));
+}
+
+Source deinterleaved(Source matrix, int64_t period, Range rows) {
+  RELIGHT_CHECK(period % 2 == 0 && matrix->layout().rows % period == 0);
+  return std::make_unique<Deinterleaved>(std::move(matrix), period, rows);
 }
 
 Source with_bias(Source matrix, StoredTensor bias, int64_t first) {

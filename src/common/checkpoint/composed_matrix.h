@@ -15,6 +15,9 @@ bool stored_alike(const MatrixLayout& a, const MatrixLayout& b);
 // The rows of each part in turn. All must be stored alike.
 Source fused(std::vector<Source> parts);
 
+// Some rows of the matrix in which each run of `period` rows has its even ones before its odd ones.
+Source deinterleaved(Source matrix, int64_t period, Range rows);
+
 // Row r gets element `first + r` of `bias`.
 Source with_bias(Source matrix, StoredTensor bias, int64_t first);
 

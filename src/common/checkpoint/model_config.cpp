@@ -45,7 +45,8 @@ Result<QuantizationConfig> read_quantization(const Folder& folder, const Fields&
   for (const std::string_view key : {"quantization_config", "compression_config"}) {
     if (fields.is_set(key)) return read_quantization_config(fields.object(key));
   }
-  for (const std::string_view name : {"quantize_config.json", "quant_config.json"}) {
+  for (const std::string_view name :
+       {"quantize_config.json", "quant_config.json", "hf_quant_config.json"}) {
     const json::object object = TRY(folder.read_optional_json(name));
     if (object.empty()) continue;
     const Fields file(object, folder.path_of(name));

@@ -8,7 +8,15 @@ namespace relight::checkpoint {
 
 class Fields;
 
-enum class QuantizedFormat : uint8_t { kNone, kFp8, kCompressedTensors, kGptq, kAwq };
+enum class QuantizedFormat : uint8_t {
+  kNone,
+  kFp8,
+  kCompressedTensors,
+  kGptq,
+  kAwq,
+  kMxfp4,
+  kModelOpt
+};
 
 // What cannot be told from the tensors. Those say which modules are quantized, and to how many
 // bits, so the makers' lists of patterns and exceptions need no interpreting.
@@ -23,7 +31,7 @@ struct QuantizationConfig {
   bool symmetric = true;          // No module has zero points that matter.
   bool asymmetric = false;        // Every module has them.
   bool zeros_minus_one = false;   // Version 1 of GPTQ.
-  bool activation_order = false;  // The columns of a group may be scattered.
+  bool activation_order = false;  // GPTQ: the columns of a group are scattered.
 };
 
 // From `quantization_config` in config.json, or from the file that older tools wrote instead.

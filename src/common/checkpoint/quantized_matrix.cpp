@@ -16,6 +16,7 @@ struct Regrouping {
   int64_t group_size = 0;
   std::vector<int32_t> stored_group;  // For each new group.
   std::vector<int32_t> input_order;   // Empty if the columns stay as they are.
+  Range stored_blocks;                // Of FP4.
 };
 
 // Sorts the columns by group, and pads each group to whole units.
@@ -46,7 +47,23 @@ Regrouping gather_groups(const QuantizedTensors& tensors, const Window& window) 
   return plan;
 }
 
+// FP4 keeps its blocks, so one that the window cuts is padded.
+Regrouping keep_blocks(const QuantizedTensors& tensors, const Window& window) {
+  const int64_t size = fp4_block_size(tensors.encoding);
+  const Range columns = window.columns;
+  Regrouping plan{.group_size = columns.size(),
+                  .stored_group = {0},
+                  .stored_blocks = {columns.begin / size, ceil_div(columns.end, size)}};
+  if (const int64_t padding = columns.begin % size; padding != 0) {
+    plan.group_size += padding;
+    plan.input_order.assign(plan.group_size, -1);
+    std::iota(plan.input_order.begin() + padding, plan.input_order.end(), 0);
+  }
+  return plan;
+}
+
 Regrouping regroup(const QuantizedTensors& tensors, const Window& window) {
+  if (is_fp4(tensors.encoding)) return keep_blocks(tensors, window);
   if (!tensors.group_of_column.empty() || window.least_columns > 0) {
     return gather_groups(tensors, window);
   }
@@ -71,7 +88,8 @@ class QuantizedMatrix final : public MatrixSource {
         window_(window),
         code_pages_(tensors_.codes.bytes),
         scale_pages_(tensors_.scales.tensor.bytes),
-        zero_pages_(tensors_.zeros.value_or(CodeGrid()).bytes) {
+        zero_pages_(tensors_.zeros.value_or(CodeGrid()).bytes),
+        block_scale_pages_(tensors_.block_scales.value_or(CodeGrid()).bytes) {
     Regrouping plan = regroup(tensors_, window);
     layout_ = {
         .rows = window.rows.size(),
@@ -81,6 +99,7 @@ class QuantizedMatrix final : public MatrixSource {
         .has_zero_points = tensors_.zeros.has_value(),
         .input_order = std::move(plan.input_order)};
     stored_group_ = std::move(plan.stored_group);
+    stored_blocks_ = plan.stored_blocks;
   }
 
   const MatrixLayout& layout() const override { return layout_; }
@@ -90,6 +109,10 @@ class QuantizedMatrix final : public MatrixSource {
     read_codes(rows, reinterpret_cast<uint8_t*>(out.values.data()));
     read_scales(rows, out.scales.data());
     if (tensors_.zeros) read_zeros(rows, out.zeros.data());
+    if (tensors_.block_scales) {
+      tensors_.block_scales->read(rows, stored_blocks_, out.block_scales.data());
+      block_scale_pages_.note_scattered_read();
+    }
   }
 
  private:
@@ -109,13 +132,16 @@ class QuantizedMatrix final : public MatrixSource {
 
   void read_scales(Range rows, float* out) const {
     const ScaleGrid& grid = tensors_.scales;
+    if (grid.tensor.bytes.empty()) return std::fill(out, out + rows.size(), 1.0F);
     const int64_t height = ceil_div(tensors_.codes.rows, grid.rows_per_scale);
     const size_t bytes = size_of(grid.tensor.dtype);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t block = row / grid.rows_per_scale;
       for (const int64_t group : stored_group_) {
         const int64_t cell = grid.transposed ? group * height + block : block * grid.groups + group;
-        to_floats(grid.tensor.dtype, grid.tensor.bytes.data() + cell * bytes, {out++, 1});
+        to_floats(grid.tensor.dtype, grid.tensor.bytes.data() + cell * bytes, {out, 1});
+        if (grid.divides) *out = 1 / *out;
+        ++out;
       }
     }
     scale_pages_.note_scattered_read();
@@ -141,9 +167,11 @@ class QuantizedMatrix final : public MatrixSource {
   Window window_;
   MatrixLayout layout_;
   std::vector<int32_t> stored_group_;
+  Range stored_blocks_;
   ResidentPages code_pages_;
   ResidentPages scale_pages_;
   ResidentPages zero_pages_;
+  ResidentPages block_scale_pages_;
 };
 
 }  // namespace

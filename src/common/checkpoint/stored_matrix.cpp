@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "common/base/numeric.h"
+#include "common/checkpoint/composed_matrix.h"
 #include "common/checkpoint/float_matrix.h"
 #include "common/checkpoint/quantized_matrix.h"
 
@@ -30,10 +31,25 @@ class MatrixReader {
       : store_(store),
         config_(config),
         matrix_(matrix),
-        // Stacked experts are bare parameters in transformers 5.
-        weight_(store.contains(matrix.module) ? matrix.module : member("weight")) {}
+        is_bare_(store.contains(matrix.module) || store.contains(matrix.module + "_blocks")),
+        weight_(is_bare_ ? matrix.module : member("weight")) {}
 
-  Result<Source> open(const Window& window, DType float_type) {
+  Result<Source> open(const Window& window, DType float_type, bool biased) {
+    Source source = TRY(open_weights(window, float_type));
+    if (!biased) return source;
+    StoredTensor bias = TRY(take(member("bias"), {matrix_.rows}));
+    if (!is_wide_float(bias.dtype)) TRY(check_dtype(member("bias"), bias, DType::kF32));
+    if (window.columns.begin != 0) return source;
+    return with_bias(std::move(source), std::move(bias), window.rows.begin);
+  }
+
+ private:
+  // Stacked experts are bare parameters in transformers 5, with their other tensors beside them.
+  std::string member(std::string_view name) const {
+    return fmt::format("{}{}{}", matrix_.module, is_bare_ ? '_' : '.', name);
+  }
+
+  Result<Source> open_weights(const Window& window, DType float_type) {
     using enum QuantizedFormat;
     const QuantizedFormat format = config_.format;
     if (format == kGptq && store_.contains(member("qweight"))) {
@@ -42,8 +58,15 @@ class MatrixReader {
     if (format == kAwq && store_.contains(member("qweight"))) {
       return quantized_matrix(TRY(awq()), window);
     }
+    if (format == kMxfp4 && store_.contains(weight_ + "_blocks")) {
+      return quantized_matrix(TRY(blocks_and_scales()), window);
+    }
     if (format == kCompressedTensors && store_.contains(weight_ + "_packed")) {
-      return quantized_matrix(TRY(pack_quantized()), window);
+      const bool in_bytes = TRY(take(weight_ + "_packed")).dtype == DType::kU8;
+      return quantized_matrix(TRY(in_bytes ? compressed_fp4() : pack_quantized()), window);
+    }
+    if (format == kModelOpt && TRY(take(weight_)).dtype == DType::kU8) {
+      return quantized_matrix(TRY(modelopt_fp4()), window);
     }
     const StoredTensor values =
         TRY(take(weight_, matrix_.transposed ? Shape{matrix_.columns, matrix_.rows}
@@ -51,7 +74,8 @@ class MatrixReader {
     if (is_wide_float(values.dtype)) {
       return float_matrix(values, matrix_.transposed, window, float_type);
     }
-    if ((values.dtype == DType::kFp8 && (format == kFp8 || format == kCompressedTensors)) ||
+    const bool has_fp8 = format == kFp8 || format == kCompressedTensors || format == kModelOpt;
+    if ((values.dtype == DType::kFp8 && has_fp8) ||
         (values.dtype == DType::kI8 && format == kCompressedTensors)) {
       return quantized_matrix(TRY(one_byte_each(values)), window);
     }
@@ -59,12 +83,7 @@ class MatrixReader {
                                                 name_of(values.dtype)));
   }
 
- private:
-  std::string member(std::string_view name) const {
-    return fmt::format("{}.{}", matrix_.module, name);
-  }
-
-  // FP8, and the float-quantized and int-quantized formats of compressed-tensors.
+  // FP8 from any maker, and the int-quantized format of compressed-tensors.
   Result<QuantizedTensors> one_byte_each(const StoredTensor& values) {
     const bool integers = values.dtype == DType::kI8;
     QuantizedTensors tensors{.encoding = integers ? Encoding::kInt8 : Encoding::kFp8,
@@ -74,7 +93,9 @@ class MatrixReader {
                                        .transposed = matrix_.transposed,
                                        .is_signed = integers}};
     const std::string inverse = weight_ + "_scale_inv";  // A factor, whatever its name says.
-    tensors.scales = TRY(scales(store_.contains(inverse) ? inverse : weight_ + "_scale", false));
+    const std::string name = store_.contains(inverse) ? inverse : member("weight_scale");
+    tensors.scales =
+        TRY(scales(store_.contains(name) ? name : weight_ + "_scale", matrix_.transposed));
     if (integers && has_zero_points()) {
       tensors.zeros =
           TRY(grid(weight_ + "_zero_point",
@@ -83,6 +104,70 @@ class MatrixReader {
     tensors.group_of_column = TRY(group_of_column(weight_ + "_g_idx", tensors.scales));
     ignore_leftovers();
     return tensors;
+  }
+
+  // MXFP4 as gpt-oss has it, which is not transposed, unlike the same matrix unquantized.
+  Result<QuantizedTensors> blocks_and_scales() {
+    const int64_t size = fp4_block_size(Encoding::kMxfp4);
+    const std::string name = weight_ + "_blocks";
+    const StoredTensor codes = TRY(take(name, {matrix_.rows, matrix_.columns / size, size / 2}));
+    TRY(check_dtype(name, codes, DType::kU8));
+    if (matrix_.columns % size != 0) return store_.complain(name, "has too few columns");
+    return fp4(Encoding::kMxfp4, codes, weight_ + "_scales", /*transposed=*/false);
+  }
+
+  Result<QuantizedTensors> compressed_fp4() {
+    const StoredTensor codes = TRY(take(weight_ + "_packed", nibbles(false).shape()));
+    if (TRY(take(weight_ + "_scale")).dtype != DType::kFp8) {
+      return fp4(Encoding::kMxfp4, codes, weight_ + "_scale", false);
+    }
+    QuantizedTensors tensors = TRY(fp4(Encoding::kNvfp4, codes, weight_ + "_scale", false));
+    tensors.scales = TRY(global_scale(weight_ + "_global_scale"));
+    tensors.scales.divides = true;
+    return tensors;
+  }
+
+  Result<QuantizedTensors> modelopt_fp4() {
+    const StoredTensor codes = TRY(take(weight_, nibbles(matrix_.transposed).shape()));
+    const std::string name = member("weight_scale");
+    if (TRY(take(name)).dtype != DType::kFp8) {
+      return fp4(Encoding::kMxfp4, codes, name, matrix_.transposed);
+    }
+    QuantizedTensors tensors = TRY(fp4(Encoding::kNvfp4, codes, name, matrix_.transposed));
+    tensors.scales = TRY(global_scale(member("weight_scale_2")));
+    return tensors;
+  }
+
+  CodeGrid nibbles(bool transposed) const {
+    return {.rows = matrix_.rows,
+            .columns = matrix_.columns,
+            .bits = 4,
+            .packing = Packing::kNibbles,
+            .transposed = transposed};
+  }
+
+  // All but a global scale.
+  Result<QuantizedTensors> fp4(Encoding encoding, const StoredTensor& codes,
+                               const std::string& scales_name, bool transposed) {
+    CodeGrid blocks{.rows = matrix_.rows,
+                    .columns = ceil_div(matrix_.columns, fp4_block_size(encoding)),
+                    .transposed = transposed};
+    const StoredTensor stored = TRY(take(scales_name, blocks.shape()));
+    if (encoding == Encoding::kMxfp4 && stored.dtype != DType::kE8M0) {
+      TRY(check_dtype(scales_name, stored, DType::kU8));
+    }
+    blocks.bytes = stored.bytes;
+    QuantizedTensors tensors{
+        .encoding = encoding, .codes = nibbles(transposed), .block_scales = blocks};
+    tensors.codes.bytes = codes.bytes;
+    ignore_leftovers();
+    return tensors;
+  }
+
+  Result<ScaleGrid> global_scale(const std::string& name) {
+    ScaleGrid grid = TRY(scales(name, false));
+    if (grid.groups != 1) return store_.complain(name, "has more than one value for a row");
+    return grid;
   }
 
   Result<QuantizedTensors> pack_quantized() {
@@ -104,12 +189,11 @@ class MatrixReader {
       tensors.zeros = TRY(zeros(member("qzeros"), tensors,
                                 {.transposed = true, .minus_one = config_.zeros_minus_one}));
     }
-    if (config_.activation_order) {
-      TRY(take(member("g_idx")));
-      tensors.group_of_column = TRY(group_of_column(member("g_idx"), tensors.scales));
-    }
+    // The makers' kernels follow `g_idx`, whatever the configuration says.
+    if (config_.activation_order) TRY(take(member("g_idx")));
+    tensors.group_of_column = TRY(group_of_column(member("g_idx"), tensors.scales));
     // AutoGPTQ also wrote a bias of zeros for modules that have none.
-    for (const std::string_view name : {"qzeros", "g_idx", "bias"}) store_.ignore(member(name));
+    for (const std::string_view name : {"qzeros", "bias"}) store_.ignore(member(name));
     return tensors;
   }
 
@@ -131,8 +215,8 @@ class MatrixReader {
     for (const std::string_view suffix : {"_shape", "_zero_point"}) {
       store_.ignore(weight_ + std::string(suffix));
     }
-    for (const std::string_view name :
-         {"input_scale", "input_zero_point", "activation_scale", "output_zero_point"}) {
+    for (const std::string_view name : {"input_scale", "input_global_scale", "input_zero_point",
+                                        "activation_scale", "output_zero_point"}) {
       store_.ignore(member(name));
     }
   }
@@ -163,13 +247,19 @@ class MatrixReader {
   }
 
   Result<ScaleGrid> scales(const std::string& name, bool transposed) {
-    const StoredTensor tensor = TRY(take(name));
+    StoredTensor tensor = TRY(store_.take(name));
+    // One value may serve a whole stack.
+    if (tensor.bytes.size() != size_of(tensor.dtype)) tensor = TRY(take(name));
+    if (tensor.dtype == DType::kU8) tensor.dtype = DType::kE8M0;  // As MXFP8 stores them.
     if (!is_wide_float(tensor.dtype) && tensor.dtype != DType::kE8M0) {
       TRY(check_dtype(name, tensor, DType::kF32));
     }
     Shape shape = tensor.shape;
-    if (shape.size() < 2) shape.resize(2, 1);
+    // ModelOpt leaves an axis of 1 after each.
+    if (shape.size() == 4 && shape[1] == 1 && shape[3] == 1) shape = {shape[0], shape[2]};
     if (transposed) std::ranges::reverse(shape);
+    while (shape.size() > 2 && shape[0] == 1) shape.erase(shape.begin());
+    if (shape.size() < 2) shape.resize(2, 1);
     const std::optional<int64_t> rows =
         shape[0] == matrix_.rows ? 1 : sharing(matrix_.rows, shape[0], config_.group_rows);
     const std::optional<int64_t> columns =
@@ -185,7 +275,7 @@ class MatrixReader {
 
   Result<std::vector<int32_t>> group_of_column(const std::string& name, const ScaleGrid& scales) {
     std::vector<int32_t> groups;
-    if (!config_.activation_order || !store_.contains(name)) return groups;
+    if (!store_.contains(name)) return groups;
     const StoredTensor tensor = TRY(take(name, {matrix_.columns}));
     TRY(check_dtype(name, tensor, DType::kI32));
     groups.resize(matrix_.columns);
@@ -235,14 +325,21 @@ class MatrixReader {
   TensorStore& store_;
   const QuantizationConfig& config_;
   const StoredMatrix& matrix_;
+  bool is_bare_;
   std::string weight_;
 };
 
 }  // namespace
 
 Result<Source> open_matrix(TensorStore& store, const QuantizationConfig& quantization,
-                           const StoredMatrix& matrix, const Window& window, DType float_type) {
-  return MatrixReader(store, quantization, matrix).open(window, float_type);
+                           const StoredMatrix& matrix, const Window& window, DType float_type,
+                           bool biased) {
+  MatrixReader reader(store, quantization, matrix);
+  if (matrix.interleaved_rows == 0) return reader.open(window, float_type, biased);
+  Window all_rows = window;
+  all_rows.rows = {0, matrix.rows};
+  return deinterleaved(TRY(reader.open(all_rows, float_type, biased)), matrix.interleaved_rows,
+                       window.rows);
 }
 
 }  // namespace relight::checkpoint

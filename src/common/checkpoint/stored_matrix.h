@@ -35,6 +35,8 @@ struct StoredMatrix {
   int64_t columns = 0;
   bool transposed = false;  // Unless it is packed, it is stored as [columns, rows], as in GPT-2.
   std::optional<InStack> in_stack;
+  // If not 0, each run of this many rows is stored with its two halves interleaved.
+  int64_t interleaved_rows = 0;
 };
 
 // The part of a stored matrix that one rank needs. Nothing outside it is read.
@@ -46,9 +48,11 @@ struct Window {
   int64_t least_columns = 0;
 };
 
-// Checks and takes the matrix's tensors, but for its bias. The source borrows from `store`.
-// Values that are not quantized are converted to `float_type`.
+// Checks and takes the matrix's tensors. The source borrows from `store`. Values that are not
+// quantized are converted to `float_type`. Ranks that share the inputs add up their outputs, so
+// only the window with the first column gets the bias.
 Result<Source> open_matrix(TensorStore& store, const QuantizationConfig& quantization,
-                           const StoredMatrix& matrix, const Window& window, DType float_type);
+                           const StoredMatrix& matrix, const Window& window, DType float_type,
+                           bool biased = false);
 
 }  // namespace relight::checkpoint

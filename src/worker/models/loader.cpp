@@ -61,15 +61,10 @@ void Loader::ignore(std::string_view module) { store_.ignore(module); }
 
 Result<Source> Loader::open(const Projection& part, Encoding quantize_to) {
   Source source = TRY(checkpoint::open_matrix(store_, config_.quantization, part.stored,
-                                              part.window, options_.dtype));
-  if (quantize_to != Encoding::kFloat && source->layout().encoding == Encoding::kFloat) {
-    source = checkpoint::quantized_at_load(std::move(source), quantize_to);
-  }
-  if (!part.biased) return source;
-  StoredTensor bias = TRY(store_.take_floats(part.stored.module + ".bias", {part.stored.rows}));
-  // Ranks that share the inputs add up their outputs, and the bias must count once.
-  if (part.window.columns.begin != 0) return source;
-  return checkpoint::with_bias(std::move(source), std::move(bias), part.window.rows.begin);
+                                              part.window, options_.dtype, part.biased));
+  if (quantize_to == Encoding::kFloat || source->layout().encoding != Encoding::kFloat)
+    return source;
+  return checkpoint::quantized_at_load(std::move(source), quantize_to);
 }
 
 Result<Source> Loader::open(const Parts& parts, Encoding quantize_to) {

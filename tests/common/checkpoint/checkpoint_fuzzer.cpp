@@ -6,11 +6,11 @@
 
 #include "common/base/check.h"
 #include "common/checkpoint/adapter_config.h"
+#include "common/checkpoint/dequantize.h"
 #include "common/checkpoint/generation_config.h"
 #include "common/checkpoint/model_config.h"
 #include "common/checkpoint/safetensors.h"
 #include "common/checkpoint/stored_matrix.h"
-#include "tests/common/checkpoint/dequantize.h"
 #include "tests/support/checkpoint_copy.h"
 
 namespace relight::checkpoint {
@@ -51,7 +51,7 @@ void read_a_matrix(const ModelConfig& config, TensorStore& store) {
   for (const int64_t first : {int64_t{0}, matrix.columns / 2}) {
     const Window window{{0, matrix.rows}, {first, matrix.columns}};
     if (const auto source = open_matrix(store, config.quantization, matrix, window, DType::kBF16)) {
-      dequantize(**source, window.columns.size());
+      read_floats(**source);
     }
   }
 }

@@ -37,8 +37,8 @@ TEST(ModelConfig, RefusesByNameWhatItWouldMisread) {
       {R"({"quantization_config": {"quant_method": "gptq", "checkpoint_format": "marlin"}})",
        "marlin"},
       {R"({"quantization_config": {"quant_method": "compressed-tensors",
-                                   "format": "nvfp4-pack-quantized"}})",
-       "nvfp4"},
+                                   "format": "mxfp6-pack-quantized"}})",
+       "mxfp6"},
       {"[1]", "--hf-overrides must be a JSON object"},
   };
   for (const auto& [overrides, message] : cases) {
@@ -106,6 +106,29 @@ TEST(ModelConfig, ReadsTheQuantizationFileOfOlderTools) {
   const QuantizationConfig config = must(read_model_config(copy.path())).quantization;
   EXPECT_EQ(config.format, QuantizedFormat::kGptq);
   EXPECT_TRUE(config.zeros_minus_one && config.activation_order);
+}
+
+TEST(ModelConfig, ReadsModelOptsOwnFileAndRefusesItsOtherSchemesByName) {
+  const CheckpointCopy copy("modelopt-mixed-experts");
+  copy.edit("config.json", R"({"quantization_config": null})");
+  EXPECT_EQ(must(read_model_config(copy.path())).quantization.method, "modelopt");
+  copy.write("hf_quant_config.json", R"({"quantization": {"quant_algo": "MIXED_PRECISION",
+      "quantized_layers": {"lm_head": {"quant_algo": "NVFP4_AWQ"}}}})");
+  EXPECT_TRUE(fails_with(read_model_config(copy.path()), "lm_head.quant_algo is \"NVFP4_AWQ\""));
+}
+
+TEST(ModelConfig, TakesBlockFp8AsDeepSeekMiniMaxAndTransformersSpellIt) {
+  for (const char* rest :
+       {R"("fmt": "e4m3", "scale_fmt": "ue8m0", "weight_block_size": [128, 128])",
+        R"("fmt": "float8_e4m3fn", "weight_block_size": [128, 128])",
+        R"("activation_scheme": "dynamic")"}) {
+    const QuantizationConfig config =
+        must(llama_with(
+                 fmt::format(R"({{"quantization_config": {{"quant_method": "fp8", {}}}}})", rest)))
+            .quantization;
+    EXPECT_EQ(config.group_rows, std::vector{128}) << rest;
+    EXPECT_EQ(config.group_columns, std::vector{128}) << rest;
+  }
 }
 
 TEST(Split, AnImpossibleOneListsTheSizesThatWork) {

@@ -4,11 +4,12 @@
 #include <cmath>
 #include <random>
 
+#include "common/base/small_floats.h"
+#include "common/checkpoint/dequantize.h"
 #include "common/checkpoint/model_config.h"
 #include "common/checkpoint/quantize.h"
 #include "common/checkpoint/safetensors.h"
 #include "common/checkpoint/stored_matrix.h"
-#include "tests/common/checkpoint/dequantize.h"
 #include "tests/support/checkpoint_copy.h"
 
 namespace relight::checkpoint {
@@ -88,7 +89,7 @@ TEST(StoredMatrix, EveryQuantizedOneHoldsWhatItsMakerDequantizes) {
       const StoredMatrix matrix{module.key(), fingerprint[0].as_int64(), fingerprint[1].as_int64()};
       const Source source = must(open_matrix(store, config.quantization, matrix,
                                              {{0, matrix.rows}, {0, matrix.columns}}, DType::kF32));
-      const std::vector<float> values = dequantize(*source, matrix.columns);
+      const std::vector<float> values = read_floats(*source);
       double sum = 0;
       for (size_t i = 0; i < values.size(); ++i) sum += values[i] * std::sin(i);
       // Some makers round what they dequantize to 16 bits.
@@ -96,7 +97,7 @@ TEST(StoredMatrix, EveryQuantizedOneHoldsWhatItsMakerDequantizes) {
     }
     ++checked;
   }
-  EXPECT_GE(checked, 15);
+  EXPECT_GE(checked, 22);
 }
 
 TEST(StoredMatrix, AnyWindowOfAnyFormatEqualsThatPartOfTheWhole) {
@@ -106,9 +107,9 @@ TEST(StoredMatrix, AnyWindowOfAnyFormatEqualsThatPartOfTheWhole) {
     const int64_t begin = random() % size / unit * unit;
     return Range{begin, begin + 1 + static_cast<int64_t>(random() % (size - begin))};
   };
-  for (const std::string name :
-       {"gpt2", "fp8-block", "ct-fp8-static", "ct-w8a8", "ct-w4a16-asymmetric",
-        "gptq-4bit-reordered", "gptq-8bit", "awq", "auto-round-asymmetric"}) {
+  for (const std::string name : {"gpt2", "fp8-block", "ct-fp8-static", "ct-w8a8",
+                                 "ct-w4a16-asymmetric", "gptq-4bit-reordered", "gptq-8bit", "awq",
+                                 "auto-round-asymmetric", "ct-mxfp4", "modelopt-nvfp4"}) {
     const ModelConfig config = must(read_model_config(fixture(name)));
     TensorStore store = must(TensorStore::open_folder(fixture(name)));
     const StoredMatrix matrix{
@@ -121,7 +122,7 @@ TEST(StoredMatrix, AnyWindowOfAnyFormatEqualsThatPartOfTheWhole) {
           must(open_matrix(store, config.quantization, matrix, window, DType::kF32));
       const MatrixLayout& layout = source->layout();
       EXPECT_TRUE(layout.groups() <= 1 || layout.group_size % 32 == 0);
-      return dequantize(*source, window.columns.size());
+      return read_floats(*source);
     };
     const std::vector<float> whole = read({{0, matrix.rows}, {0, matrix.columns}});
     for (int trial = 0; trial < 30; ++trial) {
@@ -135,6 +136,49 @@ TEST(StoredMatrix, AnyWindowOfAnyFormatEqualsThatPartOfTheWhole) {
       ASSERT_EQ(read(window), part) << name << " in trial " << trial;
     }
   }
+}
+
+TEST(StoredMatrix, InterleavedRowsComeInHalvesWithTheirScalesAndBias) {
+  for (const std::string name : {"gpt2", "ct-fp8-static", "awq", "modelopt-nvfp4"}) {
+    const ModelConfig config = must(read_model_config(fixture(name)));
+    TensorStore store = must(TensorStore::open_folder(fixture(name)));
+    StoredMatrix matrix{.module = name == "gpt2" ? "transformer.h.0.attn.c_proj"
+                                                 : "model.layers.0.self_attn.q_proj",
+                        .rows = config.hidden_size,
+                        .columns = config.hidden_size,
+                        .transposed = name == "gpt2"};
+    const bool biased = store.contains(matrix.module + ".bias");
+    const auto row = [&](const Source& source, int64_t index) {
+      std::vector<float> values = read_floats(*source, index, 1);
+      RowBuffer buffer(source->layout(), index + 1);
+      source->read(0, index + 1, buffer.rows());
+      if (biased) values.push_back(buffer.rows().bias[index]);
+      return values;
+    };
+    const auto open = [&](Range rows) {
+      return must(open_matrix(store, config.quantization, matrix, {rows, {0, matrix.columns}},
+                              DType::kF32, biased));
+    };
+    const Source stored = open({0, matrix.rows});
+    matrix.interleaved_rows = 8;
+    const Source halves = open({3, 14});
+    const std::vector<int64_t> places = {6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11};
+    for (size_t i = 0; i < places.size(); ++i) {
+      EXPECT_EQ(row(halves, i), row(stored, places[i])) << name << " " << i;
+    }
+  }
+}
+
+TEST(StoredMatrix, FollowsTheOrderOfGptqEvenIfTheConfigurationLeavesItOut) {
+  const auto read = [](const char* overrides) {
+    const ModelConfig config = must(read_model_config(fixture("gptq-4bit-reordered"), overrides));
+    TensorStore store = must(TensorStore::open_folder(fixture("gptq-4bit-reordered")));
+    return read_floats(
+        *must(open_matrix(store, config.quantization, {"model.layers.0.mlp.down_proj", 128, 192},
+                          {{0, 128}, {0, 192}}, DType::kF32)));
+  };
+  EXPECT_EQ(read(R"({"quantization_config": {"quant_method": "gptq", "group_size": 64}})"),
+            read(""));
 }
 
 class Floats final : public MatrixSource {
@@ -157,8 +201,7 @@ class Floats final : public MatrixSource {
 
 std::vector<float> round_trip(const std::vector<float>& values, int64_t columns,
                               Encoding encoding) {
-  return dequantize(*quantized_at_load(std::make_unique<Floats>(values, columns), encoding),
-                    columns);
+  return read_floats(*quantized_at_load(std::make_unique<Floats>(values, columns), encoding));
 }
 
 double squared_error(const std::vector<float>& a, const std::vector<float>& b) {

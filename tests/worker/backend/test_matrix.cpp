@@ -55,7 +55,9 @@ std::vector<Form> forms() {
           {"int8 by 64, with zero points", Encoding::kInt8, 64, true},
           {"int4 by 32", Encoding::kInt4, 32},
           {"int4 by 128, with zero points", Encoding::kInt4, 128, true},
-          {"int4 in activation order", Encoding::kInt4, 32, true, true}};
+          {"int4 in activation order", Encoding::kInt4, 32, true, true},
+          {"mxfp4", Encoding::kMxfp4},
+          {"nvfp4", Encoding::kNvfp4}};
 }
 
 TestMatrix::TestMatrix(const Table& values, DType dtype, const Row& bias)
@@ -85,7 +87,13 @@ TestMatrix::TestMatrix(Random& random, int64_t rows, int64_t inputs, DType dtype
     layout_.columns = std::ssize(layout_.input_order);
   }
   layout_.group_size = form.group_size == 0 ? layout_.columns : form.group_size;
-  for (int64_t row = 0; row < rows; ++row) store_quantized_row(random, inputs);
+  for (int64_t row = 0; row < rows; ++row) {
+    if (is_fp4(form.encoding)) {
+      store_fp4_row(random, inputs);
+    } else {
+      store_quantized_row(random, inputs);
+    }
+  }
 }
 
 void TestMatrix::store_floats(const Table& values) {
@@ -121,6 +129,25 @@ void TestMatrix::store_quantized_row(Random& random, int64_t inputs) {
   }
 }
 
+void TestMatrix::store_fp4_row(Random& random, int64_t inputs) {
+  const bool is_mx = layout_.encoding == Encoding::kMxfp4;
+  // MXFP4's block scales are far outside the range of F16, and NVFP4's reach the top of FP8's.
+  const float typical = (is_mx ? 0x1p28F : 0x1p-9F) / std::sqrt(static_cast<float>(inputs));
+  scales_.push_back(typical * random.between(0.75F, 1));
+  Row& weights = plain_.weights.emplace_back(inputs);
+  float scale = 0;
+  for (int64_t column = 0; column < inputs; ++column) {
+    if (column % fp4_block_size(layout_.encoding) == 0) {
+      const bool is_tiny = random.below(16) == 0;
+      const uint8_t bits =
+          is_tiny ? random.below(3) : (is_mx ? 97 + random.below(2) : 114 + random.below(13));
+      block_scales_.push_back(bits);
+      scale = scales_.back() * (is_mx ? e8m0_to_float(bits) : fp8_to_float(bits));
+    }
+    weights[column] = scale * fp4_to_float(values_.emplace_back(random.below(16)));
+  }
+}
+
 void TestMatrix::read(int64_t first_row, int64_t count, const MatrixRows& out) const {
   ++reads_;
   const auto copy = [&](const auto& all, auto destination) {
@@ -131,6 +158,7 @@ void TestMatrix::read(int64_t first_row, int64_t count, const MatrixRows& out) c
   copy(values_, out.values);
   copy(scales_, out.scales);
   copy(zeros_, out.zeros);
+  copy(block_scales_, out.block_scales);
   copy(plain_.bias, out.bias);
 }
 

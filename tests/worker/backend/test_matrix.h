@@ -35,7 +35,8 @@ struct Form {
   bool has_zero_points = false;
   bool is_reordered = false;
 
-  bool is_integer() const { return encoding == Encoding::kInt8 || encoding == Encoding::kInt4; }
+  // Whether a back end may round its inputs to integers.
+  bool is_integer() const { return encoding >= Encoding::kInt8; }
 };
 
 // One of each kind that checkpoints are normalised to.
@@ -59,11 +60,13 @@ class TestMatrix final : public MatrixSource {
  private:
   void store_floats(const Table& values);
   void store_quantized_row(Random& random, int64_t inputs);
+  void store_fp4_row(Random& random, int64_t inputs);
 
   MatrixLayout layout_;
   std::vector<uint8_t> values_;
   Row scales_;
   std::vector<uint8_t> zeros_;
+  std::vector<uint8_t> block_scales_;
   reference::Matrix plain_;
   mutable std::atomic<int> reads_ = 0;
 };

@@ -94,7 +94,10 @@ INSTANTIATE_TEST_SUITE_P(, Format,
                                          "ct-fp8-block", "ct-w8a8", "ct-w4a16",
                                          "ct-w4a16-asymmetric", "ct-w4a16-reordered-experts",
                                          "tiny-mixtral-w4a16", "gptq-4bit-reordered", "gptq-8bit",
-                                         "gptq-v2", "awq", "auto-round", "auto-round-asymmetric"),
+                                         "gptq-v2", "awq", "auto-round", "auto-round-asymmetric",
+                                         "ct-nvfp4-experts", "ct-mxfp4", "ct-mxfp8",
+                                         "modelopt-nvfp4", "modelopt-mxfp4", "modelopt-fp8",
+                                         "modelopt-mixed-experts"),
                          test_name);
 
 // The layout of AutoFP8, which llmcompressor keeps under another quant_method.

@@ -22,10 +22,14 @@ PanelShape shape_of(const MatrixLayout& layout, Format format) {
     shape.blocks_per_group = static_cast<int32_t>(layout.group_size / kBlockDepth);
   }
   if (format == Format::kFp8) shape.header_bytes = kPanelWidth * sizeof(float);
-  if (is_integer(format)) {
+  if (is_fp4(format)) {
+    shape.blocks_per_group = 2 * run_depth(format) / kBlockDepth;
+    shape.header_bytes = 2 * kPanelWidth;
+  } else if (is_integer(format)) {
     shape.header_bytes = kPanelWidth * sizeof(uint16_t) * (layout.has_zero_points ? 2 : 1);
   }
-  shape.bytes = layout.groups() * shape.header_bytes + shape.blocks * block_bytes(format);
+  const size_t groups = ceil_div(shape.blocks, shape.blocks_per_group);
+  shape.bytes = groups * shape.header_bytes + shape.blocks * block_bytes(format);
   return shape;
 }
 
@@ -62,12 +66,17 @@ void gather(const std::byte* block, int64_t lane, int64_t count, float* out) {
     if constexpr (kFormat == Format::kFixed16) out[i] = static_cast<int16_t>(halves[i % kDepth]);
     if constexpr (kFormat == Format::kInt8) out[i] = bytes[i % kDepth];
     if constexpr (kFormat == Format::kInt4) out[i] = bytes[i % 4] >> (i & 4) & 15;
+    if constexpr (is_fp4(kFormat)) out[i] = fp4_to_float(bytes[i % 4] >> (i & 4));
   }
 }
 
 constexpr std::array kGathers = {
-    gather<Format::kF32>,     gather<Format::kF16>,  gather<Format::kBF16>, gather<Format::kFp8>,
-    gather<Format::kFixed16>, gather<Format::kInt8>, gather<Format::kInt4>};
+    gather<Format::kF32>,  gather<Format::kF16>,     gather<Format::kBF16>,
+    gather<Format::kFp8>,  gather<Format::kFixed16>, gather<Format::kInt8>,
+    gather<Format::kInt4>, gather<Format::kMxfp4>,   gather<Format::kNvfp4>};
+
+// What the kernels' sums of FP4 are multiplied by, for the way that they read values and scales.
+float fp4_correction(Format format) { return format == Format::kNvfp4 ? kFp8ReadScale / 2 : 0.5F; }
 
 }  // namespace
 
@@ -84,17 +93,15 @@ Format format_of(const MatrixLayout& layout) {
       return Format::kInt8;
     case Encoding::kInt4:
       return Format::kInt4;
+    case Encoding::kMxfp4:
+      return Format::kMxfp4;
+    case Encoding::kNvfp4:
+      return Format::kNvfp4;
     case Encoding::kFloat:
       break;
   }
   return float_format(layout.float_type);
 }
-
-struct PackedMatrix::SourceRow {
-  std::span<std::byte> values;  // Padded to whole blocks.
-  std::span<const float> scales;
-  const uint8_t* zeros;
-};
 
 PackedMatrix::PackedMatrix(const MatrixLayout& layout, WeightUse use, const Kernels& kernels,
                            float factor)
@@ -127,23 +134,18 @@ std::byte* PackedMatrix::block(int64_t panel, int64_t block) const {
 void PackedMatrix::pack_panel(int64_t panel, const MatrixSource& source) const {
   const int64_t first = panel * outputs_per_panel();
   const int64_t count = std::min(outputs_per_panel(), outputs() - first);
-  const size_t row_bytes = columns() * layout_.bytes_per_value();
-  const size_t groups = layout_.groups();
-  std::vector<std::byte> values(count * row_bytes);
-  std::vector<float> group_scales(count * groups);
-  std::vector<uint8_t> zeros(layout_.has_zero_points ? count * groups : 0);
+  RowBuffer buffer(layout_, count);
   std::vector<std::byte> padded(layout_.bytes_per_value() * shape_.blocks * kBlockDepth);
 
   for (int half = 0; half < (gated_ ? 2 : 1); ++half) {
     const int first_lane = half * kPanelWidth / 2;
-    MatrixRows out{.values = values, .scales = group_scales, .zeros = zeros};
+    MatrixRows out = buffer.rows();
     if (layout_.has_bias) out.bias = std::span(bias(panel) + first_lane, count);
     source.read(half * outputs() + first, count, out);
     for (int i = 0; i < count; ++i) {
-      std::copy_n(&values[i * row_bytes], row_bytes, padded.begin());
-      const SourceRow row{.values = padded,
-                          .scales = out.scales.subspan(i * groups, groups),
-                          .zeros = zeros.empty() ? nullptr : &zeros[i * groups]};
+      MatrixRows row = out.slice(layout_, i, 1);
+      std::ranges::copy(row.values, padded.begin());
+      row.values = padded;
       const float scale = pack_headers(panel, first_lane + i, row);
       if (has_scales_) scales(panel)[first_lane + i] = scale * factor_;
       pack_values(panel, first_lane + i, padded.data());
@@ -151,8 +153,13 @@ void PackedMatrix::pack_panel(int64_t panel, const MatrixSource& source) const {
   }
 }
 
-// Returns the output's own scale, and may rewrite the row's values to suit it.
-float PackedMatrix::pack_headers(int64_t panel, int lane, const SourceRow& row) const {
+uint8_t& PackedMatrix::run_scale(int64_t panel, int64_t run, int64_t lane) const {
+  return reinterpret_cast<uint8_t*>(header(panel, run / 2))[run % 2 * kPanelWidth + lane];
+}
+
+// Returns the output's own scale, and may rewrite the row's values, which fill whole blocks, to
+// suit it.
+float PackedMatrix::pack_headers(int64_t panel, int lane, const MatrixRows& row) const {
   if (format_ == Format::kFixed16) {
     return to_fixed_point_(reinterpret_cast<uint16_t*>(row.values.data()),
                            int64_t{shape_.blocks} * kBlockDepth);
@@ -171,6 +178,12 @@ float PackedMatrix::pack_headers(int64_t panel, int lane, const SourceRow& row) 
     }
     return last * kFp8ReadScale;
   }
+  if (is_fp4(format_)) {
+    for (size_t run = 0; run < row.block_scales.size(); ++run) {
+      run_scale(panel, run, lane) = row.block_scales[run];
+    }
+    return row.scales[0] * fp4_correction(format_);
+  }
   if (!is_integer(format_)) return 1;
 
   // A power of two keeps every digit of the 16-bit scales that checkpoints hold.
@@ -183,7 +196,7 @@ float PackedMatrix::pack_headers(int64_t panel, int lane, const SourceRow& row) 
   for (size_t group = 0; group < row.scales.size(); ++group) {
     auto* halves = reinterpret_cast<uint16_t*>(header(panel, group));
     halves[lane] = float_to_f16(row.scales[group] / own);
-    if (row.zeros != nullptr) halves[kPanelWidth + lane] = float_to_f16(row.zeros[group]);
+    if (!row.zeros.empty()) halves[kPanelWidth + lane] = float_to_f16(row.zeros[group]);
   }
   return own;
 }
@@ -193,7 +206,7 @@ void PackedMatrix::pack_values(int64_t panel, int lane, const std::byte* values)
   const int lines = kBlockDepth / lane_depth(format_);
   for (int index = 0; index < shape_.blocks; ++index, values += source_bytes) {
     std::byte* out = block(panel, index);
-    if (format_ == Format::kInt4) {
+    if (bits_per_value(format_) == 4) {
       spread_nibbles(values, out, lane);
     } else if (format_ == Format::kFp8) {
       spread<uint8_t>(values, out, lane, lines);
@@ -216,6 +229,14 @@ void PackedMatrix::unpack_row(int64_t row, float* out) const {
     kGathers[static_cast<int>(format_)](block(panel, index), lane, std::ssize(values),
                                         values.data());
     if (!has_scales_) continue;
+    if (is_fp4(format_)) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        const uint8_t bits = run_scale(panel, (index * kBlockDepth + i) / run_depth(format_), lane);
+        values[i] *= chained / fp4_correction(format_) *
+                     (format_ == Format::kNvfp4 ? fp8_to_float(bits) : e8m0_to_float(bits));
+      }
+      continue;
+    }
     const std::byte* group = header(panel, index / shape_.blocks_per_group);
     float scale = chained;
     float zero = 0;

@@ -48,14 +48,13 @@ class PackedMatrix {
   }
 
  private:
-  struct SourceRow;
-
   float* lane_floats(int64_t index) const {
     return reinterpret_cast<float*>(panel(panels_)) + index * kPanelWidth;
   }
   std::byte* header(int64_t panel, int64_t group) const;
   std::byte* block(int64_t panel, int64_t block) const;
-  float pack_headers(int64_t panel, int lane, const SourceRow& row) const;
+  uint8_t& run_scale(int64_t panel, int64_t run, int64_t lane) const;
+  float pack_headers(int64_t panel, int lane, const MatrixRows& row) const;
   void pack_values(int64_t panel, int lane, const std::byte* values) const;
 
   MatrixLayout layout_;

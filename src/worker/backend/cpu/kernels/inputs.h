@@ -22,9 +22,25 @@ struct InputBlock {
 };
 
 // Integer weights get integer inputs. A scale for each block keeps an outlier from blurring more
-// than its neighbours, and depends on nothing outside the row.
+// than its neighbours, and depends on nothing outside the row. Returns that scale.
+template <typename Math>
+RELIGHT_INLINE float round_inputs(const Vec (&inputs)[kBlockVectors], Bits (&codes)[kBlockVectors],
+                                  typename Math::Input* values) {
+  LargestMagnitude magnitudes;
+  RELIGHT_UNROLL
+  for (const Vec& input : inputs) magnitudes.add(input);
+  const float largest = magnitudes.value();
+  const float inverse = largest > 1e-30F ? Math::kInputLimit / largest : 0;
+  RELIGHT_UNROLL
+  for (ptrdiff_t i = 0; i < kBlockVectors; ++i) {
+    codes[i] = as<Bits>(fma(inputs[i], splat(inverse), splat(kRounder))) - as<uint32_t>(kRounder);
+    store_narrowed(&values[i * kLanes], codes[i]);
+  }
+  return largest * (1.0F / Math::kInputLimit);
+}
+
 template <Format kFormat>
-  requires(is_integer(kFormat))
+  requires(is_integer(kFormat) && !is_fp4(kFormat))
 struct InputBlock<kFormat> {
   using Math = Arithmetic<kFormat>;
 
@@ -37,26 +53,54 @@ struct InputBlock<kFormat> {
   float minus_sum;  // Times its distance from the middle code, this corrects for a zero point.
 
   RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
-    LargestMagnitude magnitudes;
-    RELIGHT_UNROLL
-    for (const Vec& input : inputs) magnitudes.add(input);
-    const float largest = magnitudes.value();
-    const float inverse = largest > 1e-30F ? Math::kInputLimit / largest : 0;
-
+    Bits codes[kBlockVectors];
+    scale = round_inputs<Math>(inputs, codes, values);
     Bits sums{};
     RELIGHT_UNROLL
-    for (int i = 0; i < kBlockVectors; ++i) {
-      const Bits rounded =
-          as<Bits>(fma(inputs[i], splat(inverse), splat(kRounder))) - as<uint32_t>(kRounder);
-      store_narrowed(&values[i * kLanes], rounded);
-      sums += rounded;
-    }
-
+    for (const Bits& some : codes) sums += some;
     const uint32_t negated = -sum_of(sums);
-    scale = largest * (1.0F / Math::kInputLimit);
     minus_sum = static_cast<float>(static_cast<int32_t>(negated));
     start = static_cast<int32_t>(negated * (middle_code(kFormat) - Math::kCodeBias) +
                                  (kSumsAreFloats ? as<uint32_t>(kRounder) : 0));
+  }
+};
+
+template <typename Math>
+concept SumsInHalves = requires { Math::add_halves(Int{}); };
+
+template <Format kFormat>
+  requires(is_fp4(kFormat))
+struct InputBlock<kFormat> {
+  using Math = Arithmetic<kFormat>;
+
+  static constexpr int kRuns = kBlockDepth / run_depth(kFormat);
+  static constexpr bool kSumsAreFloats = Math::kInputLimit == 127 && !SumsInHalves<Math>;
+
+  typename Math::Input values[kBlockDepth];
+  float scale;
+  // As for integers, for each run. A sum in halves has a start in each, for it would not fit
+  // without: 16 × 12 × 127 < 2^15 < 16 × 24 × 127.
+  int32_t starts[kRuns];
+
+  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
+    Bits codes[kBlockVectors];
+    scale = round_inputs<Math>(inputs, codes, values);
+    RELIGHT_UNROLL
+    for (int run = 0; run < kRuns; ++run) {
+      Bits sums{};
+      RELIGHT_UNROLL
+      for (int i = 0; i < kBlockVectors / kRuns; ++i)
+        sums += codes[run * kBlockVectors / kRuns + i];
+      sums *= static_cast<uint32_t>(-middle_code(kFormat));
+      if constexpr (SumsInHalves<Math>) {
+        const uint32_t both = sum_of(sums << (count_from(0) & 2) * 8);
+        // A negative low half has borrowed from the high one.
+        starts[run] = static_cast<int32_t>(both + (both & 0x8000) * 2);
+      } else {
+        starts[run] =
+            static_cast<int32_t>(sum_of(sums) + (kSumsAreFloats ? as<uint32_t>(kRounder) : 0));
+      }
+    }
   }
 };
 

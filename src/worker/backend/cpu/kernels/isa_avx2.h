@@ -33,6 +33,11 @@ RELIGHT_INLINE Bits f16_bits(Vec values) {
   return as<Bits>(_mm256_cvtepu16_epi32(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
 }
 
+RELIGHT_INLINE Int look_up(const uint8_t (&table)[16], Int indices) {
+  const __m256i entries = _mm256_broadcastsi128_si256(load<__m128i>(table));
+  return as<Int>(_mm256_shuffle_epi8(entries, as<__m256i>(indices)));
+}
+
 #define RELIGHT_PAIR_DOT
 
 // The additions here are assembly, or GCC regroups them and runs out of registers.

@@ -40,6 +40,11 @@ RELIGHT_INLINE Bits f16_bits(Vec values) {
   return as<Bits>(_mm512_cvtepu16_epi32(_mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT)));
 }
 
+RELIGHT_INLINE Int look_up(const uint8_t (&table)[16], Int indices) {
+  const __m512i entries = _mm512_broadcast_i32x4(load<__m128i>(table));
+  return as<Int>(_mm512_shuffle_epi8(entries, as<__m512i>(indices)));
+}
+
 #ifdef RELIGHT_BF16_DOT
 
 RELIGHT_INLINE Vec bf16_dot(Int weight_pairs, Int input_pairs, Vec sums) {

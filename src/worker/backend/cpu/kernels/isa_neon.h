@@ -35,6 +35,10 @@ RELIGHT_INLINE Bits f16_bits(Vec values) {
   return vmovl_u16(vreinterpret_u16_f16(vcvt_f16_f32(values)));
 }
 
+RELIGHT_INLINE Int look_up(const uint8_t (&table)[16], Int indices) {
+  return as<Int>(vqtbl1q_u8(vld1q_u8(table), as<uint8x16_t>(indices)));
+}
+
 #ifdef RELIGHT_BF16_DOT
 
 RELIGHT_INLINE Vec bf16_dot(Int weight_pairs, Int input_pairs, Vec sums) {
@@ -48,7 +52,7 @@ RELIGHT_INLINE void store_bf16(void* address, Vec values) {
 
 #endif
 
-// SDOT takes signed bytes on both sides, as codes below 16 already are.
+// SDOT takes signed bytes on both sides, as codes below 32 already are.
 template <int kBias>
 struct SignedDot {
   using Input = int8_t;

@@ -49,6 +49,14 @@ RELIGHT_INLINE Bits f16_bits(Vec values) {
   return bits;
 }
 
+// Replaces each byte, which is below 16, by that entry of `table`.
+RELIGHT_INLINE Int look_up(const uint8_t (&table)[16], Int indices) {
+  using Bytes = uint8_t __attribute__((vector_size(sizeof(Int))));
+  auto bytes = as<Bytes>(indices);
+  for (size_t i = 0; i < sizeof bytes; ++i) bytes[i] = table[bytes[i]];
+  return as<Int>(bytes);
+}
+
 // Multiplies the four unsigned codes in each lane by four inputs, which fill `kParts` words.
 struct ByteDot {
   using Input = int32_t;
@@ -63,7 +71,8 @@ struct ByteDot {
   }
 };
 
-// The same for codes below 16. It may keep a block's sums in the halves of each lane, and then has
+// The same for codes below 32. It may keep a block's sums in the halves of each lane, where they
+// wrap, with the first two of every four terms in the low half. It then has
 //   static Int add_halves(Int sums)
 using NibbleDot = ByteDot;
 

@@ -111,7 +111,7 @@ template <Format kFormat, int kRows>
 RELIGHT_INLINE void multiply_integers(Tile<kFormat, kRows>& tile, const std::byte* lanes,
                                       const InputBlock<kFormat>* inputs, Prefetcher& prefetcher) {
   using Math = Arithmetic<kFormat>;
-  if constexpr (requires { Math::add_halves(Int{}); }) {
+  if constexpr (SumsInHalves<Math>) {
     multiply_block(tile, lanes, inputs, prefetcher);
     tile.for_each([&](Int& sum, int row, int) { sum = Math::add_halves(sum) + inputs[row].start; });
   } else {
@@ -145,7 +145,7 @@ RELIGHT_INLINE void add_block(RunningSums<kRows>& running, Tile<kFormat, kRows>&
 }
 
 template <Format kFormat, int kRows>
-  requires(is_integer(kFormat))
+  requires(is_integer(kFormat) && !is_fp4(kFormat))
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
   const PanelShape shape = task.shape;
@@ -169,6 +169,69 @@ RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFo
     }
     next += block_bytes(kFormat);
     inputs += kRows;
+  }
+  running.finish();
+}
+
+// NVFP4's are divided by kFp8ReadScale. MXFP4's smallest, 2^-127, reads as 0.
+template <Format kFormat>
+RELIGHT_INLINE Vec load_run_scales(const std::byte* bytes) {
+  if constexpr (kFormat == Format::kNvfp4) return load_fp8(bytes);
+  return as<Vec>(as<Bits>(load_widened<uint8_t>(bytes)) << 23);
+}
+
+// Multiplies the terms of a block that share `scales`, and adds them to the running sums.
+template <Format kFormat, int kRows>
+RELIGHT_INLINE void add_run(RunningSums<kRows>& running, const std::byte* lanes,
+                            const std::byte* scales, const InputBlock<kFormat>* inputs, int run,
+                            Prefetcher& prefetcher) {
+  using Math = Arithmetic<kFormat>;
+  Tile<kFormat, kRows> tile;
+  tile.for_each([&](Int& sum, int row, int) { sum = Int{} + inputs[row].starts[run]; });
+  RELIGHT_UNROLL
+  for (int k = 0; k < run_depth(kFormat); k += lane_depth(kFormat)) {
+    prefetcher.advance<kRows, Tile<kFormat, kRows>::kWidth * lane_bytes(kFormat)>();
+    const ptrdiff_t term = run * run_depth(kFormat) + k;
+    tile.step(lanes + term * kPanelWidth / 2, &inputs->values[term], sizeof *inputs);
+  }
+  running.begin_round();
+  RELIGHT_UNROLL
+  for (ptrdiff_t vector = 0; vector < tile.kVectors; ++vector) {
+    const Vec factors = load_run_scales<kFormat>(scales + vector * kLanes);
+    const Vec minus_rounder = factors * -kRounder;
+    RELIGHT_UNROLL
+    for (ptrdiff_t row = 0; row < kRows; ++row) {
+      Int sum = tile.sums[row][vector];
+      if constexpr (SumsInHalves<Math>) sum = Math::add_halves(sum);
+      const Vec scaled = InputBlock<kFormat>::kSumsAreFloats
+                             ? fma(as<Vec>(sum), factors, minus_rounder)
+                             : __builtin_convertvector(sum, Vec) * factors;
+      running.add(row, vector, scaled, inputs[row].scale);
+    }
+  }
+}
+
+template <Format kFormat, int kRows>
+  requires(is_fp4(kFormat))
+RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
+                                     int column, Prefetcher& prefetcher, PanelSums* sums) {
+  constexpr int kRuns = InputBlock<kFormat>::kRuns;
+  RunningSums<kRows> running(sums, column);
+  const std::byte* next = task.panel;
+  const std::byte* scales = nullptr;
+#pragma GCC unroll 1
+  for (unsigned run = 0, end = task.shape.blocks * kRuns; run < end; ++run) {
+    if (run % 2 == 0) {
+      scales = next + column;
+      next += ptrdiff_t{2} * kPanelWidth;
+      prefetcher.advance<kRows, kCacheLine>();
+    }
+    add_run(running, next + column * lane_bytes(kFormat), scales, inputs, run % kRuns, prefetcher);
+    scales += kPanelWidth;
+    if (run % kRuns == kRuns - 1) {
+      next += block_bytes(kFormat);
+      inputs += kRows;
+    }
   }
   running.finish();
 }
@@ -248,7 +311,8 @@ void add_matmul_kernels(Kernels& kernels) {
   kernels.matmul = {matmul_kernels<Format::kF32>(),     matmul_kernels<Format::kF16>(),
                     matmul_kernels<Format::kBF16>(),    matmul_kernels<Format::kFp8>(),
                     matmul_kernels<Format::kFixed16>(), matmul_kernels<Format::kInt8>(),
-                    matmul_kernels<Format::kInt4>()};
+                    matmul_kernels<Format::kInt4>(),    matmul_kernels<Format::kMxfp4>(),
+                    matmul_kernels<Format::kNvfp4>()};
 }
 
 }  // namespace relight::backend::cpu::RELIGHT_ISA

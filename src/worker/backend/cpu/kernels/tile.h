@@ -87,6 +87,18 @@ struct Arithmetic<Format::kInt4> : NibbleDot {
   }
 };
 
+struct Fp4Arithmetic : Arithmetic<Format::kInt4> {
+  RELIGHT_INLINE static Int weights(const std::byte* lanes, int part) {
+    const Bits values = load<Bits>(lanes) >> (part < NibbleDot::kParts ? 0 : 4) & 0x0f0f0f0f;
+    return NibbleDot::weights(look_up(kFp4Codes, as<Int>(values)), part % NibbleDot::kParts);
+  }
+};
+
+template <>
+struct Arithmetic<Format::kMxfp4> : Fp4Arithmetic {};
+template <>
+struct Arithmetic<Format::kNvfp4> : Fp4Arithmetic {};
+
 // The widest tile of `rows` that leaves registers for its weights, an input and a constant.
 constexpr int tile_vectors(int rows) {
   int vectors = kPanelWidth / kLanes;

@@ -6,13 +6,16 @@ namespace {
 
 __device__ __forceinline__ Run load_codes(const Matrix& matrix, const std::byte* row, int column) {
   Run run;
-  if (matrix.encoding == Encoding::kInt4) {
+  if (matrix.encoding == Encoding::kInt4 || matrix.block_scales != nullptr) {
     const int step = column / kStepColumns;
     const int chunk = column % kStepColumns / 32;
     const int part = column % 32 / kRun;
     const uint32_t word = reinterpret_cast<const uint32_t*>(row)[step * 16 + part * 4 + chunk];
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) run[i] = word >> (i / 2 * 4 + i % 2 * 16) & 0xf;
+    for (int i = 0; i < kRun; ++i) {
+      const uint32_t code = word >> (i / 2 * 4 + i % 2 * 16) & 0xf;
+      run[i] = matrix.encoding == Encoding::kInt4 ? code : fp4_value(code);
+    }
     return run;
   }
   const uint2 words = *reinterpret_cast<const uint2*>(row + column);
@@ -30,9 +33,16 @@ __device__ __forceinline__ Run load_weights(const Matrix& matrix, int row, int c
     return load_run({const_cast<std::byte*>(values), matrix.type, matrix.columns}, 0, column);
   }
   const int64_t group = int64_t{column / matrix.group_size} * matrix.rows + row;
-  float zero = matrix.encoding == Encoding::kFp8 ? 0 : matrix.encoding == Encoding::kInt8 ? 128 : 8;
+  float zero = matrix.encoding == Encoding::kInt4   ? 8
+               : matrix.encoding == Encoding::kInt8 ? 128
+                                                    : 0;
   if (matrix.zeros != nullptr) zero = matrix.zeros[group];
-  const float scale = matrix.scales[group];
+  float scale = matrix.scales[group];
+  if (matrix.encoding == Encoding::kMxfp4) {
+    scale *= e8m0_value(matrix.block_scales[int64_t{column / 32} * matrix.rows + row]);
+  } else if (matrix.encoding == Encoding::kNvfp4) {
+    scale *= fp8_value(matrix.block_scales[int64_t{column / 16} * matrix.rows + row]);
+  }
   Run run = load_codes(matrix, values, column);
 #pragma unroll
   for (int i = 0; i < kRun; ++i) run[i] = (run[i] - zero) * scale;

@@ -1,5 +1,6 @@
 // Weights go straight from memory into registers, where their codes become exact 16-bit floats: the
 // tensor cores' left operand. Scales are applied to the float sums, once a chunk of 32 columns.
+// NVFP4 has two in a chunk, and they go into the weights, which stay exact.
 //
 // A dot product does not care which column sits where in a tile, if both operands agree. So a lane
 // takes eight consecutive columns of a chunk from both, and neither passes through shared memory.
@@ -50,9 +51,10 @@ __device__ __forceinline__ uint4 load_input(const uint4* run, int left) {
 // A lane's part of one step of one weight row: a run from each chunk.
 template <DType kType, Encoding kEncoding>
 struct RowStep {
-  static constexpr int kRunWords = kEncoding == Encoding::kFloat  ? 4
-                                   : kEncoding == Encoding::kInt4 ? 1
-                                                                  : 2;
+  static constexpr bool kIsFp4 = is_fp4(kEncoding);
+  static constexpr int kRunWords = kEncoding == Encoding::kFloat            ? 4
+                                   : kEncoding == Encoding::kInt4 || kIsFp4 ? 1
+                                                                            : 2;
 
   uint32_t words[kChunks * kRunWords];
   float scales[kChunks];
@@ -61,7 +63,7 @@ struct RowStep {
   __device__ __forceinline__ void load(const Matrix& matrix, int row, int first_column) {
     const std::byte* values = matrix.values + row * matrix.row_bytes;
     const int part = lane_index() % 4;
-    if constexpr (kEncoding == Encoding::kInt4) {
+    if constexpr (kRunWords == 1) {
       unpack(0, __ldg(reinterpret_cast<const uint4*>(values + first_column / 2) + part));
     }
 #pragma unroll
@@ -76,7 +78,13 @@ struct RowStep {
         words[chunk * 2] = pair.x;
         words[chunk * 2 + 1] = pair.y;
       }
-      if constexpr (kEncoding != Encoding::kFloat) {
+      if constexpr (kEncoding == Encoding::kMxfp4) {
+        const int64_t block = min(chunk_column, matrix.columns - 1) / 32;
+        scales[chunk] = e8m0_value(__ldg(matrix.block_scales + block * matrix.rows + row));
+      } else if constexpr (kEncoding == Encoding::kNvfp4) {
+        const int64_t block = min(run * kRun, matrix.columns - 1) / 16;
+        scales[chunk] = fp8_value(__ldg(matrix.block_scales + block * matrix.rows + row));
+      } else if constexpr (kEncoding != Encoding::kFloat) {
         const int group = min(chunk_column, matrix.columns - 1) / matrix.group_size;
         const int64_t index = int64_t{group} * matrix.rows + row;
         scales[chunk] = __ldg(matrix.scales + index);
@@ -95,7 +103,7 @@ struct RowStep {
     words[first + 3] = four.w;
   }
 
-  // Values 2i and 2i + 1 of a chunk's run, less their zero and not yet scaled.
+  // Values 2i and 2i + 1 of a chunk's run, less their zero. Only NVFP4's are scaled.
   __device__ __forceinline__ uint32_t pair(int chunk, int i) const {
     [[maybe_unused]] constexpr bool kBrain = kType == DType::kBF16;
     [[maybe_unused]] constexpr uint32_t kBoth = 0x00010001;
@@ -108,6 +116,17 @@ struct RowStep {
       constexpr uint32_t kOne = (kBrain ? 0x3f80 : 0x3c00) * kBoth;
       return fma_pairs<kType>((word >> (4 * i) & 0xf * kBoth) | kBase, kOne,
                               zeros[chunk] * kBoth | kBase | 0x8000 * kBoth);
+    } else if constexpr (kIsFp4) {
+      // As for FP8 below.
+      constexpr uint32_t kRebias = (kBrain ? 0x7e80 : 0x7400) * kBoth;
+      const uint32_t codes = word >> (4 * i);
+      const uint32_t values = fma_pairs<kType>(
+          (codes & 8 * kBoth) << 12 | (codes & 7 * kBoth) << (kBrain ? 6 : 9), kRebias, 0);
+      if constexpr (kEncoding == Encoding::kMxfp4) {
+        return values;
+      } else {
+        return fma_pairs<kType>(values, round_to_pair<kType>(scales[chunk], scales[chunk]), 0);
+      }
     } else if constexpr (kEncoding == Encoding::kInt8) {
       constexpr uint32_t kBase = 0x4b000000;  // The same, in 32 bits.
       const float zero = __uint_as_float(kBase | zeros[chunk]);
@@ -185,7 +204,7 @@ struct WarpProduct {
       const uint4 in = load_input(inputs[tile] + run, work.matrix.columns - run * kRun);
 #pragma unroll
       for (int r = 0; r < kRowTiles; ++r) {
-        if constexpr (kEncoding == Encoding::kFloat) {
+        if constexpr (kEncoding == Encoding::kFloat || kEncoding == Encoding::kNvfp4) {
           mma<kType>(sums[r][tile], weights[r][0], in.x, in.y);
           mma<kType>(sums[r][tile], weights[r][1], in.z, in.w);
         } else {
@@ -234,6 +253,7 @@ __global__ __launch_bounds__(kSplits* kWarp) void multiply_kernel(Product produc
     float sum = 0;
 #pragma unroll
     for (int split = 0; split < kSplits; ++split) sum += partials[split][member][i % Warp::kRows];
+    if (work.matrix.block_scales != nullptr) sum *= work.matrix.scales[column];
     const int row = output_row(product.grouping, work.tile, member);
     float rest = product.accumulate ? load(product.out, row, column) : 0;
     if (work.matrix.bias != nullptr) rest += work.matrix.bias[column];
@@ -277,6 +297,10 @@ void multiply_in(const Product& product, cudaStream_t stream) {
       return multiply_as<kType, Encoding::kInt8>(product, stream);
     case Encoding::kInt4:
       return multiply_as<kType, Encoding::kInt4>(product, stream);
+    case Encoding::kMxfp4:
+      return multiply_as<kType, Encoding::kMxfp4>(product, stream);
+    case Encoding::kNvfp4:
+      return multiply_as<kType, Encoding::kNvfp4>(product, stream);
   }
 }
 

@@ -19,6 +19,15 @@ __device__ __forceinline__ float fp8_value(uint8_t bits) {
   return f16_value((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 256;
 }
 
+__device__ __forceinline__ float fp4_value(uint32_t bits) {
+  return f16_value((bits & 8) << 12 | (bits & 7) << 9) * 0x1p14F;
+}
+
+// The smallest, 2^-127, reads as 0.
+__device__ __forceinline__ float e8m0_value(uint8_t bits) {
+  return __uint_as_float(uint32_t{bits} << 23);
+}
+
 // For the types of 8 and 16 bits.
 __device__ __forceinline__ float decode(DType type, uint16_t bits) {
   if (type == DType::kBF16) return __uint_as_float(uint32_t{bits} << 16);

@@ -26,8 +26,9 @@ inline constexpr int32_t kStepColumns = 128;
 // A packed weight matrix. Its values are row-major, so cuBLASLt reads the same bytes.
 struct Matrix {
   const std::byte* values = nullptr;
-  const float* scales = nullptr;   // [groups, rows]
-  const uint8_t* zeros = nullptr;  // [groups, rows], or null for the encoding's own zero.
+  const float* scales = nullptr;          // [groups, rows]
+  const uint8_t* zeros = nullptr;         // [groups, rows], or null for the encoding's own zero.
+  const uint8_t* block_scales = nullptr;  // [blocks, rows], for FP4.
   const float* bias = nullptr;
   const int32_t* input_order = nullptr;
   int64_t row_bytes = 0;

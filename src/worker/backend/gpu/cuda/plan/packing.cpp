@@ -11,8 +11,12 @@ namespace {
 
 constexpr size_t kAlignment = 256;
 
+bool has_nibbles(const MatrixLayout& layout) {
+  return layout.encoding == Encoding::kInt4 || is_fp4(layout.encoding);
+}
+
 int64_t row_bytes(const MatrixLayout& layout) {
-  if (layout.encoding == Encoding::kInt4) return round_up(layout.columns, kStepColumns) / 2;
+  if (has_nibbles(layout)) return round_up(layout.columns, kStepColumns) / 2;
   return round_up(layout.columns * (layout.encoding == Encoding::kFloat ? 2 : 1), 16);
 }
 
@@ -25,7 +29,7 @@ void pack_nibbles(const std::byte* codes, int64_t columns, std::byte* out) {
 }
 
 void pack_row(const MatrixLayout& layout, DType type, const std::byte* row, std::byte* out) {
-  if (layout.encoding == Encoding::kInt4) return pack_nibbles(row, layout.columns, out);
+  if (has_nibbles(layout)) return pack_nibbles(row, layout.columns, out);
   if (layout.encoding != Encoding::kFloat || layout.float_type == type) {
     std::memcpy(out, row, layout.columns * layout.bytes_per_value());
     return;
@@ -38,11 +42,9 @@ void pack_row(const MatrixLayout& layout, DType type, const std::byte* row, std:
 
 // From [count, groups] to its place in [groups, rows].
 template <typename T>
-void transpose(const std::vector<T>& values, const MatrixLayout& layout, int64_t first,
-               std::byte* out) {
-  const size_t groups = layout.groups();
+void transpose(std::span<T> values, size_t groups, int64_t rows, int64_t first, std::byte* out) {
   for (size_t i = 0; i < values.size(); ++i) {
-    reinterpret_cast<T*>(out)[i % groups * layout.rows + first + i / groups] = values[i];
+    reinterpret_cast<T*>(out)[i % groups * rows + first + i / groups] = values[i];
   }
 }
 
@@ -55,7 +57,8 @@ PackedLayout packed_layout(const MatrixLayout& layout) {
   return {.row_bytes = row_bytes(layout),
           .scales = after(layout.rows * row_bytes(layout)),
           .zeros = after(groups * sizeof(float)),
-          .bias = after(layout.has_zero_points ? groups : 0),
+          .block_scales = after(layout.has_zero_points ? groups : 0),
+          .bias = after(layout.scaled_blocks() * layout.rows),
           .input_order = after(layout.has_bias ? layout.rows * sizeof(float) : 0),
           .bytes = after(layout.input_order.size() * sizeof(int32_t))};
 }
@@ -65,7 +68,8 @@ Matrix view_of(const MatrixLayout& layout, DType type, const std::byte* start) {
   const auto at = [&](size_t first, size_t end) { return first < end ? start + first : nullptr; };
   return {.values = start,
           .scales = reinterpret_cast<const float*>(at(packed.scales, packed.zeros)),
-          .zeros = reinterpret_cast<const uint8_t*>(at(packed.zeros, packed.bias)),
+          .zeros = reinterpret_cast<const uint8_t*>(at(packed.zeros, packed.block_scales)),
+          .block_scales = reinterpret_cast<const uint8_t*>(at(packed.block_scales, packed.bias)),
           .bias = reinterpret_cast<const float*>(at(packed.bias, packed.input_order)),
           .input_order = reinterpret_cast<const int32_t*>(at(packed.input_order, packed.bytes)),
           .row_bytes = packed.row_bytes,
@@ -88,22 +92,23 @@ void pack_rows(const MatrixSource& source, DType type, int64_t first, int64_t co
                std::byte* values, MatrixTail& tail) {
   const MatrixLayout& layout = source.layout();
   const PackedLayout packed = packed_layout(layout);
-  const size_t source_row_bytes = layout.columns * layout.bytes_per_value();
-  std::vector<std::byte> read(count * source_row_bytes);
-  std::vector<float> scales(count * layout.groups());
-  std::vector<uint8_t> zeros(layout.has_zero_points ? scales.size() : 0);
-  std::span<float> bias;
+  const auto in_tail = [&](size_t offset) { return tail.data() + (offset - packed.scales); };
+  RowBuffer buffer(layout, count);
+  MatrixRows read = buffer.rows();
   if (layout.has_bias) {
-    bias = std::span(reinterpret_cast<float*>(&tail[packed.bias - packed.scales]) + first, count);
+    read.bias = std::span(reinterpret_cast<float*>(in_tail(packed.bias)) + first, count);
   }
-  source.read(first, count, {read, scales, zeros, bias});
+  source.read(first, count, read);
 
   std::memset(values, 0, count * packed.row_bytes);
   for (int64_t row = 0; row < count; ++row) {
-    pack_row(layout, type, &read[row * source_row_bytes], values + row * packed.row_bytes);
+    pack_row(layout, type, read.slice(layout, row, 1).values.data(),
+             values + row * packed.row_bytes);
   }
-  transpose(scales, layout, first, tail.data());
-  transpose(zeros, layout, first, tail.data() + (packed.zeros - packed.scales));
+  transpose(read.scales, layout.groups(), layout.rows, first, in_tail(packed.scales));
+  transpose(read.zeros, layout.groups(), layout.rows, first, in_tail(packed.zeros));
+  transpose(read.block_scales, layout.scaled_blocks(), layout.rows, first,
+            in_tail(packed.block_scales));
 }
 
 }  // namespace relight::backend::cuda

@@ -19,6 +19,7 @@ struct PackedLayout {
   int64_t row_bytes = 0;
   size_t scales = 0;
   size_t zeros = 0;
+  size_t block_scales = 0;
   size_t bias = 0;
   size_t input_order = 0;
   size_t bytes = 0;
@@ -28,7 +29,8 @@ PackedLayout packed_layout(const MatrixLayout& layout);
 
 Matrix view_of(const MatrixLayout& layout, DType type, const std::byte* start);
 
-// All of a packed matrix from `scales` on, which is small, filled as its rows are packed.
+// All of a packed matrix from `scales` on, which is the smaller part, filled as its rows are
+// packed.
 using MatrixTail = std::vector<std::byte>;
 
 MatrixTail start_tail(const MatrixLayout& layout);
