@@ -16,6 +16,7 @@ enum class WeightUse : uint8_t {
   kLinear,  // linear, linear_all_reduce, a router or a head.
   kGated,   // gated_linear: the first half of the rows is the gate.
   kTable,   // embed and add_positions, and a head that is tied to it.
+  kByHead,  // project_heads: load_experts is given a matrix for each head.
 };
 
 // One adapter's update to some of a matrix's rows: scale × b × a.

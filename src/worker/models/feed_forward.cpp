@@ -65,16 +65,18 @@ class Mixture final : public FeedForward {
       widen.push_back(std::move(share.widen));
       narrow.push_back(std::move(share.narrow));
     }
-    experts_ = {.router = load.router({tensors.router, config.experts.count, config.hidden_size}),
+    experts_ = {.router = {.weight = load.router(
+                               {tensors.router, config.experts.count, config.hidden_size}),
+                           .top_k = config.experts.per_token,
+                           .renormalize = config.experts.renormalize},
                 .gate_up = load.experts(widen, WeightUse::kGated),
                 .down = load.experts(narrow, WeightUse::kLinear),
-                .top_k = config.experts.per_token,
-                .renormalize = config.experts.renormalize,
                 .activation = activation_of(config)};
     if (tensors.shared) {
       const MlpShare share(tensors.shared->expert, load.rank());
       experts_.shared_gate_up = load.shared_expert(share.widen, WeightUse::kGated);
       experts_.shared_down = load.shared_expert(share.narrow, WeightUse::kLinear);
+      experts_.shared_wide = load.scratch(Scratch::kWide, share.width);
       experts_.shared_gate = load.router({tensors.shared->gate, 1, config.hidden_size});
     }
   }

@@ -1,6 +1,7 @@
 // Attention and the KV cache.
 
 #include <cmath>
+#include <deque>
 
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
@@ -14,6 +15,7 @@ struct Case {
   int length = 0;
   bool has_norms = false;
   bool fp8_cache = false;
+  bool has_extras = false;  // Sinks, and queries scaled by position.
 };
 
 std::vector<Case> cases() {
@@ -40,6 +42,37 @@ std::vector<Case> cases() {
            /*fp8_cache=*/true}};
 }
 
+std::vector<Case> cases_with_options() {
+  using enum OutputGate;
+  return {{.name = "sinks, scaled queries, and a gate after each query",
+           .attention = {.heads = 4,
+                         .kv_heads = 2,
+                         .head_size = 64,
+                         .gate = kAfterEachQuery,
+                         .window = 9,
+                         .rope = {.dimensions = 16}},
+           .length = 41,
+           .has_norms = true,
+           .has_extras = true},
+          {.name = "a wide head with a gap in its rotation, and gates at the end",
+           .attention = {.heads = 2,
+                         .kv_heads = 1,
+                         .head_size = 512,
+                         .gate = kAfterValues,
+                         .rope = {.dimensions = 128, .gap = 192}},
+           .length = 20,
+           .has_norms = true,
+           .has_extras = true},
+          {.name = "norms over all heads, and neighbours rotated",
+           .attention = {.heads = 4,
+                         .kv_heads = 2,
+                         .head_size = 24,
+                         .rope = {.dimensions = 8, .first = 10, .interleaved = true},
+                         .norms_span_heads = true},
+           .length = 20,
+           .has_norms = true}};
+}
+
 // One sequence's rows, loaded into a rig.
 class TestSequence {
  public:
@@ -55,7 +88,7 @@ class TestSequence {
     Random random(3);
     const int size = attention_.head_size;
     attention_.scale = 1 / std::sqrt(static_cast<float>(size));
-    qkv_ = random.table(test.length, int64_t{size} * (attention_.heads + 2 * attention_.kv_heads));
+    qkv_ = random.table(test.length, attention_.row_width());
     weights_.fp8_cache = test.fp8_cache;
     Row angles;
     for (int position = 0; position < options.config.max_model_len; ++position) {
@@ -68,15 +101,28 @@ class TestSequence {
       angles.insert(angles.end(), row.begin(), row.end());
     }
     if (test.has_norms) {
-      weights_.query_norm = {.scale = random.row(size), .epsilon = 1e-6F};
-      weights_.key_norm = {.scale = random.row(size), .epsilon = 1e-6F};
+      const auto norm_of = [&](int64_t heads) -> reference::Normalization {
+        return {.scale =
+                    random.row(attention_.value_size() * (attention_.norms_span_heads ? heads : 1)),
+                .epsilon = 1e-6F};
+      };
+      weights_.query_norm = norm_of(attention_.heads);
+      weights_.key_norm = norm_of(attention_.kv_heads);
+      if (test.has_extras) weights_.value_norm = norm_of(1);
     }
+    if (test.has_extras) {
+      weights_.sinks = random.row(attention_.heads);
+      weights_.query_scales = random.row(options.config.max_model_len);
+    }
+    attention_.sinks = rig.load(weights_.sinks);
+    attention_.query_scales = rig.load(weights_.query_scales);
+    attention_.value_norm = rig.load(weights_.value_norm);
     attention_.rope.table = rig.load(angles);
     attention_.query_norm = rig.load(weights_.query_norm);
     attention_.key_norm = rig.load(weights_.key_norm);
     in_ = rig.input(qkv_);
     poison_ = rig.input(Table(1, Row(qkv_[0].size(), std::nanf(""))));
-    out_ = rig.activations(int64_t{size} * attention_.heads);
+    out_ = rig.activations(int64_t{attention_.value_size()} * attention_.heads);
     survived = rig.finish({2, attention_.kv_heads, size, attention_.heads});
   }
 
@@ -146,6 +192,49 @@ TEST_P(Operations, PagedAttentionMatchesTheReference) {
     TestSequence sequence(target(), test);
     EXPECT_TRUE(is_near(sequence.run_all({37, 1, 64, 1, 1}, scattered_blocks()),
                         sequence.expected(), 2 * tolerance()));
+  }
+}
+
+TEST_P(Operations, EveryOptionOfAttentionMatchesTheReference) {
+  for (const Case& test : cases_with_options()) {
+    SCOPED_TRACE(test.name);
+    TestSequence sequence(target(), test);
+    EXPECT_TRUE(is_near(sequence.run_all({17, 1, 2}, scattered_blocks()), sequence.expected(),
+                        3 * tolerance()));
+  }
+}
+
+TEST_P(Operations, EachHeadIsProjectedByItsOwnMatrix) {
+  constexpr int64_t kHeads = 3;
+  constexpr int64_t kColumns = 32;
+  constexpr int64_t kOutputs = 40;
+  for (const int64_t rest : {0, 8}) {
+    const Table rows = random.table(37, kHeads * (kColumns + rest));
+    Rig rig(target());
+    std::deque<TestMatrix> matrices;
+    std::vector<const MatrixSource*> sources(kHeads);
+    for (auto& source : sources)
+      source = &matrices.emplace_back(random, kOutputs, kColumns, dtype());
+    const Weight* weight = rig.load_experts(sources, WeightUse::kByHead);
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(kHeads * (kOutputs + rest));
+    rig.finish();
+    const Table expected = map_rows(rows, [&](const Row& row) {
+      Row all;
+      for (int64_t head = 0; head < kHeads; ++head) {
+        const auto first = row.begin() + head * (kColumns + rest);
+        const Row product = multiply(matrices[head].plain(), Row(first, first + kColumns));
+        all.insert(all.end(), product.begin(), product.end());
+        all.insert(all.end(), first + kColumns, first + kColumns + rest);
+      }
+      return all;
+    });
+    for (const int count : {1, 37}) {
+      const Table actual = rig.run(in, count_up(count), out, [&] {
+        rig.ops().attention.project_heads(out, in.activations, *weight);
+      });
+      EXPECT_TRUE(is_near(actual, {expected.begin(), expected.begin() + count}, tolerance()));
+    }
   }
 }
 

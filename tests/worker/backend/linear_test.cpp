@@ -20,7 +20,9 @@ struct TestMixture {
   static constexpr int kExperts = 6;
   static constexpr int kWide = 40;
 
-  TestMixture(Rig& rig, Random& random, DType dtype, const Form& form, bool shared) {
+  TestMixture(Rig& rig, Random& random, DType dtype, const Form& form, bool shared,
+              WeightUse first_use = WeightUse::kGated) {
+    const int parts = first_use == WeightUse::kGated ? 2 : 1;
     std::deque<TestMatrix> matrices;
     const auto make = [&](int rows, int inputs, const Form& its_form) -> const TestMatrix& {
       return matrices.emplace_back(random, rows, inputs, dtype, its_form);
@@ -32,22 +34,23 @@ struct TestMixture {
     // Expert i's logit is input i, so rounding cannot change a row's experts.
     Table router(kExperts, Row(kInputs));
     for (int i = 0; i < kExperts; ++i) router[i][i] = 1;
-    experts.router = load(TestMatrix(router, dtype), plain.router, WeightUse::kLinear);
+    experts.router.weight = load(TestMatrix(router, dtype), plain.router, WeightUse::kLinear);
 
     std::vector<const MatrixSource*> ups;
     std::vector<const MatrixSource*> downs;
     for (int i = 0; i < kExperts; ++i) {
-      ups.push_back(&make(2 * kWide, kInputs, form));
+      ups.push_back(&make(parts * kWide, kInputs, form));
       plain.gate_up.push_back(matrices.back().plain());
       downs.push_back(&make(kInputs, kWide, form));
       plain.down.push_back(matrices.back().plain());
     }
-    experts.gate_up = rig.load_experts(ups, WeightUse::kGated);
+    experts.gate_up = rig.load_experts(ups, first_use);
     experts.down = rig.load_experts(downs, WeightUse::kLinear);
-    experts.top_k = 3;
-    experts.renormalize = !shared;
+    experts.router.top_k = 3;
+    experts.router.renormalize = !shared;
     if (!shared) return;
-    experts.shared_gate_up = load(make(96, kInputs, form), plain.shared_gate_up, WeightUse::kGated);
+    experts.shared_gate_up = load(make(parts * 48, kInputs, form), plain.shared_gate_up, first_use);
+    experts.shared_wide = rig.activations(48);
     experts.shared_down = load(make(kInputs, 48, form), plain.shared_down, WeightUse::kLinear);
     experts.shared_gate = load(make(1, kInputs, {}), plain.shared_gate, WeightUse::kLinear);
   }
@@ -88,8 +91,9 @@ TEST_P(Operations, EveryActivationWorksPlainAndGated) {
   const Activations narrow = rig.activations(kOutputs);
   rig.finish();
   const Table sums = map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
-  for (const Activation kind : {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh}) {
-    SCOPED_TRACE(static_cast<int>(kind));
+  for (const Activation kind :
+       {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh, Activation::kReluSquared}) {
+    SCOPED_TRACE(static_cast<int>(kind.kind));
     EXPECT_TRUE(
         is_near(rig.run(in, count_up(5), wide,
                         [&] { rig.ops().products.linear(wide, in.activations, *plain, kind); }),
@@ -174,6 +178,38 @@ TEST_P(Operations, ExpertsMatchTheReferenceInEveryForm) {
     const Table expected = map_rows(
         rows, [&](const Row& row) { return reference::mix(mixture.plain, mixture.experts, row); });
     EXPECT_TRUE(is_near(actual, expected, 2 * tolerance(form)));
+  }
+}
+
+TEST_P(Operations, EveryOptionOfExpertsMatchesTheReference) {
+  const Table rows = random.table(kRows, kInputs);
+  for (const WeightUse use : {WeightUse::kGated, WeightUse::kLinear}) {
+    Rig rig(target());
+    TestMixture mixture(rig, random, dtype(), {}, /*shared=*/true, use);
+    auto& [plain, experts] = mixture;
+    experts.activation = Activation(Activation::kClampedSwiglu, 1.7F, 0.8F);
+    if (use == WeightUse::kLinear) {
+      experts.activation = Activation::kReluSquared;
+      experts.router.scoring = Scoring::kSigmoid;
+      experts.router.renormalize = true;
+      experts.router.epsilon = 0.1F;
+      experts.shared_gate = nullptr;
+      plain.shared_gate = {};
+    }
+    experts.router.groups = 3;
+    experts.router.top_groups = 2;
+    experts.router.scale = 2.5F;
+    experts.router.choice_bias =
+        rig.load(plain.choice_bias = {0.1F, -0.2F, 0, 0.15F, -0.1F, 0.05F});
+    experts.router.expert_scales = rig.load(plain.expert_scales = {1, 2, 0.5F, -1, 1.5F, 0.7F});
+    const Input in = rig.input(rows);
+    rig.finish();
+    const Table actual = rig.run(in, count_up(kRows), in.activations, [&] {
+      rig.ops().experts.mix(in.activations, in.activations, mixture.experts);
+    });
+    const Table expected = map_rows(
+        rows, [&](const Row& row) { return reference::mix(mixture.plain, mixture.experts, row); });
+    EXPECT_TRUE(is_near(actual, expected, 4 * tolerance()));
   }
 }
 

@@ -37,15 +37,44 @@ std::vector<int> descending(const Row& values) {
   return order;
 }
 
-Row rotate(Row head, const Row& cosines_then_sines) {
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+Row slice(const Row& row, int64_t first, int64_t size) {
+  return {row.begin() + first, row.begin() + first + size};
+}
+
+// Normalises as many values from `first` as the norm has scales.
+void normalize_part(Row& row, int64_t first, const Normalization& norm) {
+  std::ranges::copy(normalize(slice(row, first, std::ssize(norm.scale)), norm),
+                    row.begin() + first);
+}
+
+Row rotate(Row head, const Rope& rope, const Row& cosines_then_sines) {
   const size_t half = cosines_then_sines.size() / 2;
   for (size_t i = 0; i < half; ++i) {
-    const double x = head[i];
-    const double y = head[half + i];
-    head[i] = x * cosines_then_sines[i] - y * cosines_then_sines[half + i];
-    head[half + i] = y * cosines_then_sines[i] + x * cosines_then_sines[half + i];
+    float& first = head[rope.first + (rope.interleaved ? 2 * i : i)];
+    float& second = head[rope.first + (rope.interleaved ? 2 * i + 1 : half + rope.gap + i)];
+    const double x = first;
+    const double y = second;
+    first = x * cosines_then_sines[i] - y * cosines_then_sines[half + i];
+    second = y * cosines_then_sines[i] + x * cosines_then_sines[half + i];
   }
   return head;
+}
+
+std::vector<int> choose(Row standings, const Router& router) {
+  const int64_t size = std::ssize(standings) / router.groups;
+  Row of_groups;
+  for (int group = 0; group < router.groups; ++group) {
+    const Row members = slice(standings, group * size, size);
+    of_groups.push_back(members[descending(members)[0]] + members[descending(members)[1]]);
+  }
+  for (int i = router.top_groups; i < router.groups; ++i) {
+    std::fill_n(standings.begin() + descending(of_groups)[i] * size, size, kBanned);
+  }
+  std::vector<int> chosen = descending(standings);
+  chosen.resize(router.top_k);
+  return chosen;
 }
 
 Row through_fp8(Row row, float scale) {
@@ -130,6 +159,7 @@ Row activate(Row row, Activation activation) {
     const double x = value;
     if (activation == Activation::kSilu) value = x / (1 + std::exp(-x));
     if (activation == Activation::kGelu) value = x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    if (activation == Activation::kReluSquared) value = std::max(x, 0.0) * x;
     if (activation == Activation::kGeluTanh) {
       value = x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     }
@@ -146,65 +176,96 @@ Row multiply(const Matrix& matrix, const Row& in) {
 Row gate(const Row& gates_then_ups, Activation activation) {
   const auto ups = gates_then_ups.begin() + std::ssize(gates_then_ups) / 2;
   Row out = activate(Row(gates_then_ups.begin(), ups), activation);
-  for (int i = 0; i < out.size(); ++i) out[i] *= ups[i];
+  for (int i = 0; i < out.size(); ++i) {
+    if (activation.kind == Activation::kClampedSwiglu) {
+      const double capped = std::min(out[i], activation.limit);
+      out[i] = capped * sigmoid(activation.slope * capped) *
+               (std::clamp(ups[i], -activation.limit, activation.limit) + 1);
+    } else {
+      out[i] *= ups[i];
+    }
+  }
   return out;
 }
 
 Row mix(const Mixture& mixture, const Experts& experts, const Row& in) {
   const auto expert = [&](const Matrix& gate_up, const Matrix& down) {
-    return multiply(down, gate(multiply(gate_up, in), experts.activation));
+    const Row wide = multiply(gate_up, in);
+    const bool gated = wide.size() > down.weights[0].size();
+    return multiply(down,
+                    gated ? gate(wide, experts.activation) : activate(wide, experts.activation));
   };
+  const Router& router = experts.router;
   const Row logits = multiply(mixture.router, in);
-  const std::vector<double> shares = softmax(logits);
-  std::vector<int> chosen = descending(logits);
-  chosen.resize(experts.top_k);
-  double total = 0;
-  for (const int i : chosen) total += shares[i];
+  std::vector<double> scores = softmax(logits);
+  if (router.scoring == Scoring::kSigmoid) std::ranges::transform(logits, scores.begin(), sigmoid);
+  const std::vector<int> chosen =
+      choose(add(Row(scores.begin(), scores.end()), mixture.choice_bias), router);
+  double total = router.epsilon;
+  for (const int i : chosen) total += scores[i];
 
   Row out(in.size());
   for (const int i : chosen) {
-    const double share = experts.renormalize ? shares[i] / total : shares[i];
+    double share = router.scale * scores[i] / (router.renormalize ? total : 1);
+    if (!mixture.expert_scales.empty()) share *= mixture.expert_scales[i];
     out = add(out, expert(mixture.gate_up[i], mixture.down[i]), share);
   }
-  if (mixture.shared_gate.weights.empty()) return out;
-  const double share = 1 / (1 + std::exp(-multiply(mixture.shared_gate, in)[0]));
-  return add(out, expert(mixture.shared_gate_up, mixture.shared_down), share);
+  if (mixture.shared_down.weights.empty()) return out;
+  const bool weighted = !mixture.shared_gate.weights.empty();
+  return add(out, expert(mixture.shared_gate_up, mixture.shared_down),
+             weighted ? sigmoid(multiply(mixture.shared_gate, in)[0]) : 1);
 }
 
 Table attend(const Table& qkv, const Attention& attention, const AttentionWeights& weights) {
   const int length = static_cast<int>(qkv.size());
-  const auto head_at = [&](int position, int64_t head, const Normalization* norm) {
-    const auto first = qkv[position].begin() + head * attention.head_size;
-    Row values(first, first + attention.head_size);
-    if (norm == nullptr) return values;
-    return rotate(normalize(values, *norm), weights.rope.empty() ? Row() : weights.rope[position]);
+  const int size = attention.head_size;
+  Table normalized = qkv;
+  for (Row& row : normalized) {
+    for (int head = 0; head < (attention.norms_span_heads ? 1 : attention.heads); ++head) {
+      normalize_part(row, attention.query_at(head), weights.query_norm);
+    }
+    for (int head = 0; head < (attention.norms_span_heads ? 1 : attention.kv_heads); ++head) {
+      normalize_part(row, attention.key_at(head), weights.key_norm);
+      normalize_part(row, attention.value_at(head), weights.value_norm);
+    }
+  }
+  const auto rotated = [&](int position, int first) {
+    return rotate(slice(normalized[position], first, size), attention.rope,
+                  weights.rope.empty() ? Row() : weights.rope[position]);
   };
   Table out(length);
   for (int head = 0; head < attention.heads; ++head) {
-    const int key_head = attention.heads + head / (attention.heads / attention.kv_heads);
+    const int kv_head = head / (attention.heads / attention.kv_heads);
     Table keys;
     Table values;
     for (int position = 0; position < length; ++position) {
-      keys.push_back(head_at(position, key_head, &weights.key_norm));
-      values.push_back(head_at(position, key_head + attention.kv_heads, nullptr));
+      keys.push_back(rotated(position, attention.key_at(kv_head)));
+      values.push_back(attention.latent_size != 0
+                           ? slice(keys.back(), 0, attention.latent_size)
+                           : slice(normalized[position], attention.value_at(kv_head), size));
       if (!weights.fp8_cache) continue;
       keys.back() = through_fp8(keys.back(), attention.key_scale);
       values.back() = through_fp8(values.back(), attention.value_scale);
     }
     for (int position = 0; position < length; ++position) {
-      const Row query = head_at(position, head, &weights.query_norm);
+      const Row query = rotated(position, attention.query_at(head));
+      const double scale =
+          attention.scale * (weights.query_scales.empty() ? 1 : weights.query_scales[position]);
       const int end = weights.causal ? position + 1 : length;
       const int begin = attention.window == 0 ? 0 : std::max(0, end - attention.window);
       Row scores;
       for (int key = begin; key < end; ++key) {
-        const double score = dot(query, keys[key]) * attention.scale;
+        const double score = dot(query, keys[key]) * scale;
         const double cap = attention.softcap;
         scores.push_back(cap == 0 ? score : cap * std::tanh(score / cap));
       }
+      if (!weights.sinks.empty()) scores.push_back(weights.sinks[head]);
       const std::vector<double> shares = softmax(scores);
-      for (int i = 0; i < attention.head_size; ++i) {
+      for (int i = 0; i < attention.value_size(); ++i) {
         double sum = 0;
         for (int key = begin; key < end; ++key) sum += shares[key - begin] * values[key][i];
+        if (attention.gate != OutputGate::kNone)
+          sum *= sigmoid(qkv[position][attention.gate_at(head) + i]);
         out[position].push_back(sum);
       }
     }

@@ -36,6 +36,8 @@ Row gate(const Row& gates_then_ups, Activation activation);
 
 struct Mixture {
   Matrix router;
+  Row choice_bias;  // These two may be empty.
+  Row expert_scales;
   std::vector<Matrix> gate_up;
   std::vector<Matrix> down;
   Matrix shared_gate_up;  // These three may be empty.
@@ -43,13 +45,16 @@ struct Mixture {
   Matrix shared_gate;
 };
 
-// Reads only the settings of `experts`.
+// Reads only the settings of `experts`. An expert is gated if its first matrix is wide enough.
 Row mix(const Mixture& mixture, const Experts& experts, const Row& in);
 
 struct AttentionWeights {
   Table rope;  // For each position.
   Normalization query_norm;
   Normalization key_norm;
+  Normalization value_norm;
+  Row query_scales;  // These two may be empty.
+  Row sinks;
   bool fp8_cache = false;
   bool causal = true;
 };

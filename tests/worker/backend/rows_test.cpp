@@ -76,6 +76,29 @@ TEST_P(Operations, TablesAreReadInEveryForm) {
   }
 }
 
+TEST_P(Operations, RowsAreAddedMultipliedAndJoinedWithAScale) {
+  const Table rows = random.table(5, kWidth);
+  const reference::Normalization plain{.scale = random.row(kWidth), .epsilon = 1e-6F};
+  Rig rig(target());
+  const Norm norm = rig.load(plain);
+  const Input in = rig.input(rows);
+  const Activations other = rig.activations(kWidth);
+  rig.finish();
+  const Table actual = rig.run(in, count_up(5), in.residual, [&] {
+    RowOperations& passes = rig.ops().rows;
+    passes.norm_into(other, in.activations, norm);
+    passes.multiply(other, in.activations);
+    passes.add(in.residual, other, 0.5F);
+    passes.add_norm(in.activations, in.residual, norm, {.sum_scale = 3});
+  });
+  const Table expected = map_rows(rows, [&](const Row& row) {
+    Row out = reference::normalize(row, plain);
+    for (int i = 0; i < kWidth; ++i) out[i] = (out[i] * row[i] / 2 + row[i]) * 3;
+    return out;
+  });
+  EXPECT_TRUE(is_near(actual, expected, 4 * tolerance()));
+}
+
 TEST_P(Operations, NormsMatchTheReference) {
   const Table rows = random.table(40, kWidth, 3);
   for (const bool like_bert : {false, true}) {

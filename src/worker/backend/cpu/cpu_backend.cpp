@@ -160,7 +160,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   RowPasses row_passes_{context_, reducer_};
   Linear linear_{context_, multiplier_, reducer_};
   Mixture mixture_{context_, multiplier_, linear_, reducer_};
-  Attender attender_{context_};
+  Attender attender_{context_, multiplier_, reducer_};
   OutputHead head_{context_, linear_, communicator_};
 
   OutputRows output_rows_;

@@ -5,6 +5,7 @@
 #include "worker/backend/cpu/context.h"
 #include "worker/backend/cpu/linear.h"
 #include "worker/backend/cpu/matmul.h"
+#include "worker/backend/cpu/routing.h"
 
 namespace relight::backend::cpu {
 
@@ -14,7 +15,7 @@ class Mixture final : public ExpertOperations {
   Mixture(Context& context, Multiplier& multiplier, Linear& linear, Reducer& reducer)
       : context_(context), multiplier_(multiplier), linear_(linear), reducer_(reducer) {}
 
-  // How many pairs of a row and an expert one pass takes.
+  // How many pairs of a row and an expert one pass may take.
   static int64_t pass_capacity(const BackendConfig& config);
 
   Result<void> allocate(const WeightStore& store);
@@ -22,10 +23,10 @@ class Mixture final : public ExpertOperations {
 
  private:
   void apply(Rows out, Rows in, int64_t rows, const Experts& experts);
-  void route(Rows in, int64_t rows, const Experts& experts);
-  // Lists the rows of as many experts as make a pass, from `first`, and returns the next expert.
-  int64_t plan_pass(int64_t first, Rows in, int64_t rows, const Experts& experts);
-  void run_pass(int64_t rows);
+  void route(Rows in, int64_t rows, const Router& router);
+  void sort_by_expert(int32_t top_k);
+  void run_pass(int64_t first_expert, int64_t end_expert, Rows in, int64_t rows,
+                const Experts& experts);
   void add_shared_expert(Rows in, int64_t rows, const Experts& experts);
 
   Context& context_;
@@ -33,12 +34,15 @@ class Mixture final : public ExpertOperations {
   Linear& linear_;
   Reducer& reducer_;
 
-  Rows shares_;  // For each row and expert. Negative if the row did not choose it.
-  Rows wide_;    // Each pair's gated values.
-  Rows narrow_;  // Each pair's output.
+  Rows logits_;     // For each row and expert.
+  Rows standings_;  // For each thread and expert.
+  Rows wide_;       // Each pair's activated values.
+  Rows narrow_;     // Each pair's output.
   Rows sums_;
-  int64_t widest_gated_ = 0;
 
+  std::vector<Choice> choices_;  // Row by row.
+  // The same, expert by expert.
+  std::vector<int32_t> first_pairs_;
   std::vector<int32_t> pair_rows_;
   std::vector<float> pair_shares_;
   std::vector<Product> ups_;

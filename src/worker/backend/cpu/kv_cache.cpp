@@ -30,8 +30,7 @@ KvCache::KvCache(Context& context, Vault& vault, const KvShape& shape)
       heads_{.heads = shape.kv_heads,
              .size = shape.head_size,
              .padded_size = round_up(shape.head_size, kBlockDepth)},
-      all_heads_bytes_(static_cast<int64_t>(page_bytes(format_, heads_.padded_size)) *
-                       heads_.heads),
+      all_heads_bytes_(static_cast<int64_t>(heads_.page_bytes(format_)) * heads_.heads),
       sheaf_bytes_(spread_over_cache_sets(all_heads_bytes_ * layers_)) {}
 
 int64_t KvCache::bytes_per_block() const {

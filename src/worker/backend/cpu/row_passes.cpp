@@ -54,15 +54,32 @@ void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& n
     float* branch = Rows(hidden)[row];
     float* stream = Rows(residual)[row];
     kernels().add_scaled(stream, branch, join.branch_scale, hidden.width);
+    if (join.sum_scale != 1)
+      kernels().scale_and_cap(stream, stream, join.sum_scale, 0, hidden.width);
     kernels().normalize(branch, stream, norm, hidden.width);
     if (join.normalize_residual) std::copy_n(branch, hidden.width, stream);
   });
 }
 
-void RowPasses::norm(Activations hidden, const Norm& norm) {
+void RowPasses::norm_into(Activations out, Activations in, const Norm& norm) {
   const Stopwatch timed(context_.profile, "norm");
-  context_.for_rows(context_.rows(), hidden.width, [&](int64_t row) {
-    kernels().normalize(Rows(hidden)[row], Rows(hidden)[row], norm, hidden.width);
+  context_.for_rows(context_.rows(), in.width, [&](int64_t row) {
+    kernels().normalize(Rows(out)[row], Rows(in)[row], norm, in.width);
+  });
+}
+
+void RowPasses::add(Activations sum, Activations term, float scale) {
+  const Stopwatch timed(context_.profile, "add_or_multiply");
+  context_.for_rows(context_.rows(), sum.width, [&](int64_t row) {
+    kernels().add_scaled(Rows(sum)[row], Rows(term)[row], 1, sum.width);
+    if (scale != 1) kernels().scale_and_cap(Rows(sum)[row], Rows(sum)[row], scale, 0, sum.width);
+  });
+}
+
+void RowPasses::multiply(Activations product, Activations factor) {
+  const Stopwatch timed(context_.profile, "add_or_multiply");
+  context_.for_rows(context_.rows(), product.width, [&](int64_t row) {
+    kernels().multiply(Rows(product)[row], Rows(factor)[row], 1, product.width);
   });
 }
 

@@ -12,7 +12,9 @@ class RowPasses final : public RowOperations {
   void embed(Activations hidden, Activations residual, const Weight& table, float scale) override;
   void add_positions(Activations hidden, const Weight& table) override;
   void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) override;
-  void norm(Activations hidden, const Norm& norm) override;
+  void norm_into(Activations out, Activations in, const Norm& norm) override;
+  void add(Activations sum, Activations term, float scale) override;
+  void multiply(Activations product, Activations factor) override;
 
  private:
   const RowKernels& kernels() const { return context_.kernels.rows; }

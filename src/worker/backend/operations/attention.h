@@ -14,6 +14,10 @@ class AttentionOperations {
   virtual void paged_attention(Activations out, Activations qkv, const Attention& attention) = 0;
   // Each row attends to all of its sequence, straight from `qkv`, without RoPE or a cache.
   virtual void encoder_attention(Activations out, Activations qkv, const Attention& attention) = 0;
+
+  // Multiplies each head of `in` by a matrix of its own, without adapters. What a head has beyond
+  // its matrix's inputs is copied to the end of its head in `out`.
+  virtual void project_heads(Activations out, Activations in, const Weight& by_head) = 0;
 };
 
 }  // namespace relight::backend

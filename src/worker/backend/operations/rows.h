@@ -14,9 +14,14 @@ class RowOperations {
                      float scale) = 0;
   // hidden += table[position]. Every rank holds the whole table.
   virtual void add_positions(Activations hidden, const Weight& table) = 0;
-  // residual += hidden, then hidden = norm(residual).
+  // residual = (residual + hidden × branch_scale) × sum_scale, then hidden = norm(residual).
   virtual void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) = 0;
-  virtual void norm(Activations hidden, const Norm& norm) = 0;
+  virtual void norm_into(Activations out, Activations in, const Norm& norm) = 0;
+  void norm(Activations hidden, const Norm& norm) { norm_into(hidden, hidden, norm); }
+
+  // sum = (sum + term) × scale
+  virtual void add(Activations sum, Activations term, float scale) = 0;
+  virtual void multiply(Activations product, Activations factor) = 0;
 };
 
 }  // namespace relight::backend

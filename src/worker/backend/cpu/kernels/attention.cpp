@@ -1,6 +1,7 @@
 #include "worker/backend/cpu/kernels/fixed_point.h"
 #include "worker/backend/cpu/kernels/table.h"
 #include "worker/backend/cpu/kernels/tile.h"
+#include "worker/backend/cpu/kernels/unfold.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 namespace {
@@ -19,9 +20,12 @@ struct TileUnits {
 // A kFixed16 query's unit follows the codes of its first block.
 constexpr size_t kQueryUnitOffset = kBlockDepth * sizeof(int16_t);
 
-RELIGHT_INLINE const PageScales& scales_of(const std::byte* page, int padded_size) {
-  return *reinterpret_cast<const PageScales*>(page + 2 * key_bytes(Format::kFixed16, padded_size));
+RELIGHT_INLINE const PageScales& scales_of(const std::byte* page, const HeadShape& shape) {
+  return *reinterpret_cast<const PageScales*>(page + shape.scales_offset(Format::kFixed16));
 }
+
+// Where the values of each page of a tile begin.
+using ValuePages = const std::byte * [kKeyTile / kPageSlots];
 
 // Some queries of a task, and the keys that any of them sees.
 struct Queries {
@@ -45,7 +49,7 @@ template <Format kFormat, int kRows>
   using Input = typename Arithmetic<kFormat>::Input;
   constexpr int kStepBytes = kPageSlots * lane_bytes(kFormat);
   constexpr int kPagesAtOnce = (Sums::kWidth + kPageSlots - 1) / kPageSlots;
-  const size_t values_offset = key_bytes(kFormat, task.padded_size);
+  const size_t values_offset = key_bytes(kFormat, task.shape.padded_size);
   const size_t block_stride = task.count * kQueryBlockBytes;
 
   const KeyRange keys = widen(queries.keys, Sums::kWidth);
@@ -76,7 +80,7 @@ template <Format kFormat, int kRows>
       RELIGHT_UNROLL
       for (unsigned i = 0; i < Sums::kVectors; ++i) {
         const unsigned slot = key + i * kLanes;
-        const PageScales& scales = scales_of(task.pages[slot / kPageSlots], task.padded_size);
+        const PageScales& scales = scales_of(task.pages[slot / kPageSlots], task.shape);
         key_units[i] = load(&scales.keys[slot % kPageSlots]);
       }
     }
@@ -141,7 +145,8 @@ void softmax(const KeyTileTask& task, const Queries& queries, Scores* scores, Ti
       }
     }
     if constexpr (kFormat == Format::kFixed16) scales[row] = FixedScale::of_squares(squares);
-    store(&queries.partials[row * partial_floats(task.padded_size) + task.padded_size],
+    const int size = task.shape.value_size();
+    store(&queries.partials[row * partial_floats(size) + size],
           PartialTotals{.max_score = max_score, .weight = sum_of(sums)});
   }
   if constexpr (kFormat == Format::kFixed16) {
@@ -160,7 +165,7 @@ void softmax(const KeyTileTask& task, const Queries& queries, Scores* scores, Ti
 RELIGHT_INLINE void gather_value_units(const KeyTileTask& task, TileUnits& units) {
   const int end = task.visible[task.count - 1].end;
   for (int key = 0; key < end; key += kLanes) {
-    const PageScales& scales = scales_of(task.pages[key / kPageSlots], task.padded_size);
+    const PageScales& scales = scales_of(task.pages[key / kPageSlots], task.shape);
     const Vec some = load(&scales.values[key % kPageSlots]);
     store(&units.of_values[key], as<Int>(count_from(key)) < end ? some : Vec{});
   }
@@ -168,32 +173,31 @@ RELIGHT_INLINE void gather_value_units(const KeyTileTask& task, TileUnits& units
 
 template <Format kFormat, int kRows>
 [[gnu::noinline]] void weigh_values(const KeyTileTask& task, const Queries& queries,
-                                    const Scores* scores, const TileUnits& units) {
+                                    const ValuePages& values, const Scores* scores,
+                                    const TileUnits& units) {
   using Sums = Tile<kFormat, kRows>;
   constexpr int kDepth = lane_depth(kFormat);
   constexpr int kBytesRead = Sums::kWidth * lane_bytes(kFormat);
   const auto* weights = reinterpret_cast<const typename Arithmetic<kFormat>::Input*>(scores);
-  const int size = task.padded_size;
+  const int size = task.shape.value_size();
   const size_t step_bytes = size_t{1} * size * lane_bytes(kFormat);
   const int begin = queries.keys.begin / kDepth * kDepth;
   // The last value may share its lanes with a stale one, which as a float may be a NaN.
   constexpr bool kSplitsLastPair = kFormat == Format::kBF16;
   const int end = (queries.keys.end + (kSplitsLastPair ? 0 : kDepth - 1)) / kDepth * kDepth;
 
-  const size_t values_offset = key_bytes(kFormat, size);
   for (int column = 0; column < size; column += Sums::kWidth) {
-    const size_t offset = values_offset + size_t{1} * column * lane_bytes(kFormat);
+    const size_t offset = size_t{1} * column * lane_bytes(kFormat);
     const auto lanes_of = [&](unsigned key) {
-      return task.pages[key / kPageSlots] + offset + key % kPageSlots / kDepth * step_bytes;
+      return values[key / kPageSlots] + offset + key % kPageSlots / kDepth * step_bytes;
     };
     Sums tile;
     for (int key = begin; key < end;) {
       const int next_page = (key | (kPageSlots - 1)) + 1;
       const int page_end = next_page < end ? next_page : end;
-      const ptrdiff_t to_next_keys =
-          task.next_pages[key / kPageSlots] - task.pages[key / kPageSlots] - values_offset;
+      const ptrdiff_t to_next_keys = task.next_pages[key / kPageSlots] - values[key / kPageSlots];
       if (kFormat == Format::kFixed16 && queries.last && column == 0) {
-        const PageScales& scales = scales_of(task.next_pages[key / kPageSlots], size);
+        const PageScales& scales = scales_of(task.next_pages[key / kPageSlots], task.shape);
         __builtin_prefetch(scales.keys, 0, 2);
         __builtin_prefetch(scales.values, 0, 2);
       }
@@ -226,8 +230,25 @@ template <Format kFormat, int kRows>
 }
 
 template <Format kFormat>
+void find_values(const KeyTileTask& task, ValuePages& values) {
+  const int size = task.shape.value_size();
+  const int last = (task.visible[task.count - 1].end - 1) / kPageSlots;
+  for (int page = 0; page <= last; ++page) {
+    if (task.shape.latent_size == 0) {
+      values[page] = task.pages[page] + key_bytes(kFormat, size);
+    } else {
+      std::byte* room = task.unfolded + page * key_bytes(kFormat, size);
+      unfold<kFormat>(task.pages[page], size, room, task.pages[page < last ? page + 1 : page]);
+      values[page] = room;
+    }
+  }
+}
+
+template <Format kFormat>
 void attend(const KeyTileTask& task) {
-  const int size = task.padded_size;
+  const int size = task.shape.value_size();
+  ValuePages values;
+  find_values<kFormat>(task, values);
   alignas(kCacheLine) TileUnits units;
   if constexpr (kFormat == Format::kFixed16) gather_value_units(task, units);
   const EvenSplit tiles{task.count, (task.count + kTileQueries - 1) / kTileQueries};
@@ -240,14 +261,15 @@ void attend(const KeyTileTask& task) {
                           .count = count,
                           .partials = task.partials + first * partial_floats(size),
                           .keys = {visible[0].begin, visible[count - 1].end},
-                          .first = tile == 0,
+                          .first = tile == 0 && task.shape.latent_size == 0,
                           .last = tile + 1 == tiles.parts};
     alignas(kCacheLine) Scores scores[kTileQueries];
     with_rows<kTileQueries>(count,
                             [&](auto rows) { score<kFormat, rows()>(task, queries, scores); });
     softmax<kFormat>(task, queries, scores, units);
-    with_rows<kTileQueries>(
-        count, [&](auto rows) { weigh_values<kFormat, rows()>(task, queries, scores, units); });
+    with_rows<kTileQueries>(count, [&](auto rows) {
+      weigh_values<kFormat, rows()>(task, queries, values, scores, units);
+    });
   }
 }
 

@@ -59,7 +59,7 @@ struct MatmulKernels {
   int64_t (*exercise)(int64_t rounds) = nullptr;
 };
 
-// What a query has gathered from some keys: `padded_size` weighted sums of values, then these.
+// What a query has gathered from some keys: a padded value of weighted sums, then these.
 struct PartialTotals {
   float max_score;  // In powers of two.
   float weight;     // 0 if it saw no key.
@@ -69,6 +69,22 @@ constexpr int partial_floats(int padded_size) { return padded_size + 16; }
 struct KeyRange {
   int32_t begin = 0;
   int32_t end = 0;
+};
+
+struct HeadShape {
+  int32_t heads = 0;
+  int32_t size = 0;
+  int32_t padded_size = 0;
+  // Unless 0, pages have no values: the first so many numbers of each key serve. Also padded.
+  int32_t latent_size = 0;
+
+  constexpr int32_t value_size() const { return latent_size != 0 ? latent_size : padded_size; }
+  constexpr size_t scales_offset(Format format) const {
+    return key_bytes(format, padded_size) * (latent_size != 0 ? 1 : 2);
+  }
+  constexpr size_t page_bytes(Format format) const {
+    return scales_offset(format) + (format == Format::kFixed16 ? sizeof(PageScales) : 0);
+  }
 };
 
 // Packed queries are [padded size / kBlockDepth][queries] blocks of this size.
@@ -82,11 +98,12 @@ struct KeyTileTask {
   const std::byte* queries = nullptr;
   const KeyRange* visible = nullptr;  // Within the tile. Neither end falls from query to query.
   int32_t count = 0;
-  int32_t padded_size = 0;
+  HeadShape shape;
   float softcap = 0;  // score = softcap × tanh(query · key), unless 0.
   TilePages pages;
   TilePages next_pages;  // Of the tile that is likely to follow, whose keys are fetched meanwhile.
   float* partials = nullptr;
+  std::byte* unfolded = nullptr;  // For latent heads: room for a tile of values.
 };
 
 // One position's keys and values, for all KV heads.
@@ -97,12 +114,6 @@ struct KvStore {
   float value_scale = 1;
   std::byte* pages = nullptr;  // One a head, side by side.
   int32_t slot = 0;
-};
-
-struct HeadShape {
-  int32_t heads = 0;
-  int32_t size = 0;
-  int32_t padded_size = 0;
 };
 
 struct AttentionKernels {
@@ -127,9 +138,13 @@ struct Largest {
 struct RowKernels {
   // sum += values × factor
   void (*add_scaled)(float* sum, const float* values, float factor, int64_t size) = nullptr;
+  // product ×= factors × scale, and product ×= sigmoid(gates).
+  void (*multiply)(float* product, const float* factors, float scale, int64_t size) = nullptr;
+  void (*gate)(float* product, const float* gates, int64_t size) = nullptr;
+  float (*sum_of_squares)(const float* values, int64_t size) = nullptr;
   // `out` may be `in`.
   void (*normalize)(float* out, const float* in, const Norm& norm, int64_t size) = nullptr;
-  void (*rotate)(float* head, const float* cosines_then_sines, int32_t dimensions) = nullptr;
+  void (*rotate)(float* head, const float* cosines_then_sines, const Rope& rope) = nullptr;
   // out = softcap(values × scale), where a cap of 0 is none. `out` may be `values`.
   void (*scale_and_cap)(float* out, const float* values, float scale, float cap,
                         int64_t size) = nullptr;

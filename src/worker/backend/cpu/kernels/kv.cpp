@@ -55,20 +55,29 @@ RELIGHT_INLINE FixedScale scale_of_values(const float* values, int size) {
   return FixedScale::fitting(largest.value(), kValueLimit);
 }
 
+// The same codes are multiplied by a query and summed as values, so they keep to both bounds.
+RELIGHT_INLINE FixedScale scale_of_latent(const float* values, int size) {
+  const FixedScale as_value = scale_of_values(values, size);
+  const FixedScale as_key = FixedScale::of_inputs(values, size);
+  return as_key.unit > as_value.unit ? as_key : as_value;
+}
+
 template <Format kFormat>
 [[gnu::flatten]] uint32_t store_slot(const KvStore& slot, const HeadShape& shape) {
   constexpr int kDepth = lane_depth(kFormat);
   const int size = shape.size;
   const int padded = shape.padded_size;
+  const bool latent = shape.latent_size != 0;
   Bits checksum{};
   for (int64_t head = 0; head < shape.heads; ++head) {
-    std::byte* bytes = slot.pages + head * page_bytes(kFormat, padded);
+    std::byte* bytes = slot.pages + head * shape.page_bytes(kFormat);
     FixedScale key_scale{.unit = slot.key_scale};
     FixedScale value_scale{.unit = slot.value_scale};
     if constexpr (kFormat == Format::kFixed16) {
-      key_scale = FixedScale::of_inputs(slot.keys + head * size, size);
-      value_scale = scale_of_values(slot.values + head * size, size);
-      auto& scales = *reinterpret_cast<PageScales*>(bytes + 2 * key_bytes(kFormat, padded));
+      const float* key = slot.keys + head * size;
+      key_scale = latent ? scale_of_latent(key, size) : FixedScale::of_inputs(key, size);
+      value_scale = latent ? key_scale : scale_of_values(slot.values + head * size, size);
+      auto& scales = *reinterpret_cast<PageScales*>(bytes + shape.scales_offset(kFormat));
       scales.keys[slot.slot] = key_scale.unit;
       scales.values[slot.slot] = value_scale.unit;
       checksum[0] += hash_scales(splat(key_scale.unit), splat(value_scale.unit), head)[0];
@@ -79,25 +88,31 @@ template <Format kFormat>
         &page[(kPageSlots + slot.slot / kDepth * kDepth) * padded + slot.slot % kDepth];
     // A key is spread over many cache lines, whose misses the stores would take one by one.
     for (int i = 0; i < padded; i += kDepth) __builtin_prefetch(&keys[i * kPageSlots], 1);
-    for (int i = 0; i < padded; i += kLanes) {
-      const Bits key =
-          encode<kFormat>(load_first(slot.keys + head * size + i, size - i), key_scale);
-      const Bits value =
-          encode<kFormat>(load_first(slot.values + head * size + i, size - i), value_scale);
-      const Bits places = count_from(2 * head * padded + i);
-      checksum += hash(key, places) + hash(value, places + as<uint32_t>(padded));
-      Stored<kFormat> narrow[2][kLanes];
-      store_narrowed(narrow[0], key);
-      store_narrowed(narrow[1], value);
-      // Copying through memory is cheaper than extracting each lane from its register.
-      asm("" : "+m"(narrow));
+    const auto for_each_encoded = [&](const float* source, FixedScale scale, uint32_t first_place,
+                                      auto put) {
+      for (int i = 0; i < padded; i += kLanes) {
+        const Bits codes = encode<kFormat>(load_first(source + head * size + i, size - i), scale);
+        checksum += hash(codes, count_from(first_place + i));
+        Stored<kFormat> narrow[kLanes];
+        store_narrowed(narrow, codes);
+        // Copying through memory is cheaper than extracting each lane from its register.
+        asm("" : "+m"(narrow));
+        put(i, narrow);
+      }
+    };
+    for_each_encoded(slot.keys, key_scale, 2 * head * padded, [&](int i, const auto* narrow) {
       RELIGHT_UNROLL
       for (int lane = 0; lane < kLanes; lane += kDepth) {
-        std::memcpy(&keys[(i + lane) * kPageSlots], &narrow[0][lane], lane_bytes(kFormat));
+        std::memcpy(&keys[(i + lane) * kPageSlots], &narrow[lane], lane_bytes(kFormat));
       }
-      RELIGHT_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) values[(i + lane) * kDepth] = narrow[1][lane];
-    }
+    });
+    if (latent) continue;
+    for_each_encoded(slot.values, value_scale, (2 * head + 1) * padded,
+                     [&](int i, const auto* narrow) {
+                       RELIGHT_UNROLL
+                       for (int lane = 0; lane < kLanes; ++lane)
+                         values[(i + lane) * kDepth] = narrow[lane];
+                     });
   }
   return sum_of(checksum);
 }
@@ -122,7 +137,7 @@ void page_checksums(const std::byte* pages, const HeadShape& shape, uint32_t* ou
         next += kVectorBytes;
       }
     }
-    for (int slot = 0; slot < kPageSlots; slot += kDepth) {
+    for (int slot = 0; slot < kPageSlots && shape.latent_size == 0; slot += kDepth) {
       for (int i = 0; i < padded; i += kLanes, next += kVectorBytes) {
         const Bits places = count_from((2 * head + 1) * padded + i);
         RELIGHT_UNROLL

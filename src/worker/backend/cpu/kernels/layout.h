@@ -71,7 +71,7 @@ struct PanelShape {
 
 // A page holds kPageSlots positions of one KV head, whose size is padded to whole blocks:
 //   keys    [padded size / lane_depth][kPageSlots] lanes
-//   values  [kPageSlots / lane_depth][padded size] lanes
+//   values  [kPageSlots / lane_depth][padded size] lanes, unless the head is latent
 //   for kFixed16, PageScales
 inline constexpr int kPageSlots = 16;
 
@@ -83,10 +83,6 @@ struct PageScales {
 // Of a page's keys, and also of its values.
 constexpr size_t key_bytes(Format format, int padded_size) {
   return size_t{kPageSlots} * padded_size * bits_per_value(format) / 8;
-}
-
-constexpr size_t page_bytes(Format format, int padded_size) {
-  return 2 * key_bytes(format, padded_size) + (format == Format::kFixed16 ? sizeof(PageScales) : 0);
 }
 
 // Attention takes a softmax over each tile of this many positions, counted from position 0, and

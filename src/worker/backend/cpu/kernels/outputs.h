@@ -21,14 +21,27 @@ RELIGHT_INLINE Vec normal_cdf(Vec x) {
   return x < 0 ? tail : 1 - tail;
 }
 
-template <Activation kActivation>
+template <Activation::Kind kActivation>
 RELIGHT_INLINE Vec activate(Vec x) {
   if constexpr (kActivation == Activation::kSilu) return times_sigmoid(x, x);
   if constexpr (kActivation == Activation::kGelu) return x * normal_cdf(x);
   if constexpr (kActivation == Activation::kGeluTanh) {
     return times_sigmoid(x, x * fma(x * x, splat(0.0713548163F), splat(1.5957691216F)));
   }
+  if constexpr (kActivation == Activation::kReluSquared) return x < 0 ? Vec{} : x * x;
   return x;
+}
+
+// The comparisons let a NaN through.
+template <Activation::Kind kActivation>
+RELIGHT_INLINE Vec gate_by(Vec gate, Vec up, const Activation& activation) {
+  if constexpr (kActivation == Activation::kClampedSwiglu) {
+    const Vec limit = splat(activation.limit);
+    gate = gate > limit ? limit : gate;
+    up = up > limit ? limit : up;
+    return times_sigmoid(gate, gate * activation.slope) * ((up < -limit ? -limit : up) + 1);
+  }
+  return activate<kActivation>(gate) * up;
 }
 
 // One vector of a panel's outputs, before the activation.
@@ -56,7 +69,7 @@ struct OutputLanes {
   int lane;
 };
 
-template <Activation kActivation>
+template <Activation::Kind kActivation>
 void write_activated(const PanelTask& task, const PanelSums* sums, int64_t first_row, int rows) {
   const int64_t stride = task.out_stride;
   for (int column = 0; column < task.outputs; column += kLanes) {
@@ -66,8 +79,9 @@ void write_activated(const PanelTask& task, const PanelSums* sums, int64_t first
     if (task.gated) {
       const OutputLanes ups(task, kPanelWidth / 2 + column, task.up_offset + column, first_row);
       for (int row = 0; row < rows; ++row, out += stride) {
-        const Vec gate = activate<kActivation>(lanes.at(sums, row, count));
-        store_first(out, gate * ups.at(sums, row, count), count);
+        const Vec gate = lanes.at(sums, row, count);
+        store_first(out, gate_by<kActivation>(gate, ups.at(sums, row, count), task.activation),
+                    count);
       }
     } else {
       for (int row = 0; row < rows; ++row, out += stride) {
@@ -80,9 +94,10 @@ void write_activated(const PanelTask& task, const PanelSums* sums, int64_t first
 RELIGHT_INLINE void write_outputs(const PanelTask& task, const PanelSums* sums, int64_t first_row,
                                   int rows) {
   constexpr decltype(&write_activated<Activation::kNone>) kWriters[] = {
-      write_activated<Activation::kNone>, write_activated<Activation::kSilu>,
-      write_activated<Activation::kGelu>, write_activated<Activation::kGeluTanh>};
-  kWriters[static_cast<int>(task.activation)](task, sums, first_row, rows);
+      write_activated<Activation::kNone>,        write_activated<Activation::kSilu>,
+      write_activated<Activation::kGelu>,        write_activated<Activation::kGeluTanh>,
+      write_activated<Activation::kReluSquared>, write_activated<Activation::kClampedSwiglu>};
+  kWriters[task.activation.kind](task, sums, first_row, rows);
 }
 
 // Stores leave the core in order, so each one that missed the cache would hold up the next tile.

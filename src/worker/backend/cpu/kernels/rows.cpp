@@ -19,6 +19,30 @@ RELIGHT_INLINE void for_each_vector(int64_t size, auto visit) {
   });
 }
 
+[[gnu::flatten]] void multiply_rows(float* product, const float* factors, float scale,
+                                    int64_t size) {
+  for_each_vector(size, [=](int64_t i, int64_t count) {
+    store_first(product + i,
+                load_first(product + i, count) * scale * load_first(factors + i, count), count);
+  });
+}
+
+[[gnu::flatten]] void gate(float* product, const float* gates, int64_t size) {
+  for_each_vector(size, [=](int64_t i, int64_t count) {
+    store_first(product + i,
+                times_sigmoid(load_first(product + i, count), load_first(gates + i, count)), count);
+  });
+}
+
+[[gnu::flatten]] float sum_of_squares(const float* values, int64_t size) {
+  Vec squares{};
+  for_each_vector(size, [&](int64_t i, int64_t count) {
+    const Vec some = load_first(values + i, count);
+    squares = fma(some, some, squares);
+  });
+  return sum_of(squares);
+}
+
 [[gnu::flatten]] void normalize(float* out, const float* in, const Norm& norm, int64_t size) {
   float mean = 0;
   if (norm.subtract_mean) {
@@ -43,15 +67,27 @@ RELIGHT_INLINE void for_each_vector(int64_t size, auto visit) {
   });
 }
 
-[[gnu::flatten]] void rotate(float* head, const float* cosines_then_sines, int32_t dimensions) {
-  const int half = dimensions / 2;
+[[gnu::flatten]] void rotate(float* head, const float* cosines_then_sines, const Rope& rope) {
+  const int half = rope.dimensions / 2;
+  const float* sines = cosines_then_sines + half;
+  float* firsts = head + rope.first;
+  float* seconds = firsts + rope.to_partner();
+  if (rope.interleaved) {
+    for (int64_t i = 0; i < half; ++i) {
+      const float x = firsts[2 * i];
+      const float y = seconds[2 * i];
+      firsts[2 * i] = x * cosines_then_sines[i] - y * sines[i];
+      seconds[2 * i] = y * cosines_then_sines[i] + x * sines[i];
+    }
+    return;
+  }
   for_each_vector(half, [=](int64_t i, int64_t count) {
     const Vec cosine = load_first(cosines_then_sines + i, count);
-    const Vec sine = load_first(cosines_then_sines + half + i, count);
-    const Vec x = load_first(head + i, count);
-    const Vec y = load_first(head + half + i, count);
-    store_first(head + i, fma(x, cosine, -y * sine), count);
-    store_first(head + half + i, fma(y, cosine, x * sine), count);
+    const Vec sine = load_first(sines + i, count);
+    const Vec x = load_first(firsts + i, count);
+    const Vec y = load_first(seconds + i, count);
+    store_first(firsts + i, fma(x, cosine, -y * sine), count);
+    store_first(seconds + i, fma(y, cosine, x * sine), count);
   });
 }
 
@@ -128,6 +164,9 @@ int32_t read_memory(const std::byte* bytes, size_t size) {
 
 void add_row_kernels(Kernels& kernels) {
   kernels.rows = {.add_scaled = add_scaled,
+                  .multiply = multiply_rows,
+                  .gate = gate,
+                  .sum_of_squares = sum_of_squares,
                   .normalize = normalize,
                   .rotate = rotate,
                   .scale_and_cap = scale_and_cap,

@@ -1,6 +1,7 @@
 # The host's side. It links with relight_cuda_card below, or with the tests' stand-in for that.
 relight_library(cuda
   SOURCES
+    by_head.cpp
     context.cpp
     cuda_backend.cpp
     cuda_device.cpp

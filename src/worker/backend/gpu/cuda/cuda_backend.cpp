@@ -52,7 +52,7 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
     TRY(linear_.reserve(weights_));
     TRY(mixer_.reserve(weights_));
     TRY(kv_.reserve(kv));
-    TRY(attention_.reserve(kv));
+    TRY(attention_.reserve(kv, weights_));
     TRY(sampler_.reserve(widest_));
     TRY(uploader_.reserve(max_step_packet_bytes(step_limits())));
     for (Flight& flight : flights_) TRY(sampler_.reserve_output(flight.output));

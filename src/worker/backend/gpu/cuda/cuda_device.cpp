@@ -18,7 +18,7 @@ Result<void> warm_up(const Card& card, Blas& blas) {
   TRY(buffer.reserve(budget, rows_bytes(DType::kBF16, int64_t{2} * kSide, kSide)));
   TRY(check(cudaMemsetAsync(buffer.data(), 0, buffer.size(), stream), "clear memory"));
   const Rows in = buffer.rows(DType::kBF16, kSide, kSide);
-  normalize(in, {}, {.epsilon = 1}, {}, 1, stream);
+  normalize(in, in, {}, {.epsilon = 1}, {}, 1, stream);
   for (const auto load : {run_flashinfer<64>, run_flashinfer<128>, run_flashinfer<256>}) {
     load({}, stream);
   }

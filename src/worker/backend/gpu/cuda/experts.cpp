@@ -11,24 +11,20 @@ namespace {
 // The widest of each, over a model's layers.
 struct Widths {
   int32_t experts = 0;
-  int32_t gate_and_up = 0;
-  int32_t hidden = 0;
+  int32_t products = 0;
+  int32_t activated = 0;
   int32_t arranged = 0;
-  int32_t shared = 0;
 };
 
 Widths measure(const Weights& weights) {
   Widths widths;
   const auto widen = [](int32_t& width, int32_t other) { width = std::max(width, other); };
   for (const PackedWeight& weight : weights.all()) {
-    const bool gated = weight.use == WeightUse::kGated;
-    if (weight.experts > 0) {
-      widen(widths.experts, weight.experts);
-      widen(gated ? widths.gate_and_up : widths.hidden, weight.matrix.rows);
-      if (weight.matrix.input_order != nullptr) widen(widths.arranged, weight.matrix.columns);
-    } else if (gated) {
-      widen(widths.shared, weight.matrix.rows / 2);
-    }
+    if (weight.experts == 0 || weight.use == WeightUse::kByHead) continue;
+    widen(widths.experts, weight.experts);
+    widen(widths.products, weight.matrix.rows);
+    widen(widths.activated, weight.outputs());
+    if (weight.matrix.input_order != nullptr) widen(widths.arranged, weight.matrix.columns);
   }
   return widths;
 }
@@ -46,9 +42,8 @@ Result<void> ExpertMixer::reserve(const Weights& weights) {
   }
   const DType type = context_.config.dtype;
   const int32_t rows = context_.config.max_rows;
-  const int32_t products = std::max(widths.gate_and_up, widths.hidden);
   const int64_t bytes_each =
-      rows_bytes(type, 1, products + widths.gate_and_up / 2 + widths.arranged);
+      rows_bytes(type, 1, widths.products + widths.activated + widths.arranged);
   capacity_ =
       std::max<int64_t>(widths.experts, std::min(kPassBytes / bytes_each, kUsualTopK * rows));
 
@@ -59,11 +54,9 @@ Result<void> ExpertMixer::reserve(const Weights& weights) {
   TRY(tiles_.reserve(budget, capacity_ * sizeof(Tile)));
   TRY(members_.reserve(budget, capacity_ * sizeof(int32_t)));
   TRY(arranged_.reserve(budget, rows_bytes(type, capacity_, widths.arranged)));
-  TRY(products_.reserve(budget, rows_bytes(type, capacity_, products)));
-  TRY(activated_.reserve(budget, rows_bytes(type, capacity_, widths.gate_and_up / 2)));
-  if (widths.shared == 0) return {};
-  TRY(shared_activated_.reserve(budget, rows_bytes(type, rows, widths.shared)));
-  TRY(shared_out_.reserve(budget, rows_bytes(type, rows, widths.hidden)));
+  TRY(products_.reserve(budget, rows_bytes(type, capacity_, widths.products)));
+  TRY(activated_.reserve(budget, rows_bytes(type, capacity_, widths.activated)));
+  TRY(shared_out_.reserve(budget, rows_bytes(type, rows, widths.activated)));
   return shared_gate_.reserve(budget, rows_bytes(DType::kF32, rows, 1));
 }
 
@@ -75,17 +68,18 @@ void ExpertMixer::mix(Activations out, Activations in, const Experts& experts) {
 void ExpertMixer::apply(Rows out, Rows in, const Experts& experts, const Step& step) {
   const int32_t count = step.plan.rows;
   const Rows logits = logits_.rows(DType::kF32, count, packed(*experts.gate_up).experts);
-  RELIGHT_CHECK(experts.top_k > 0 && experts.top_k <= logits.width);
-  linear_.project_alike(logits, in, packed(*experts.router).matrix, count);
+  const Router& router = experts.router;
+  RELIGHT_CHECK(router.top_k > 0 && router.top_k <= logits.width);
+  linear_.project_alike(logits, router.input.data != nullptr ? context_.rows(router.input) : in,
+                        packed(*router.weight).matrix, count);
   Mixture whole{.out = out};
   if (experts.shared_gate_up != nullptr) run_shared_expert(whole, in, experts, step);
 
-  const int32_t pass_rows = capacity_ / experts.top_k;
+  const int32_t pass_rows = capacity_ / router.top_k;
   for (int32_t first = 0; first < count; first += pass_rows) {
     const Routing routing{.logits = rows_from(logits, first),
                           .count = std::min(pass_rows, count - first),
-                          .top_k = experts.top_k,
-                          .renormalize = experts.renormalize,
+                          .router = router,
                           .experts = choices_.data<int32_t>(),
                           .weights = shares_.data<float>()};
     route(routing, context_.stream);
@@ -104,9 +98,13 @@ void ExpertMixer::run_shared_expert(Mixture& mixture, Rows in, const Experts& ex
                                     const Step& step) {
   const int32_t count = step.plan.rows;
   const PackedWeight& gate_up = packed(*experts.shared_gate_up);
-  const Rows activated = shared_activated_.rows(in.type, count, gate_up.matrix.rows / 2);
+  const Rows activated = context_.rows(experts.shared_wide);
   mixture.shared = shared_out_.rows(in.type, count, mixture.out.width);
-  linear_.apply_gated(activated, in, gate_up, experts.activation, step);
+  if (gate_up.use == WeightUse::kGated) {
+    linear_.apply_gated(activated, in, gate_up, experts.activation, step);
+  } else {
+    linear_.apply(activated, in, gate_up, experts.activation, step);
+  }
   linear_.apply(mixture.shared, activated, packed(*experts.shared_down), Activation::kNone, step);
   if (experts.shared_gate == nullptr) return;
   mixture.shared_gate = shared_gate_.rows(DType::kF32, count, 1);
@@ -117,7 +115,7 @@ Rows ExpertMixer::run_experts(Rows in, const Experts& experts, const Routing& ro
                               ExpertTiles tiles) {
   const PackedWeight& gate_up = packed(*experts.gate_up);
   const PackedWeight& down = packed(*experts.down);
-  const int32_t assignments = routing.count * routing.top_k;
+  const int32_t assignments = routing.count * routing.router.top_k;
   const ExpertTiling tiling = tile_assignments(assignments, gate_up.experts);
   tiles.tiles = tiles_.data<Tile>();
   tiles.members = members_.data<int32_t>();
@@ -129,14 +127,16 @@ Rows ExpertMixer::run_experts(Rows in, const Experts& experts, const Routing& ro
                     .members = tiles.members,
                     .tile_count = tiling.count,
                     .tile_size = tiling.size,
-                    .members_per_input = routing.top_k};
+                    .members_per_input = routing.router.top_k};
   const Rows gate_and_up = products_.rows(in.type, assignments, gate_up.matrix.rows);
-  const Rows activated = activated_.rows(in.type, assignments, gate_up.matrix.rows / 2);
+  const Rows activated = activated_.rows(in.type, assignments, gate_up.outputs());
   const Rows outputs = products_.rows(in.type, assignments, down.matrix.rows);
   multiply_grouped(gate_and_up, in, gate_up, grouping);
-  apply_epilogue(
-      {.out = activated, .in = gate_and_up, .activation = experts.activation, .gated = true},
-      assignments, context_.stream);
+  apply_epilogue({.out = activated,
+                  .in = gate_and_up,
+                  .activation = experts.activation,
+                  .gated = gate_up.use == WeightUse::kGated},
+                 assignments, context_.stream);
   grouping.members_per_input = 1;
   multiply_grouped(outputs, activated, down, grouping);
   return outputs;

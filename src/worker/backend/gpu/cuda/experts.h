@@ -34,7 +34,6 @@ class ExpertMixer final : public ExpertOperations {
   DeviceBuffer arranged_;
   DeviceBuffer products_;  // The gate and up, and then the down projection.
   DeviceBuffer activated_;
-  DeviceBuffer shared_activated_;
   DeviceBuffer shared_out_;
   DeviceBuffer shared_gate_;
 };

@@ -28,19 +28,22 @@ void run_work(FlashInferCall call, const PlacedWork& work, const std::byte* pack
 
 }  // namespace
 
-Result<void> PagedAttention::reserve(const KvShape& kv) {
+Result<void> PagedAttention::reserve(const KvShape& kv, const Weights& weights) {
   constexpr int32_t kBlocksPerMultiprocessor = 2;
   if (kv.head_size > kMaxHeadSize) {
     return configuration_error("The model's heads have size {}, and CUDA serves at most {}.",
                                kv.head_size, kMaxHeadSize);
   }
+  const BackendConfig& config = context_.config;
+  TRY(head_multiplier_.reserve(weights));
+  TRY(mean_squares_.reserve(context_.budget,
+                            sizeof(float[2]) * config.max_rows * (1 + config.tensor_ranks)));
   if (kv.layers == 0 || !flashinfer_takes(kv.head_size)) return {};
   RELIGHT_CHECK(kv.heads >= kv.kv_heads);
   shape_ = {.group_size = kv.heads / kv.kv_heads,
             .head_size = kv.head_size,
             .spare_chunks =
                 ceil_div(kBlocksPerMultiprocessor * context_.card.multiprocessors, kv.kv_heads)};
-  const BackendConfig& config = context_.config;
   const int32_t decoded = std::min(config.max_rows, config.max_sequences * kMaxDecodeSpan);
   const int64_t vectors = int64_t{max_chunks(decoded, *shape_)} * kv.heads;
   TRY(chunk_outputs_.reserve(context_.budget, rows_bytes(config.dtype, vectors, kv.head_size)));
@@ -48,6 +51,7 @@ Result<void> PagedAttention::reserve(const KvShape& kv) {
 }
 
 void PagedAttention::rope_and_store_kv(Activations qkv, const Attention& attention) {
+  if (attention.norms_span_heads) normalize_all_heads(context_.rows(qkv), attention);
   rotate_and_store(context_.rows(qkv), attention, cache_.layer(attention.kv_layer),
                    context_.step.rows(), context_.counters.work, context_.stream);
 }
@@ -64,9 +68,35 @@ void PagedAttention::encoder_attention(Activations out, Activations qkv,
                      context_.counters.work, context_.stream);
 }
 
+void PagedAttention::project_heads(Activations out, Activations in, const Weight& by_head) {
+  head_multiplier_.apply(context_.rows(out), context_.rows(in), packed(by_head),
+                         context_.step.plan.rows);
+}
+
+void PagedAttention::normalize_all_heads(Rows qkv, const Attention& attention) {
+  const int32_t ranks = context_.config.tensor_ranks;
+  const int32_t count = context_.step.plan.rows;
+  const std::span mine(mean_squares_.data<float>(), size_t{2} * count);
+  const std::span all =
+      ranks == 1 ? mine : std::span(mine.data() + mine.size(), ranks * mine.size());
+  measure_heads(mine.data(), qkv, attention, count, context_.stream);
+  if (ranks > 1) context_.group->all_gather(std::as_bytes(mine), std::as_writable_bytes(all));
+  normalize_across_heads(qkv, all.data(), ranks, attention, count, context_.stream);
+}
+
 void PagedAttention::apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
                            const Step& step) {
-  if (!shape_) return attend_to_cache(out, qkv, attention, kv, step.rows(), context_.stream);
+  if (shape_ && !kv.latent) {
+    apply_flashinfer(out, qkv, attention, kv, step);
+  } else {
+    attend_to_cache(out, qkv, attention, kv, step.rows(), context_.stream);
+  }
+  if (attention.gate != OutputGate::kNone)
+    gate_heads(out, qkv, attention, step.plan.rows, context_.stream);
+}
+
+void PagedAttention::apply_flashinfer(Rows out, Rows qkv, const Attention& attention,
+                                      const KvLayer& kv, const Step& step) {
   RELIGHT_CHECK(attention.heads == shape_->group_size * kv.heads);
   RELIGHT_CHECK(out.stride == int64_t{attention.heads} * kv.head_size);
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "worker/backend/gpu/cuda/by_head.h"
 #include "worker/backend/gpu/cuda/context.h"
 #include "worker/backend/gpu/cuda/kv_cache.h"
 
@@ -12,7 +13,7 @@ class PagedAttention final : public AttentionOperations {
  public:
   PagedAttention(Context& context, const KvCache& cache) : context_(context), cache_(cache) {}
 
-  Result<void> reserve(const KvShape& kv);
+  Result<void> reserve(const KvShape& kv, const Weights& weights);
 
   // What a step's plan needs to know, if FlashInfer is used.
   const std::optional<AttentionShape>& shape() const { return shape_; }
@@ -20,15 +21,21 @@ class PagedAttention final : public AttentionOperations {
   void rope_and_store_kv(Activations qkv, const Attention& attention) override;
   void paged_attention(Activations out, Activations qkv, const Attention& attention) override;
   void encoder_attention(Activations out, Activations qkv, const Attention& attention) override;
+  void project_heads(Activations out, Activations in, const Weight& by_head) override;
 
  private:
+  void apply_flashinfer(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
+                        const Step& step);
+  void normalize_all_heads(Rows qkv, const Attention& attention);
   void apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv, const Step& step);
 
   Context& context_;
   const KvCache& cache_;
+  HeadMultiplier head_multiplier_{context_};
   std::optional<AttentionShape> shape_;
   DeviceBuffer chunk_outputs_;
   DeviceBuffer chunk_log_sums_;
+  DeviceBuffer mean_squares_;  // For norms that span heads: this rank's, then every rank's.
 };
 
 }  // namespace relight::backend::cuda

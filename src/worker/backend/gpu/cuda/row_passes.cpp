@@ -25,12 +25,23 @@ void RowPasses::add_positions(Activations hidden, const Weight& table) {
 }
 
 void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) {
-  normalize(context_.rows(hidden), context_.rows(residual), norm, join, context_.step.plan.rows,
+  normalize(context_.rows(hidden), context_.rows(hidden), context_.rows(residual), norm, join,
+            context_.step.plan.rows, context_.stream);
+}
+
+void RowPasses::norm_into(Activations out, Activations in, const Norm& norm) {
+  normalize(context_.rows(out), context_.rows(in), {}, norm, {}, context_.step.plan.rows,
             context_.stream);
 }
 
-void RowPasses::norm(Activations hidden, const Norm& norm) {
-  normalize(context_.rows(hidden), {}, norm, {}, context_.step.plan.rows, context_.stream);
+void RowPasses::add(Activations sum, Activations term, float scale) {
+  add_rows(context_.rows(sum), context_.rows(term), scale, context_.step.plan.rows,
+           context_.stream);
+}
+
+void RowPasses::multiply(Activations product, Activations factor) {
+  multiply_rows(context_.rows(product), context_.rows(factor), context_.step.plan.rows,
+                context_.stream);
 }
 
 }  // namespace relight::backend::cuda

@@ -27,6 +27,8 @@ struct PackedWeight final : Weight {
   int32_t experts = 0;
   DeviceBuffer expert_table;  // A Matrix for each.
   std::vector<LoraPart> lora;
+
+  int32_t outputs() const { return use == WeightUse::kGated ? matrix.rows / 2 : matrix.rows; }
 };
 
 inline const PackedWeight& packed(const Weight& weight) {

@@ -83,10 +83,9 @@ TEST_P(Operations, CudaMixesExpertsInSeveralPassesAndAlikeInAnyBatch) {
   }
   const TestMatrix router(picks, dtype());
   plain.router = router.plain();
-  const Experts experts{.router = rig.load(router),
+  const Experts experts{.router = {.weight = rig.load(router), .top_k = 10},
                         .gate_up = rig.load_experts(ups, WeightUse::kGated),
-                        .down = rig.load_experts(downs, WeightUse::kLinear),
-                        .top_k = 10};
+                        .down = rig.load_experts(downs, WeightUse::kLinear)};
   const Input in = rig.input(rows);
   rig.finish();
   const auto run = [&](int count) {

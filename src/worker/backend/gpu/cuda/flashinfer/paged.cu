@@ -18,6 +18,7 @@ template <typename Query, typename Key>
 struct Params : fi::BatchPrefillPagedParams<Query, Key, Query, int32_t> {
   const int32_t* positions = nullptr;
   const int32_t* query_counts = nullptr;  // Null if each request has one.
+  const float* sinks = nullptr;
   float v_scale = 1;
 
   __device__ uint32_t get_qo_len(uint32_t row) const {
@@ -53,6 +54,13 @@ struct Variant : fi::AttentionVariantBase {
                                              uint32_t, uint32_t) const {
     return key + qo_len + window_left >= kv_len + query;
   }
+
+  // `largest` is in powers of two.
+  template <typename P, typename Largest>
+  __device__ __forceinline__ void update_m_d(const P& params, uint32_t, uint32_t head,
+                                             Largest& largest, float& total, float&) const {
+    if (params.sinks != nullptr) total += exp2f(params.sinks[head] * fi::math::log2e - largest);
+  }
 };
 
 template <typename Query, typename Key>
@@ -76,12 +84,14 @@ Params<Query, Key> make_params(const FlashInferCall& call) {
   params.q = static_cast<Query*>(call.qkv.data);
   params.q_indptr = indices(call.row_numbers);
   params.q_stride_n = call.qkv.stride;
-  params.q_stride_h = kv.head_size;
+  params.q_stride_h = attention.query_at(1);
   params.num_qo_heads = attention.heads;
   params.group_size = fi::uint_fastdiv(attention.heads / kv.heads);
 
   params.window_left = attention.window - 1;
   params.logits_soft_cap = attention.softcap;
+  // Chunks get theirs when they are merged.
+  if (call.log_sums == nullptr) params.sinks = attention.sinks.data;
   params.sm_scale = attention.scale * (scaled ? attention.key_scale : 1);
   params.v_scale = scaled ? attention.value_scale : 1;
 

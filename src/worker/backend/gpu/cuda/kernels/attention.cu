@@ -20,9 +20,10 @@ Grid grid_of_heads(int32_t count, int32_t heads, size_t shared_bytes) {
 
 __device__ __forceinline__ int head_index() { return blockIdx.y * kHeadsPerBlock + warp_index(); }
 
-// One head of every row.
-__device__ __forceinline__ Rows head_of(const Rows& rows, int head, int size) {
-  return {static_cast<uint16_t*>(rows.data) + int64_t{head} * size, rows.type, size, rows.stride};
+// What the head's sink adds to a softmax's denominator, whose terms are relative to e^largest.
+__device__ __forceinline__ float sink_weight(const Attention& attention, float largest) {
+  const float* sinks = attention.sinks.data;
+  return sinks != nullptr ? expf(sinks[head_index()] - largest) : 0;
 }
 
 // What one query sees: positions [first, end), each at some row of `keys` and of `values`.
@@ -52,9 +53,10 @@ template <typename RowOf>
 __device__ __forceinline__ void attend(const Rows& out, const Rows& qkv, const Attention& attention,
                                        const Context& context, RowOf row_of) {
   WarpScratch& scratch = shared_memory<WarpScratch[kHeadsPerBlock]>()[warp_index()];
-  const int size = attention.head_size;
-  for (int i = lane_index(); i < kMaxHeadSize; i += kWarp) {
-    scratch.query[i] = i < size ? load(head_of(qkv, head_index(), size), blockIdx.x, i) : 0;
+  const int size = attention.value_size();
+  const Rows query = head_at(qkv, attention.query_at(head_index()), attention.head_size);
+  for (int i = lane_index(); i < round_up(query.width, kRun); i += kWarp) {
+    scratch.query[i] = i < query.width ? load(query, blockIdx.x, i) : 0;
   }
   float largest = -INFINITY;
   float total = 0;
@@ -84,11 +86,12 @@ __device__ __forceinline__ void attend(const Rows& out, const Rows& qkv, const A
       }
     }
   }
+  total += sink_weight(attention, largest);
 #pragma unroll
   for (int j = 0; j < kValuesPerLane; ++j) {
     const int column = j * kWarp + lane_index();
     if (column >= size) break;
-    store(head_of(out, head_index(), size), blockIdx.x, column,
+    store(head_at(out, head_index() * size, size), blockIdx.x, column,
           sums[j] / total * context.value_scale);
   }
 }
@@ -100,8 +103,10 @@ __global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv
   const int32_t* pages = step.pages + step.page_starts[row];
   Context context{vectors_of(kv), vectors_of(kv)};
   const int64_t keys_per_block = int64_t{kv.heads} * kv.block_size * kv.head_size;
-  context.values.data =
-      static_cast<std::byte*>(kv.values) + keys_per_block * (kv.type == DType::kFp8 ? 1 : 2);
+  if (!kv.latent) {
+    context.values.data =
+        static_cast<std::byte*>(kv.values) + keys_per_block * (kv.type == DType::kFp8 ? 1 : 2);
+  }
   context.end = step.positions[row] + 1;
   if (attention.window > 0) context.first = max(context.end - attention.window, 0);
   if (kv.type == DType::kFp8) {
@@ -118,15 +123,28 @@ __global__ void sequence_kernel(Rows out, Rows qkv, Attention attention, StepRow
   beat(heartbeat);
   const int row = blockIdx.x;
   if (row >= *step.live_count || head_index() >= attention.heads) return;
-  const int key_head = attention.heads + head_index() / (attention.heads / attention.kv_heads);
+  const int kv_head = head_index() / (attention.heads / attention.kv_heads);
   const int first_row = row - step.positions[row];
-  const Context context{.keys = head_of(qkv, key_head, attention.head_size),
-                        .values = head_of(qkv, key_head + attention.kv_heads, attention.head_size),
+  const Context context{.keys = head_at(qkv, attention.key_at(kv_head), attention.head_size),
+                        .values = head_at(qkv, attention.value_at(kv_head), attention.head_size),
                         .end = step.positions[row] + step.remaining[row]};
   attend(out, qkv, attention, context, [&](int position) { return first_row + position; });
 }
 
-__global__ void merge_kernel(Rows out, PartialAttention partial, int heads, int size) {
+__global__ void gate_kernel(Rows out, Rows qkv, Attention attention) {
+  if (head_index() >= attention.heads) return;
+  const int size = attention.head_size;
+  const Rows head = head_at(out, head_index() * size, size);
+  const Rows gates = head_at(qkv, attention.gate_at(head_index()), size);
+  for (int i = lane_index(); i < size; i += kWarp) {
+    store(head, blockIdx.x, i, load(head, blockIdx.x, i) / (1 + expf(-load(gates, blockIdx.x, i))));
+  }
+}
+
+__global__ void merge_kernel(Rows out, PartialAttention partial, Attention attention) {
+  constexpr float kLn2 = 0.69314718F;
+  const int heads = attention.heads;
+  const int size = attention.head_size;
   const int row = blockIdx.x;
   const int first = partial.starts[row];
   const int end = partial.starts[row + 1];
@@ -137,7 +155,7 @@ __global__ void merge_kernel(Rows out, PartialAttention partial, int heads, int 
   for (int chunk = first; chunk < end; ++chunk) {
     largest = fmaxf(largest, partial.log_sums[chunk * heads + head_index()]);
   }
-  float total = 0;
+  float total = sink_weight(attention, largest * kLn2);
   Run sum = {};
   for (int chunk = first; chunk < end; ++chunk) {
     const float weight = exp2f(partial.log_sums[chunk * heads + head_index()] - largest);
@@ -148,7 +166,7 @@ __global__ void merge_kernel(Rows out, PartialAttention partial, int heads, int 
   }
 #pragma unroll
   for (int i = 0; i < kRun; ++i) sum[i] /= total;
-  store_run(head_of(out, head_index(), size), row, column, sum);
+  store_run(head_at(out, head_index() * size, size), row, column, sum);
 }
 
 }  // namespace
@@ -167,10 +185,14 @@ void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const St
          out, qkv, attention, step, heartbeat);
 }
 
+void gate_heads(Rows out, Rows qkv, const Attention& attention, int32_t count,
+                cudaStream_t stream) {
+  launch(gate_kernel, grid_of_heads(count, attention.heads, 0), stream, out, qkv, attention);
+}
+
 void merge_chunks(Rows out, const PartialAttention& partial, const Attention& attention,
                   int32_t count, cudaStream_t stream) {
-  launch(merge_kernel, grid_of_heads(count, attention.heads, 0), stream, out, partial,
-         attention.heads, attention.head_size);
+  launch(merge_kernel, grid_of_heads(count, attention.heads, 0), stream, out, partial, attention);
 }
 
 }  // namespace relight::backend::cuda

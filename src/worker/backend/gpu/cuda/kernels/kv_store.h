@@ -15,6 +15,14 @@ struct BlockCheck {
   int32_t slots = 0;
 };
 
+// Writes the mean square of each row's queries, and of its keys: [count, 2].
+void measure_heads(float* means, Rows qkv, const Attention& attention, int32_t count,
+                   cudaStream_t stream);
+
+// Applies norms that span all heads, given what each rank measured: [ranks, count, 2].
+void normalize_across_heads(Rows qkv, const float* means, int32_t ranks, const Attention& attention,
+                            int32_t count, cudaStream_t stream);
+
 void rotate_and_store(Rows qkv, const Attention& attention, const KvLayer& kv, const StepRows& step,
                       Heartbeat heartbeat, cudaStream_t stream);
 

@@ -6,6 +6,7 @@
 #include <cuda_runtime.h>
 
 #include "worker/backend/gpu/cuda/kernels/views.h"
+#include "worker/backend/operands.h"
 
 namespace relight::backend::cuda {
 
@@ -14,8 +15,7 @@ inline constexpr int32_t kMaxExperts = 1024;
 struct Routing {
   Rows logits;  // Floats, one an expert.
   int32_t count = 0;
-  int32_t top_k = 0;
-  bool renormalize = false;
+  Router router;
   int32_t* experts = nullptr;  // Both are written, one an assignment.
   float* weights = nullptr;
 };
@@ -33,6 +33,9 @@ struct ExpertTiles {
 };
 
 void group_by_expert(const ExpertTiles& out, const Routing& routing, cudaStream_t stream);
+
+// Member row × heads + head of a product goes to the matrix `head`. Each head has its own tiles.
+void group_by_head(const ExpertTiles& out, int32_t heads, int32_t count, cudaStream_t stream);
 
 struct Mixture {
   Rows out;

@@ -36,8 +36,9 @@ __device__ __forceinline__ float reduce_row(const Rows& rows, Combine combine, T
   return block_reduce(result, combine, shared_memory<ReduceScratch>());
 }
 
-__global__ __launch_bounds__(kMaxThreads) void normalize_kernel(Rows hidden, Rows residual,
-                                                                Norm norm, Join join) {
+__global__ __launch_bounds__(kMaxThreads) void normalize_kernel(Rows out, Rows hidden,
+                                                                Rows residual, Norm norm,
+                                                                Join join) {
   const int row = blockIdx.x;
   const int width = hidden.width;
   if (residual.data != nullptr) {
@@ -45,7 +46,8 @@ __global__ __launch_bounds__(kMaxThreads) void normalize_kernel(Rows hidden, Row
       const Run branch = load_run(hidden, row, column);
       Run sum = load_run(residual, row, column);
 #pragma unroll
-      for (int i = 0; i < kRun; ++i) sum[i] += branch[i] * join.branch_scale;
+      for (int i = 0; i < kRun; ++i)
+        sum[i] = (sum[i] + branch[i] * join.branch_scale) * join.sum_scale;
       store_run(residual, row, column, sum);
     });
   }
@@ -63,25 +65,56 @@ __global__ __launch_bounds__(kMaxThreads) void normalize_kernel(Rows hidden, Row
       if (norm.scale.data != nullptr) run[i] *= norm.scale.data[column + i];
       if (norm.bias.data != nullptr) run[i] += norm.bias.data[column + i];
     }
-    store_run(hidden, row, column, run);
+    store_run(out, row, column, run);
     if (join.normalize_residual) store_run(residual, row, column, run);
   });
 }
 
+__global__ void combine_kernel(Rows out, Rows in, bool multiplies, float scale) {
+  const int column = run_column();
+  if (column >= out.width) return;
+  Run run = load_run(out, blockIdx.x, column);
+  const Run other = load_run(in, blockIdx.x, column);
+#pragma unroll
+  for (int i = 0; i < kRun; ++i)
+    run[i] = multiplies ? run[i] * other[i] : (run[i] + other[i]) * scale;
+  store_run(out, blockIdx.x, column, run);
+}
+
+__global__ void copy_tails_kernel(Rows out, Rows in, int size) {
+  for (int i = thread_index(); i < size; i += thread_count()) {
+    store_bits(out, blockIdx.x, out.width - size + i,
+               load_bits(in, blockIdx.x, in.width - size + i));
+  }
+}
+
+// The comparisons let a NaN through.
+__device__ __forceinline__ float at_most(float x, float limit) { return x > limit ? limit : x; }
+
 __device__ __forceinline__ float activate(Activation activation, float x) {
   constexpr float kSqrtHalf = 0.70710678F;
   constexpr float kSqrtTwoOverPi = 0.79788456F;
-  switch (activation) {
+  switch (activation.kind) {
     case Activation::kSilu:
       return x / (1 + expf(-x));
     case Activation::kGelu:
       return 0.5F * x * (1 + erff(x * kSqrtHalf));
     case Activation::kGeluTanh:
       return 0.5F * x * (1 + tanhf(kSqrtTwoOverPi * (x + 0.044715F * x * x * x)));
+    case Activation::kReluSquared:
+      return x < 0 ? 0 : x * x;
+    case Activation::kClampedSwiglu:
+      x = at_most(x, activation.limit);
+      return x / (1 + expf(-activation.slope * x));
     case Activation::kNone:
       break;
   }
   return x;
+}
+
+__device__ __forceinline__ float gated_part(Activation activation, float up) {
+  if (activation.kind != Activation::kClampedSwiglu) return up;
+  return 1 - at_most(-at_most(up, activation.limit), activation.limit);
 }
 
 __device__ __forceinline__ Run load_scaled(const Epilogue& epilogue, int row, int column) {
@@ -107,7 +140,7 @@ __global__ void epilogue_kernel(Epilogue epilogue) {
   if (epilogue.gated) {
     const Run up = load_scaled(epilogue, row, epilogue.out.width + column);
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) run[i] *= up[i];
+    for (int i = 0; i < kRun; ++i) run[i] *= gated_part(epilogue.activation, up[i]);
   }
   store_run(epilogue.out, row, column, run);
 }
@@ -154,9 +187,21 @@ __global__ void pick_kernel(Rows out, Rows in, const int32_t* picks) {
 
 }  // namespace
 
-void normalize(Rows hidden, Rows residual, const Norm& norm, Join join, int32_t count,
+void normalize(Rows out, Rows in, Rows residual, const Norm& norm, Join join, int32_t count,
                cudaStream_t stream) {
-  launch(normalize_kernel, grid_of_rows(count, hidden.width), stream, hidden, residual, norm, join);
+  launch(normalize_kernel, grid_of_rows(count, in.width), stream, out, in, residual, norm, join);
+}
+
+void add_rows(Rows sum, Rows term, float scale, int32_t count, cudaStream_t stream) {
+  launch(combine_kernel, grid_of_runs(count, sum.width), stream, sum, term, false, scale);
+}
+
+void multiply_rows(Rows product, Rows factor, int32_t count, cudaStream_t stream) {
+  launch(combine_kernel, grid_of_runs(count, product.width), stream, product, factor, true, 1);
+}
+
+void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t stream) {
+  launch(copy_tails_kernel, {dim3(count)}, stream, out, in, size);
 }
 
 void apply_epilogue(const Epilogue& epilogue, int32_t count, cudaStream_t stream) {

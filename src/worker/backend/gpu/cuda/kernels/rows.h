@@ -10,10 +10,17 @@
 
 namespace relight::backend::cuda {
 
-// If `residual` has data: residual += hidden × branch_scale, then hidden = norm(residual).
-// Otherwise hidden = norm(hidden).
-void normalize(Rows hidden, Rows residual, const Norm& norm, Join join, int32_t count,
+// If `residual` has data, `in` is first joined to it, and out = norm(residual). Otherwise out =
+// norm(in). `out` may be `in`.
+void normalize(Rows out, Rows in, Rows residual, const Norm& norm, Join join, int32_t count,
                cudaStream_t stream);
+
+// sum = (sum + term) × scale
+void add_rows(Rows sum, Rows term, float scale, int32_t count, cudaStream_t stream);
+void multiply_rows(Rows product, Rows factor, int32_t count, cudaStream_t stream);
+
+// The last `size` values of each row of `out` become those of `in`.
+void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t stream);
 
 // What follows a matrix product: out = activation(in × row scale × column scale + bias). If
 // `gated`, `in` is twice as wide and its second half, treated alike, multiplies the first.
@@ -27,7 +34,8 @@ struct Epilogue {
   bool gated = false;
 
   bool changes_values() const {
-    return row_scales != nullptr || bias != nullptr || activation != Activation::kNone || gated;
+    return row_scales != nullptr || bias != nullptr || activation.kind != Activation::kNone ||
+           gated;
   }
 };
 

@@ -87,6 +87,9 @@ struct KvLayer {
   int32_t heads = 0;
   int32_t head_size = 0;
   int32_t block_size = 0;
+  bool latent = false;  // It has keys alone.
+
+  constexpr int32_t vectors_per_slot() const { return latent ? heads : 2 * heads; }
 };
 
 // A counter that the device advances and publishes in host memory.
