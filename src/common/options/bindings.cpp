@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <cctype>
-#include <charconv>
 #include <cmath>
 
 #include "common/base/log.h"
+#include "common/options/complaints.h"
 #include "common/options/words.h"
 
 namespace relight::options {
@@ -19,13 +19,11 @@ std::string shown(const json::value& value) {
                            : to_json(value);
 }
 
-template <typename T>
-std::optional<T> parse_whole(std::string_view text) {
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return value;
+// Python lets underscores group digits.
+Result<std::string> number_text(const Given& given) {
+  std::string text = given.typed.is_number() ? to_json(given.typed) : TRY(to_text(given));
+  std::erase(text, '_');
+  return text;
 }
 
 std::optional<int64_t> parse_size(std::string_view text) {
@@ -96,7 +94,7 @@ Result<bool> to_bool(const Given& given) {
 }
 
 Result<int64_t> to_integer(const Given& given, int64_t min, int64_t max) {
-  const std::optional<int64_t> value = parse_size(TRY(to_text(given)));
+  const std::optional<int64_t> value = parse_size(TRY(number_text(given)));
   if (value && *value >= min && *value <= max) return *value;
   const bool hide_max = max >= std::numeric_limits<int32_t>::max() && (!value || *value < min);
   return wrong_value(given, hide_max ? fmt::format("a whole number of at least {}", min)
@@ -104,7 +102,7 @@ Result<int64_t> to_integer(const Given& given, int64_t min, int64_t max) {
 }
 
 Result<double> to_number(const Given& given, double min, double max) {
-  const std::optional<double> value = parse_whole<double>(TRY(to_text(given)));
+  const std::optional<double> value = parse_whole<double>(TRY(number_text(given)));
   if (value && *value >= min && *value <= max) return *value;
   return wrong_value(given, std::isinf(max) ? fmt::format("a number of at least {}", min)
                                             : fmt::format("a number from {} to {}", min, max));
@@ -173,21 +171,20 @@ Binding one_of(std::string& target, const std::vector<std::string_view>& names) 
 Binding fields(std::vector<std::pair<std::string_view, Binding>> members) {
   auto assign = [members = std::move(members)](const Given& given) -> Result<void> {
     const json::object all = TRY(to_object(given));
+    std::vector<std::string_view> known;
+    known.reserve(members.size());
+    for (const auto& [key, binding] : members) known.push_back(key);
+    Complaints complaints;
     for (const json::key_value_pair& field : all) {
       if (field.value().is_null()) continue;
-      const std::string_view key = field.key();
-      const auto member = std::ranges::find(members, key, [](const auto& m) { return m.first; });
-      if (member == members.end()) {
-        std::vector<std::string_view> known;
-        known.reserve(members.size());
-        for (const auto& each : members) known.push_back(each.first);
-        return configuration_error("The key '{}' of {} is not supported.{}", key, given.name,
-                                   suggestion(key, known));
-      }
-      TRY(member->second.assign(
-          {fmt::format("The key '{}' of {}", key, given.name), field.value()}));
+      const std::string name =
+          fmt::format("The key '{}' of {}", std::string_view(field.key()), given.name);
+      const size_t index = std::ranges::find(known, std::string_view(field.key())) - known.begin();
+      complaints.note(index < known.size() ? members[index].second.assign({name, field.value()})
+                                           : configuration_error("{} is not supported.{}", name,
+                                                                 suggestion(field.key(), known)));
     }
-    return {};
+    return complaints.result();
   };
   return {.shape = Shape::kObject, .placeholder = "JSON", .assign = std::move(assign)};
 }

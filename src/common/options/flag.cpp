@@ -6,6 +6,7 @@
 
 #include "common/base/environment.h"
 #include "common/options/bindings.h"
+#include "common/options/complaints.h"
 #include "common/options/flag_index.h"
 #include "common/options/help.h"
 #include "common/options/words.h"
@@ -41,10 +42,10 @@ class CommandLineReader {
   CommandLineReader(const Syntax& syntax, const FlagIndex& index, Arguments arguments)
       : syntax_(syntax), index_(index), rest_(arguments) {}
 
-  Result<Mentions> read() {
+  Mentions read(Complaints& complaints) {
     while (!rest_.empty()) {
       const std::string& word = take();
-      TRY(is_flag(word) ? read_flag(word) : read_positional(word));
+      complaints.note(is_flag(word) ? read_flag(word) : read_positional(word));
     }
     return std::move(mentions_);
   }
@@ -87,7 +88,9 @@ class CommandLineReader {
       while (value_follows()) syntax_.others->push_back(take());
       return {};
     }
-    const Match match = TRY(index_.find(name, ""));
+    const Result<Match> found = index_.find(name, "");
+    while (!found && value_follows()) take();
+    const Match match = TRY(found);
     json::value value =
         attached ? json::string(*attached) : TRY(take_value(match.flag->binding.shape, name));
     if (value.is_string() && value.get_string() == "None") value = nullptr;
@@ -133,17 +136,20 @@ Mentions read_environment(const FlagIndex& index) {
   return mentions;
 }
 
-Result<Mentions> read_keywords(const FlagIndex& index, const json::object& keywords,
-                               std::string_view place) {
+// `typed` has YAML's reading of the values, if they come from a file.
+Mentions read_keywords(const FlagIndex& index, const json::object& keywords,
+                       const json::object& typed, std::string_view place, Complaints& complaints) {
   Mentions mentions;
   for (const json::key_value_pair& keyword : keywords) {
     const auto [name, keys] = split_keys(keyword.key());
-    const Match match =
-        TRY(index.find(fmt::format("{}{}", name.starts_with("--") ? "" : "--", name), place));
-    json::value value = keyword.value();
-    if (value.is_string() && value.get_string() == "None") value = nullptr;
-    mentions.push_back(
-        {match, std::string(keys), {fmt::format("{}{}", name, place), std::move(value)}});
+    const Result<Match> match =
+        index.find(fmt::format("{}{}", name.starts_with("--") ? "" : "--", name), place);
+    complaints.note(match);
+    if (!match) continue;
+    Given given{fmt::format("{}{}", name, place), keyword.value()};
+    if (given.value == json::value("None")) given.value = nullptr;
+    if (const json::value* reading = typed.if_contains(keyword.key())) given.typed = *reading;
+    mentions.push_back({*match, std::string(keys), std::move(given)});
   }
   return mentions;
 }
@@ -155,39 +161,41 @@ bool names_config_file(const Mention& mention) {
 // The values so far, of which a later mention replaces an earlier one.
 class Values {
  public:
-  explicit Values(const FlagIndex& index) : index_(index) {}
+  Values(const FlagIndex& index, Complaints& complaints) : index_(index), complaints_(complaints) {}
 
   // Config files count as coming first, wherever they are named.
-  Result<void> add_with_files(const Mentions& mentions) {
+  void add_with_files(const Mentions& mentions) {
     for (const Mention& mention : mentions) {
-      if (names_config_file(mention)) TRY(add_file(TRY(to_text(mention.given))));
+      if (names_config_file(mention)) complaints_.note(add_file(mention.given));
     }
-    return add(mentions);
+    add(mentions);
   }
 
-  Result<void> add(const Mentions& mentions) {
-    for (const Mention& mention : mentions) TRY(add_one(mention));
-    return {};
+  void add(const Mentions& mentions) {
+    for (const Mention& mention : mentions) complaints_.note(add_one(mention));
   }
 
-  Result<void> assign(const Syntax& syntax) const {
+  void assign(const Syntax& syntax) const {
     for (const FlagGroup& group : syntax.groups) {
       for (const Flag& flag : group.flags) {
         const auto found = given_.find(&flag);
         if (found == given_.end() || flag.binding.shape == Shape::kConfigFile) continue;
-        TRY(flag.binding.assign(found->second));
+        complaints_.note(flag.binding.assign(found->second));
       }
     }
-    return {};
   }
 
  private:
-  Result<void> add_file(const std::string& path) {
-    const Mentions mentions = TRY(read_keywords(index_, TRY(read_yaml_flags(path)), " in " + path));
+  Result<void> add_file(const Given& file) {
+    const std::string path = TRY(to_text(file));
+    const YamlFlags flags = TRY(read_yaml_flags(path));
+    const Mentions mentions =
+        read_keywords(index_, flags.written, flags.typed, " in " + path, complaints_);
     if (std::ranges::any_of(mentions, names_config_file)) {
       return configuration_error("{} may not name another config file.", path);
     }
-    return add(mentions);
+    add(mentions);
+    return {};
   }
 
   Result<void> add_one(const Mention& mention) {
@@ -235,13 +243,15 @@ class Values {
       const std::string items = TRY(to_text(mention.given));
       for (const std::string_view item : split(items, ',')) list.emplace_back(json::string(item));
     } else {
-      const json::value& value = mention.given.value;
-      *slot = value.is_string() ? typed_scalar(value.get_string()) : value;
+      const Given& given = mention.given;
+      const json::value& value = given.typed.is_null() ? given.value : given.typed;
+      *slot = value.is_string() ? typed_word(value.get_string()) : value;
     }
     return {};
   }
 
   const FlagIndex& index_;
+  Complaints& complaints_;
   std::map<const Flag*, Given> given_;
 };
 
@@ -261,22 +271,26 @@ Result<bool> parse_command_line(const Syntax& syntax, Arguments arguments) {
     return false;
   }
   const FlagIndex index(syntax);
-  Values values(index);
-  TRY(values.add(read_environment(index)));
-  TRY(values.add_with_files(TRY(CommandLineReader(syntax, index, arguments).read())));
-  TRY(values.assign(syntax));
+  Complaints complaints;
+  Values values(index, complaints);
+  values.add(read_environment(index));
+  values.add_with_files(CommandLineReader(syntax, index, arguments).read(complaints));
+  values.assign(syntax);
+  TRY(complaints.result());
   return true;
 }
 
 Result<void> parse_keywords(const Syntax& syntax, const json::object& keywords) {
   const FlagIndex index(syntax);
-  Mentions mentions = TRY(read_keywords(index, keywords, ""));
+  Complaints complaints;
+  Mentions mentions = read_keywords(index, keywords, {}, "", complaints);
   // Python's None means "not given", and must not hide the environment or a config file.
   std::erase_if(mentions, [](const Mention& mention) { return mention.given.value.is_null(); });
-  Values values(index);
-  TRY(values.add(read_environment(index)));
-  TRY(values.add_with_files(mentions));
-  return values.assign(syntax);
+  Values values(index, complaints);
+  values.add(read_environment(index));
+  values.add_with_files(mentions);
+  values.assign(syntax);
+  return complaints.result();
 }
 
 }  // namespace relight::options

@@ -30,6 +30,7 @@ enum class Shape : uint8_t {
 struct Given {
   std::string name;  // For messages: "--port", or "port in serve.yaml".
   json::value value;
+  json::value typed;  // If the value is text in a YAML file: what YAML makes of that text.
 };
 
 struct Binding {

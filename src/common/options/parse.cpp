@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/base/log.h"
+#include "common/options/complaints.h"
 #include "common/options/flag_index.h"
 #include "common/options/table.h"
 
@@ -37,18 +38,16 @@ Result<void> finish_model(const Draft& draft, ModelSettings& model) {
   return {};
 }
 
-Result<void> finish_memory(const Draft& draft, MemorySettings& memory) {
+void finish_memory(const Draft& draft, MemorySettings& memory) {
   memory.fp8_kv_cache = draft.kv_cache_dtype.starts_with("fp8");
-  if (!memory.fp8_kv_cache && draft.kv_cache_dtype != "auto" &&
-      draft.kv_cache_dtype != draft.settings.model.dtype) {
-    return configuration_error("--kv-cache-dtype {0} needs --dtype {0}.", draft.kv_cache_dtype);
+  if (!memory.fp8_kv_cache && draft.kv_cache_dtype != "auto") {
+    memory.kv_cache_dtype = draft.kv_cache_dtype;
   }
   if (const int32_t excess = memory.block_size % kBlockMultiple; excess != 0) {
     memory.block_size += kBlockMultiple - excess;
     log::warning("--block-size must be a multiple of {}, so it is {}. That changes no result.",
                  kBlockMultiple, memory.block_size);
   }
-  return {};
 }
 
 Result<void> finish_parallel(const Draft& draft, ParallelSettings& parallel) {
@@ -56,6 +55,13 @@ Result<void> finish_parallel(const Draft& draft, ParallelSettings& parallel) {
   if (parallel.node_rank >= parallel.nnodes) {
     return configuration_error("--node-rank {} needs --nnodes {} or more.", parallel.node_rank,
                                parallel.node_rank + 1);
+  }
+  const int32_t local = std::max(1, parallel.data_parallel_size / parallel.nnodes);
+  if (draft.local_replicas.value_or(local) != local && !parallel.use_ray) {
+    return configuration_error(
+        "--data-parallel-size-local must be {}, since replicas are spread evenly over the hosts "
+        "that --nnodes counts.",
+        local);
   }
   if (parallel.headless && parallel.node_rank == 0) {
     return configuration_error("--headless needs a --node-rank above 0: host 0 runs the server.");
@@ -100,6 +106,16 @@ Result<void> check_lora(const LoraSettings& lora) {
   return {};
 }
 
+Result<void> check_switches(const Settings& settings) {
+  if (settings.chat.enable_auto_tool_choice && settings.chat.tool_call_parser.empty()) {
+    return configuration_error("--enable-auto-tool-choice needs --tool-call-parser.");
+  }
+  if (settings.logs.log_outputs && !settings.logs.log_requests) {
+    return configuration_error("--enable-log-outputs needs --enable-log-requests.");
+  }
+  return {};
+}
+
 void report_unused_variables(const Syntax& syntax) {
   const FlagIndex index(syntax);
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -116,18 +132,15 @@ Result<Settings> finish(Draft& draft, const Syntax& syntax) {
   Settings& settings = draft.settings;
   log::set_level(settings.logs.level);
   report_unused_variables(syntax);
-  TRY(finish_model(draft, settings.model));
-  TRY(finish_http(settings.http));
-  TRY(finish_memory(draft, settings.memory));
-  TRY(finish_parallel(draft, settings.parallel));
-  TRY(finish_speculation(draft.speculation, settings.speculation));
-  TRY(check_lora(settings.lora));
-  if (settings.chat.enable_auto_tool_choice && settings.chat.tool_call_parser.empty()) {
-    return configuration_error("--enable-auto-tool-choice needs --tool-call-parser.");
-  }
-  if (settings.logs.log_outputs && !settings.logs.log_requests) {
-    return configuration_error("--enable-log-outputs needs --enable-log-requests.");
-  }
+  Complaints complaints;
+  complaints.note(finish_model(draft, settings.model));
+  complaints.note(finish_http(settings.http));
+  finish_memory(draft, settings.memory);
+  complaints.note(finish_parallel(draft, settings.parallel));
+  complaints.note(finish_speculation(draft.speculation, settings.speculation));
+  complaints.note(check_lora(settings.lora));
+  complaints.note(check_switches(settings));
+  TRY(complaints.result());
   return std::move(settings);
 }
 
@@ -135,7 +148,7 @@ void add_server_flags(Syntax& syntax, Draft& draft) {
   for (const auto make_groups : {engine_flags, server_flags}) {
     std::ranges::move(make_groups(draft), std::back_inserter(syntax.groups));
   }
-  std::ranges::move(vllm_only_flags(), std::back_inserter(syntax.groups));
+  std::ranges::move(vllm_only_flags(draft), std::back_inserter(syntax.groups));
 }
 
 }  // namespace

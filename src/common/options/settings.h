@@ -99,7 +99,8 @@ struct MemorySettings {
   std::optional<int64_t> cpu_kv_cache_bytes;     // VLLM_CPU_KVCACHE_SPACE. On the CPU it wins.
   std::optional<int32_t> num_gpu_blocks_override;
   bool fp8_kv_cache = false;
-  int32_t block_size = 16;  // A multiple of 16.
+  std::string kv_cache_dtype;  // Empty, or the 16-bit type that the model must turn out to have.
+  int32_t block_size = 16;     // A multiple of 16.
   bool enable_prefix_caching = true;
 };
 

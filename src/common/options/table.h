@@ -25,6 +25,7 @@ struct Draft {
   json::object rope_scaling;
   double rope_theta = 0;
   std::string kv_cache_dtype = "auto";
+  std::optional<int32_t> local_replicas;
   bool worker_use_ray = false;
   bool replicas_use_ray = false;
 };
@@ -32,6 +33,6 @@ struct Draft {
 std::vector<FlagGroup> engine_flags(Draft& draft);
 std::vector<FlagGroup> server_flags(Draft& draft);
 // Those that have no effect here, and those that stop start-up.
-std::vector<FlagGroup> vllm_only_flags();
+std::vector<FlagGroup> vllm_only_flags(const Draft& draft);
 
 }  // namespace relight::options

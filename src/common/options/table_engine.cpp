@@ -17,6 +17,8 @@ Binding pooler_config(ModelSettings& model) {
                  {"seq_pooling_type", pooling},
                  {"normalize", toggle(model.normalize_embeddings)},
                  {"use_activation", toggle(model.normalize_embeddings)},
+                 {"enable_flash_late_interaction", no_effect(Shape::kSwitch)},
+                 {"enable_chunked_processing", unsupported(Shape::kSwitch)},
                  {"task", unsupported(Shape::kValue, "Pooling gives embeddings.", "embed")}});
 }
 
@@ -106,6 +108,7 @@ FlagGroup sampling_flags(Settings& settings) {
       fields({{"disable_any_whitespace", toggle(s.disable_any_whitespace)},
               {"reasoning_parser", text(settings.chat.reasoning_parser)},
               {"backend", no_effect(Shape::kValue, "Structured output always uses llguidance.")},
+              {"reasoning_parser_plugin", unsupported(Shape::kValue)},
               {"disable_fallback", no_effect(Shape::kSwitch)},
               {"disable_additional_properties", unsupported(Shape::kSwitch)},
               {"enable_in_reasoning", unsupported(Shape::kSwitch)}});
@@ -211,6 +214,8 @@ FlagGroup parallel_flags(Draft& draft) {
            "Splits the layers into this many stages."},
           {"--data-parallel-size -dp", integer(s.data_parallel_size, 1, kMostRanks),
            "Runs this many replicas behind one front."},
+          {"--data-parallel-size-local -dpl", integer(draft.local_replicas, 0, kMostRanks),
+           "The replicas on this host. If it is given, it must be an even share."},
           {"$VLLM_CPU_OMP_THREADS_BIND", cpu_list(s.cpus),
            "The CPUs that workers share, such as `0-7,16-23`. By default, all that the process may "
            "use."},
@@ -238,13 +243,24 @@ FlagGroup speculation_flags(Draft::Speculation& s) {
   const Binding tokens = integer(s.tokens, 1, kLongest);
   const Binding min = integer(s.min, 1, kLongest);
   const Binding max = integer(s.max, 1, kLongest);
-  const Binding config = fields(
-      {{"method", method},
-       {"model", method},
-       {"num_speculative_tokens", tokens},
-       {"prompt_lookup_min", min},
-       {"prompt_lookup_max", max},
-       {"disable_by_batch_size", no_effect(Shape::kValue, "Speculation backs off by itself.")}});
+  std::vector<std::pair<std::string_view, Binding>> keys = {
+      {"method", method},
+      {"model", method},
+      {"num_speculative_tokens", tokens},
+      {"prompt_lookup_min", min},
+      {"prompt_lookup_max", max},
+      {"rejection_sample_method", detail::choice("", {"standard", "block"}, [](size_t) {})}};
+  for (const char* key : {"disable_by_batch_size", "num_speculative_tokens_per_batch_size",
+                          "enable_adaptive_verification", "max_model_len"}) {
+    keys.emplace_back(key, no_effect(Shape::kValue, "Speculation backs off by itself."));
+  }
+  for (const char* key :
+       {"attention_backend", "moe_backend", "enforce_eager", "draft_tensor_parallel_size",
+        "draft_sample_method", "disable_padded_drafter_batch", "parallel_drafting",
+        "use_local_argmax_reduction", "draft_enable_eplb", "disable_logprobs"}) {
+    keys.emplace_back(key, no_effect(Shape::kValue, "It tunes vLLM's internals."));
+  }
+  const Binding config = fields(std::move(keys));
   return {"Speculation",
           {
               {"--speculative-config -sc", config,

@@ -25,13 +25,16 @@ constexpr std::array kWithoutEffect = {
            .values = "--code-revision"},
     Family{.reason = "Long prompts are always split over steps, which changes no result.",
            .switches = "--enable-chunked-prefill,--long-prefill-token-threshold-adaptive",
-           .values = "--max-num-partial-prefills,--max-long-partial-prefills"},
+           .values = "--max-num-partial-prefills,--max-long-partial-prefills,"
+                     "--pp-microbatch-min-tokens"},
     Family{.reason = "Recovery is always on; see `--hang-timeout` and `--recovery-timeout`.",
            .switches = "--enable-fault-tolerance",
            .values = "--distributed-timeout-seconds,--cpu-distributed-timeout-seconds,"
                      "$VLLM_ENGINE_ITERATION_TIMEOUT_S,$VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS,"
-                     "$VLLM_ENGINE_READY_TIMEOUT_S",
-           .objects = "--fault-tolerance-config"},
+                     "$VLLM_ENGINE_READY_TIMEOUT_S,"
+                     "--all2all-timeout-seconds,"
+                     "--data-parallel-coordinator-startup-timeout-seconds",
+           .objects = "--fault-tolerance-config,--watchdog-config"},
     Family{.reason = "Weights and KV stay on their device, and a preempted request is recomputed.",
            .values = "--swap-space,--preemption-mode,--cpu-offload-gb,--kv-offloading-size,"
                      "--kv-offloading-backend,--offload-backend,--offload-group-size,"
@@ -49,14 +52,16 @@ constexpr std::array kWithoutEffect = {
            .switches = "--language-model-only,--mm-encoder-only,--interleave-mm-strings,"
                        "--skip-mm-profiling,--mm-device-do-normalize,--disable-chunked-mm-input,"
                        "--disable-mm-preprocessor-cache,--trust-request-mm-kwargs,"
-                       "--enable-tower-connector-lora",
+                       "--enable-tower-connector-lora,"
+                       "--mm-encoder-fp8-scale-save-every-wrap",
            .values =
                "--allowed-local-media-path,--mm-processor-cache-gb,--mm-processor-cache-type,"
                "--mm-hasher-algorithm,--mm-shm-cache-max-object-size-mb,--mm-encoder-tp-mode,"
                "--mm-encoder-attn-backend,--mm-encoder-attn-dtype,--mm-encoder-fp8-scale-path,"
                "--mm-encoder-fp8-scale-save-path,--mm-encoder-fp8-scale-save-margin,"
                "--video-pruning-rate,--video-pruning-method,--mm-tensor-ipc,"
-               "--mm-processor-device,--mm-ipc-gpu-memory-gb",
+               "--mm-processor-device,--mm-ipc-gpu-memory-gb,"
+               "--encoder-cache-size,--mm-shm-cache-buffer-name",
            .lists = "--allowed-media-domains",
            .objects = "--limit-mm-per-prompt,--media-io-kwargs,--mm-processor-kwargs,"
                       "--ec-manager-config"},
@@ -68,8 +73,18 @@ constexpr std::array kWithoutEffect = {
                      "--mamba-cache-dtype,--mamba-ssm-cache-dtype,--mamba-block-size,"
                      "--mamba-cache-mode,--replayssm-buffer-len,--gdn-prefill-backend,"
                      "--kda-prefill-backend,--kda-decode-backend,--sparse-indexer-topk-backend,"
-                     "--max-lora-cls-labels,--cohere-format",
+                     "--max-lora-cls-labels,--cohere-format,"
+                     "--mamba-prefill-backend",
            .objects = "--engram-config"},
+    Family{.reason = "It limits a feature that Relight lacks.",
+           .values = "--endpoint-plugin-stop-timeout,--grpc-port,--sleep-mode-backend,"
+                     "--max-async-kv-loads-per-step,--max-num-inflight-kv-loads,"
+                     "--max-prompt-adapters,--max-prompt-adapter-token"},
+    Family{.reason = "An adapter may change any layer, up to `--max-lora-rank`.",
+           .switches = "--enable-lora-embedding-modules",
+           .values = "--max-expert-lora-rank"},
+    Family{.reason = "`--max-request-bytes` bounds what is tokenized.",
+           .values = "--max-tokenize-tokens"},
     Family{.reason = "Relight's logs, metrics and replies do not vary with it.",
            .switches = "--aggregate-engine-logging,--kv-cache-metrics,--cudagraph-metrics,"
                        "--enable-layerwise-nvtx-tracing,--enable-mfu-metrics,--jit-monitor-verbose,"
@@ -91,7 +106,9 @@ constexpr std::array kWithoutEffect = {
                        "--enable-flashinfer-autotune,--engine-use-ray,--use-v2-block-manager,"
                        "--disable-async-output-proc,--disable-frontend-multiprocessing,"
                        "--multi-step-stream-outputs,--disable-logprobs-during-spec-decoding,"
-                       "--speculative-disable-mqa-scorer",
+                       "--speculative-disable-mqa-scorer,"
+                       "--enable-extensible-kv-cache,--enable-prefill-hold,--monokernel,"
+                       "--release-weight-page-cache,--shuffle-safetensors-files",
            .values =
                "--optimization-level -O,--performance-mode,--attention-backend,--moe-backend,"
                "--linear-backend,--model-impl,--renderer-num-workers,--api-server-count -asc,"
@@ -112,7 +129,11 @@ constexpr std::array kWithoutEffect = {
                "--tokenizer-pool-type,--speculative-max-model-len,"
                "--speculative-disable-by-batch-size,"
                "--speculative-draft-tensor-parallel-size -spec-draft-tp,"
-               "--h11-max-incomplete-event-size,--h11-max-header-count",
+               "--h11-max-incomplete-event-size,--h11-max-header-count,"
+               "--async-scheduling-depth,--cache-aware-admission-threshold,"
+               "--cache-aware-admission-window,--dbo-schedule,--lora-split-k-reduction,"
+               "--prefill-hold-max-wait,--prefill-hold-ttft-weight,--data-parallel-address -dpa,"
+               "--decode-context-parallel-size -dcp,--headless-client-handshake-address",
            .lists = "--cudagraph-capture-sizes --cuda-graph-sizes,--ignore-patterns,"
                     "--numa-bind-nodes,--numa-bind-cpus,--sleep-preserve-parameter-names",
            .objects = "--compilation-config -cc,--attention-config -ac,--kernel-config,"
@@ -130,8 +151,7 @@ constexpr std::array kUnsupported = {
     Family{.reason = "One front runs all replicas; use `--data-parallel-size` and `--nnodes`.",
            .switches = "--data-parallel-hybrid-lb -dph,--data-parallel-external-lb -dpe,"
                        "--data-parallel-multi-port-external-lb -dpm,--enable-elastic-ep",
-           .values = "--data-parallel-rank -dpn,--data-parallel-start-rank -dpr=0,"
-                     "--data-parallel-size-local -dpl,--data-parallel-address -dpa"},
+           .values = "--data-parallel-rank -dpn,--data-parallel-start-rank -dpr=0"},
     Family{.reason = "Choose cards with CUDA_VISIBLE_DEVICES.", .values = "--device-ids"},
     Family{.reason = "Relight reads Hugging Face's config.json, tokenizer.json and safetensors.",
            .switches = "--skip-tokenizer-init,$VLLM_USE_MODELSCOPE",
@@ -139,26 +159,36 @@ constexpr std::array kUnsupported = {
     Family{.reason = "Relight has no such route or field.",
            .switches = "--grpc,--tokens-only,--enable-scale-out,--enable-sleep-mode,"
                        "--enable-prompt-embeds,--enable-mm-embeds,--enable-return-routed-experts,"
-                       "--return-sampling-mask,--enable-trace-replay,--enable-per-request-metrics",
-           .values = "--grpc-port,--per-request-spec-decode-metrics=none",
-           .objects = "--aux-output-config,--weight-transfer-config"},
-    Family{.reason = "KV does not move between servers.",
-           .objects = "--kv-transfer-config,--kv-events-config,--ec-transfer-config"},
+                       "--return-sampling-mask,--enable-trace-replay,--enable-per-request-metrics,"
+                       "--checkpoint-prepare-on-startup,--enable-prompt-token-ids",
+           .values = "--per-request-spec-decode-metrics=none",
+           .objects = "--aux-output-config,--weight-transfer-config,--mm-tensor-refs-config"},
+    Family{.reason = "Weights and caches do not move between servers.",
+           .objects = "--kv-transfer-config,--kv-events-config,--ec-transfer-config,"
+                      "--ec-events-config,--model-share-config"},
     Family{.reason = "Restart the server to load a new certificate.",
            .switches = "--enable-ssl-refresh"},
     Family{.reason = "Ignoring it would change results.",
-           .switches = "--disable-sliding-window,--calculate-kv-scales,--enable-lora-bias,"
-                       "--enable-mixed-moe-lora-format,--enable-moe-shared-loras,"
-                       "--enable-prompt-adapter,--guided-decoding-disable-additional-properties",
-           .values = "--decode-context-parallel-size -dcp=1,--prefill-context-parallel-size -pcp=1,"
+           .switches = "--disable-sliding-window,--enable-prompt-adapter,"
+                       "--guided-decoding-disable-additional-properties",
+           .values = "--prefill-context-parallel-size -pcp=1,--speculative-model-quantization,"
                      "--tool-strict-level=auto,--anthropic-disabled-thinking-effort=auto,"
-                     "--long-lora-scaling-factors,--max-prompt-adapters=1,"
-                     "--max-prompt-adapter-token=0,--speculative-model-quantization,"
                      "--spec-decoding-acceptance-method=rejection_sampler",
-           .lists = "--lora-target-modules,--kv-cache-dtype-skip-layers,--prompt-adapters",
-           .objects = "--quantization-config,--default-mm-loras,--watermark-config,"
+           .lists = "--prompt-adapters,--masked-token-ids",
+           .objects = "--quantization-config,--watermark-config,--reasoning-effort-map,"
                       "--diffusion-config -dc,--reasoning-config,--override-neuron-config"},
 };
+
+// Refused only while the feature that they alter is on.
+constexpr Family kAltersAdapters{
+    .reason = "With `--enable-lora`, ignoring it would change results.",
+    .switches = "--enable-lora-bias,--enable-mixed-moe-lora-format,--enable-moe-shared-loras",
+    .values = "--long-lora-scaling-factors",
+    .lists = "--lora-target-modules",
+    .objects = "--default-mm-loras"};
+constexpr Family kAltersFp8Cache{.reason = "With an FP8 cache, ignoring it would change results.",
+                                 .switches = "--calculate-kv-scales",
+                                 .lists = "--kv-cache-dtype-skip-layers"};
 
 template <typename Bind>
 void add_family(FlagGroup& group, const Family& family, Bind bind) {
@@ -173,6 +203,16 @@ void add_family(FlagGroup& group, const Family& family, Bind bind) {
   }
 }
 
+// These rows come last, so `is_on` sees what the others have assigned.
+void add_family_if(FlagGroup& group, const Family& family, const std::function<bool()>& is_on) {
+  add_family(group, family, [&](Shape shape, std::string_view reason, std::string_view neutral) {
+    const auto assign = [=](const Given& given) {
+      return (is_on() ? unsupported(shape, reason, neutral) : no_effect(shape)).assign(given);
+    };
+    return Binding{.shape = shape, .assign = assign};
+  });
+}
+
 // Accepts the values that mean the formats which Relight reads anyway.
 Flag format_flag(std::string_view name, std::vector<std::string_view> same_formats) {
   Binding binding = detail::choice("", std::move(same_formats), [](size_t) {});
@@ -182,7 +222,7 @@ Flag format_flag(std::string_view name, std::vector<std::string_view> same_forma
 
 }  // namespace
 
-std::vector<FlagGroup> vllm_only_flags() {
+std::vector<FlagGroup> vllm_only_flags(const Draft& draft) {
   FlagGroup ignored{.title = "Accepted, with no effect", .brief = true};
   for (const Family& family : kWithoutEffect) {
     add_family(ignored, family, [](Shape shape, std::string_view reason, std::string_view) {
@@ -191,6 +231,9 @@ std::vector<FlagGroup> vllm_only_flags() {
   }
   FlagGroup refused{.title = "Not supported", .brief = true};
   for (const Family& family : kUnsupported) add_family(refused, family, unsupported);
+  add_family_if(refused, kAltersAdapters, [&draft] { return draft.settings.lora.enable_lora; });
+  add_family_if(refused, kAltersFp8Cache,
+                [&draft] { return draft.kv_cache_dtype.starts_with("fp8"); });
   refused.flags.push_back(format_flag("--tokenizer-mode", {"auto", "hf", "slow"}));
   refused.flags.push_back(format_flag("--config-format", {"auto", "hf"}));
   refused.flags.push_back(format_flag(

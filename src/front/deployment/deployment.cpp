@@ -46,6 +46,16 @@ Result<std::string> quantization_at_load(const options::ModelSettings& asked,
       wanted);
 }
 
+// An unquantized cache has the model's type, so --kv-cache-dtype may only name that.
+Result<std::string> model_dtype(const options::Settings& settings, DType stored) {
+  const std::string& dtype = settings.model.dtype;
+  const std::string& cache = settings.memory.kv_cache_dtype;
+  if (cache.empty() || cache == dtype) return dtype;
+  const DType other = cache == "float16" ? DType::kBF16 : DType::kF16;
+  if (dtype == "auto" && stored != other) return cache;
+  return configuration_error("--kv-cache-dtype {0} needs --dtype {0}.", cache);
+}
+
 Result<StepLimits> step_limits(const options::SchedulerSettings& asked, const ServedModel& model,
                                DeviceKind device) {
   StepLimits limits = device == DeviceKind::kCuda ? StepLimits{.sequences = 256, .tokens = 8192}
@@ -98,10 +108,11 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
                                              const core::ReplicaConfig& replica,
                                              int32_t max_logprobs) {
   std::string quantization = TRY(quantization_at_load(settings.model, model.config));
+  std::string dtype = TRY(model_dtype(settings, model.config.stored_dtype));
   return protocol::WorkerConfig{
       .model_folder = model.folder,
       .config_overrides = to_json(settings.model.hf_overrides),
-      .dtype = settings.model.dtype,
+      .dtype = std::move(dtype),
       .quantization = std::move(quantization),
       .fp8_kv_cache = settings.memory.fp8_kv_cache,
       .pooling = model.config.embedding.pooling,

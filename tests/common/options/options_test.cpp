@@ -147,6 +147,38 @@ hf-overrides:
   EXPECT_EQ(to_json(settings.model.hf_overrides), R"({"layers":2,"name":"2"})");
 }
 
+// The expected values are those of PyYAML 6.
+TEST_F(Options, NestedYamlReadsAsPyYamlReadsIt) {
+  const Settings settings = parse("m " + config(R"(
+hf-overrides:
+  booleans: [no, Off, YES, True, oN, y, "no", !!str no]
+  integers: [1_000, -0x1F, 010, 0b11, 1:30, +7, 0, 089, 1:60, _1, 0o7]
+  reals: [1.5, 1., .5, -1_0.0e+2, 1:30.5, 1e6, 1.0e6, -.5, 1.2.3]
+  nulls: [~, null, None]
+  on: &base {a: 1, b: 2}
+  merged: {b: 3, <<: [*base, {a: 4, c: 5}]}
+)"));
+  EXPECT_EQ(json::value(settings.model.hf_overrides), must(parse_json(R"({
+    "booleans": [false, false, true, true, "oN", "y", "no", "no"],
+    "integers": [1000, -31, 8, 3, 90, 7, 0, "089", "1:60", "_1", "0o7"],
+    "reals": [1.5, 1.0, 0.5, -1000.0, 90.5, "1e6", "1.0e6", "-.5", "1.2.3"],
+    "nulls": [null, null, "None"],
+    "true": {"a": 1, "b": 2}, "merged": {"b": 3, "a": 1, "c": 5}})")));
+}
+
+TEST_F(Options, AFlagInYamlHasYamlsNumbersAndBooleans) {
+  const Settings settings = parse("m " + config(R"(
+<<: {seed: 0x10}
+max-model-len: 8_192
+hang-timeout: 1:30
+default-chat-template-kwargs.enable_thinking: no
+)"));
+  EXPECT_EQ(settings.sampling.seed, 16);
+  EXPECT_EQ(settings.model.max_model_len, 8192);
+  EXPECT_EQ(settings.recovery.hang_timeout, 90s);
+  EXPECT_EQ(to_json(settings.chat.default_chat_template_kwargs), R"({"enable_thinking":false})");
+}
+
 TEST_F(Options, FilesSavedOnWindowsReadLikeCleanOnes) {
   const std::string jinja = folder_.write("chat.jinja", "\xEF\xBB\xBF{{ a }}\r\n{{ b }}");
   const Settings settings =
@@ -165,6 +197,7 @@ TEST_F(Options, BadFilesAreNamed) {
            {"port: high\n", "serve.yaml must be a whole number"},
            {"config: other.yaml\n", "may not name another config file"},
            {"port: 1\n---\nseed: 2\n", "more than one document"},
+           {"&loop {<<: *loop}\n", "too deeply nested"},
            {"hf-overrides: &loop {a: *loop}\n", "too large or too deeply nested"}}) {
     EXPECT_TRUE(fails_with(try_parse("m " + config(yaml)), complaint)) << yaml;
   }
@@ -212,9 +245,28 @@ TEST_F(Options, AFlagWithNoEffectSaysSoOnce) {
 
 TEST_F(Options, AFlagThatWouldChangeResultsStopsStartUpUnlessItAsksForNothing) {
   EXPECT_TRUE(fails_with(try_parse("m --disable-sliding-window"), "is not supported"));
-  EXPECT_TRUE(fails_with(try_parse("m -dcp 2"), "-dcp is not supported"));
+  EXPECT_TRUE(fails_with(try_parse("m -pcp 2"), "-pcp is not supported"));
   EXPECT_TRUE(fails_with(try_parse("m --load-format gguf"), "--load-format must be"));
-  EXPECT_TRUE(try_parse("m --no-disable-sliding-window -dcp 1 --load-format safetensors"));
+  EXPECT_TRUE(try_parse("m --no-disable-sliding-window -pcp 1 --load-format safetensors"));
+}
+
+TEST_F(Options, AFlagForAFeatureThatIsOffStopsNothing) {
+  const std::string flags = "m --lora-target-modules o_proj --calculate-kv-scales";
+  EXPECT_TRUE(try_parse(flags));
+  EXPECT_TRUE(fails_with(try_parse(flags + " --enable-lora"), "--lora-target-modules is not"));
+  EXPECT_TRUE(fails_with(try_parse(flags + " --kv-cache-dtype fp8"), "--calculate-kv-scales is"));
+  EXPECT_TRUE(try_parse("m -dp 2 -dpl 2 -dpa 10.0.0.1 -sc.moe_backend triton"));
+  EXPECT_TRUE(fails_with(try_parse("m -dp 4 -dpl 2"), "--data-parallel-size-local must be 4"));
+}
+
+TEST_F(Options, OneMessageNamesEveryRefusedFlag) {
+  const auto refusal = try_parse("m --unheard-of 1 2 --grpc --port high -sc.a 1 -sc.b 2 " +
+                                 config("prot: 1\nmiddleware: x\n"));
+  for (const char* name :
+       {"--unheard-of", "--grpc", "--port must", "'a'", "'b'", "--prot", "middleware in"}) {
+    EXPECT_TRUE(fails_with(refusal, name));
+  }
+  EXPECT_FALSE(fails_with(refusal, "belongs to no flag"));
 }
 
 TEST_F(Options, KeywordsAreFlags) {
@@ -234,7 +286,7 @@ TEST_F(Options, KeywordsAreFlags) {
 TEST_F(Options, NoTwoRowsShareAName) {
   Draft draft;
   std::set<std::string_view> names;
-  for (const auto& groups : {engine_flags(draft), server_flags(draft), vllm_only_flags()}) {
+  for (const auto& groups : {engine_flags(draft), server_flags(draft), vllm_only_flags(draft)}) {
     for (const FlagGroup& group : groups) {
       for (const Flag& flag : group.flags) {
         for (const std::string_view name : split(flag.names, ' ')) {
