@@ -11,7 +11,7 @@ export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
 .PHONY: all configure configure-python python wheel docs serve test test-cluster asan tsan fuzz lint format clean
-.PHONY: cuda cuda-test gpu-pack test-arm
+.PHONY: cuda cuda-test gpu-pack test-arm schema-suite
 
 all: configure
 	cmake --build build --target programs
@@ -107,6 +107,10 @@ planted-bugs:
 check-deploy: all
 	@scripts/setup test
 	$(VENV)/bin/pytest tests/deploy/check_deploy.py $(ARGS)
+
+schema-suite: all
+	@scripts/setup test
+	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/clients/schema_suite.py
 
 lint:
 	@scripts/setup build test lint
