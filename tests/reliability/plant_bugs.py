@@ -102,6 +102,26 @@ BUGS = [
         "discard_memory = false;",
     ),
     ("a dead device is retried for ever", "replica.cpp", ")) give_up(now);", ")) {}"),
+    (
+        "a heavy tenant keeps every slot",
+        "fairness/victims.cpp",
+        "if (&tenant != &own) {",
+        "if (&tenant != &own) {\n    return false;",
+    ),
+    (
+        "a wide request keeps every slot",
+        "fairness/victims.cpp",
+        "request.priority >= claimant_.priority",
+        "false",
+    ),
+    (
+        "prompt tokens are not counted against a tenant",
+        "fairness/token_shares.cpp",
+        "granted / step.tenant->weight",
+        "0",
+    ),
+    ("a sequence's growth is not charged", "footprint.cpp", "(2 * growing)", "growing"),
+    ("a grammar's mask is not charged", "footprint.cpp", " + mask + ", " + "),
 ]
 
 

@@ -19,6 +19,7 @@ class BlockPool {
 
   int32_t size() const { return static_cast<int32_t>(blocks_.size()); }
   int32_t free_blocks() const { return static_cast<int32_t>(empty_.size() + evictable_.size()); }
+  int32_t holders(protocol::BlockId block) const { return blocks_[block].holders; }
   bool is_free(protocol::BlockId block) const { return blocks_[block].holders == 0; }
 
   // There must be a free block.

@@ -1,6 +1,7 @@
 #include "front/core/kv_cache.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "common/base/numeric.h"
 
@@ -24,6 +25,20 @@ bool KvCache::place(Sequence& sequence, bool reuse, int32_t spare) {
   sequence.published = sequence.blocks.size();
   sequence.planned = sequence.computed = sequence.published * config_.block_size;
   return grow(sequence, sequence.length());
+}
+
+bool KvCache::would_place(Sequence& sequence, bool reuse, int32_t spare,
+                          std::span<Sequence* const> without) const {
+  std::unordered_map<BlockId, int32_t> released;
+  int32_t available = free_blocks();
+  for (const Sequence* other : without) {
+    for (BlockId block : other->blocks.view())
+      available += ++released[block] == pool_.holders(block);
+  }
+  if (reuse) {
+    for (BlockId hit : find_prefix(sequence)) available += released[hit] < pool_.holders(hit);
+  }
+  return blocks_for(sequence.length()) + spare <= available;
 }
 
 bool KvCache::grow(Sequence& sequence, int32_t positions) {

@@ -23,6 +23,9 @@ class KvCache {
   // Gives a sequence with no blocks enough for all its tokens, cached ones first if `reuse`, so
   // that a prompt never stalls half done. It does nothing unless `spare` blocks would stay free.
   bool place(Sequence& sequence, bool reuse, int32_t spare);
+  // Whether `place` would succeed if these running sequences gave up their blocks.
+  bool would_place(Sequence& sequence, bool reuse, int32_t spare,
+                   std::span<Sequence* const> without) const;
   // All or nothing.
   bool grow(Sequence& sequence, int32_t positions);
   void release(std::span<const protocol::BlockId> blocks);

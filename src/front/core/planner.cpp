@@ -4,45 +4,38 @@
 #include <utility>
 
 #include "common/base/numeric.h"
+#include "front/core/fairness/admitter.h"
+#include "front/core/fairness/victims.h"
 
 namespace relight::core {
-namespace {
-
-// Admission looks past this many sequences that cannot start yet, however long the queue is.
-constexpr int kMaxSkipped = 256;
-// After this many steps, a sequence that waits for room for its adapter is no longer overtaken.
-constexpr int32_t kAdapterPatience = 128;
-
-}  // namespace
-
-bool Planner::Adapters::fits(protocol::AdapterId adapter) const {
-  if (adapter == protocol::kNoAdapter) return true;
-  const bool is_new = std::ranges::find(ids_, adapter) == ids_.end();
-  return std::ssize(ids_) + is_new <= std::max(limit_, 1);
-}
-
-void Planner::Adapters::add(protocol::AdapterId adapter) {
-  if (adapter != protocol::kNoAdapter && std::ranges::find(ids_, adapter) == ids_.end()) {
-    ids_.push_back(adapter);
-  }
-}
 
 Planner::Planner(const Context& context, const StepPolicy& policy, bool steps_in_flight)
-    : config_(context.config),
+    : context_(context),
+      config_(context.config),
       kv_(context.kv),
       roster_(context.roster),
-      totals_(context.totals),
-      events_(context.events),
       policy_(policy),
-      steps_in_flight_(steps_in_flight),
-      tokens_left_(policy.token_limit),
-      step_adapters_(config_.max_loras) {}
+      steps_in_flight_(steps_in_flight) {}
 
 void Planner::fill(StepBuilder& step) {
-  if (!make_room()) return;
-  admit();
-  add_decodes(step);
-  add_prefills(step);
+  const auto wanted_by = [&](const Sequence& sequence) { return wanted(sequence); };
+  if (!make_room() || !Admitter(context_, policy_, steps_in_flight_, wanted_by).admit()) return;
+
+  std::vector<TokenRequest> requests = token_requests();
+  share_tokens(requests, policy_.token_limit, roster_.parties());
+  int32_t spare = policy_.token_limit;
+  for (const TokenRequest& request : requests) spare -= request.granted;
+
+  const int32_t drafts = draft_limit();
+  for (const TokenRequest& request : requests) {
+    if (request.wanted != 1 || request.granted == 0) continue;
+    std::vector<Token> guess = draft(*request.sequence, std::min(drafts, spare));
+    spare -= static_cast<int32_t>(guess.size());
+    step.add_row(*request.sequence, 1, std::move(guess));
+  }
+  for (const TokenRequest& request : requests) {
+    if (request.wanted > 1 && request.granted > 0) step.add_row(*request.sequence, request.granted);
+  }
 }
 
 // A victim's blocks cannot be used while a step names them, so steps in flight drain first.
@@ -52,93 +45,43 @@ bool Planner::make_room() {
   while (!std::ranges::all_of(running, has_room)) {
     if (roster_.preempt_paused()) continue;
     if (steps_in_flight_) return false;
-    roster_.preempt(*running.back());
+    roster_.parties().count_blocks(running);
+    roster_.preempt(victim_of_growth(running, roster_.capacity()));
   }
   return true;
 }
 
-void Planner::admit() {
-  if (roster_.waiting().empty()) return;
-  int64_t backlog = 0;
-  Adapters adapters(config_.max_loras);
-  std::vector<Sequence*> prefilling;
-  for (Sequence* sequence : roster_.running()) {
-    if (sequence->paused) continue;
-    adapters.add(sequence->spec.adapter);
-    backlog += wanted(*sequence);
-    if (sequence->computed < sequence->length() - 1 && policy_.includes(sequence->id())) {
-      prefilling.push_back(sequence);
-    }
-  }
-
-  bool adapters_closed = false;
-  int skipped = 0;
-  auto next = roster_.waiting().begin();
-  while (next != roster_.waiting().end() && backlog < tokens_left_ && skipped < kMaxSkipped) {
-    Sequence& sequence = **next++;
-    const protocol::AdapterId adapter = sequence.spec.adapter;
-    const auto computes_its_prefix = [&](Sequence* other) {
-      return kv_.is_computing_for(*other, sequence);
-    };
-    if (!adapters.fits(adapter) || (adapters_closed && adapter != protocol::kNoAdapter)) {
-      adapters_closed |= ++sequence.times_passed_over > kAdapterPatience;
-      ++skipped;
-    } else if (policy_.features && std::ranges::any_of(prefilling, computes_its_prefix)) {
-      ++skipped;
-    } else if (admit(sequence)) {
-      adapters.add(adapter);
-      backlog += wanted(sequence);
-      prefilling.push_back(&sequence);
-    } else {
-      return;
-    }
-  }
-}
-
-bool Planner::admit(Sequence& sequence) {
-  while (!roster_.admit(sequence, policy_.features)) {
-    if (!roster_.preempt_paused()) return false;
-  }
-  if (!std::exchange(sequence.has_run, true)) {
-    events_.emplace_back(event::Scheduled{.id = sequence.id(), .cached_tokens = sequence.computed});
-    if (config_.prefix_caching) totals_.prefix_queries += sequence.length();
-    totals_.prefix_hits += sequence.computed;
-  }
-  return true;
-}
-
-void Planner::add_decodes(StepBuilder& step) {
+std::vector<TokenRequest> Planner::token_requests() {
+  const AdapterSet adapters = choose_adapters();
   // Each stage of a pipeline gets its share, or one step would take all and the others stand idle.
-  auto rows_left = ceil_div(std::ssize(roster_.running()), config_.pipeline_stages);
-  const int32_t drafts = draft_limit();
+  auto decodes_left = ceil_div(std::ssize(roster_.running()), config_.pipeline_stages);
+  std::vector<TokenRequest> requests;
   for (Sequence* sequence : roster_.running()) {
-    if (tokens_left_ == 0 || rows_left == 0) return;
-    if (wanted(*sequence) != 1 || !step_adapters_.fits(sequence->spec.adapter)) continue;
-    if (!kv_.grow(*sequence, sequence->planned + 1)) continue;
-    add_row(step, *sequence, 1, draft(*sequence, drafts));
-    --rows_left;
+    const int32_t count = wanted(*sequence);
+    if (count == 0 || !adapters.fits(sequence->spec.adapter)) continue;
+    if (count == 1) {
+      if (decodes_left == 0 || !kv_.grow(*sequence, sequence->planned + 1)) continue;
+      --decodes_left;
+    }
+    requests.push_back({.sequence = sequence, .wanted = count});
   }
+  return requests;
 }
 
-void Planner::add_prefills(StepBuilder& step) {
-  for (Sequence* sequence : roster_.running()) {
-    if (tokens_left_ <= 0) return;
-    const int32_t count = wanted(*sequence);
-    if (count <= 1 || sequence->last_step == step.plan.id) continue;
-    if (!step_adapters_.fits(sequence->spec.adapter)) continue;
-    if (!sequence->spec.indivisible) {
-      add_row(step, *sequence, std::min(count, tokens_left_));
-    } else if (count <= tokens_left_ || step.empty()) {
-      add_row(step, *sequence, count);  // Alone, it may pass a limit that recovery has lowered.
+// If more are wanted than a step holds, they take turns.
+AdapterSet Planner::choose_adapters() const {
+  std::vector<const Sequence*> adapted;
+  for (const Sequence* sequence : roster_.running()) {
+    if (sequence->spec.adapter != protocol::kNoAdapter && wanted(*sequence) > 0) {
+      adapted.push_back(sequence);
     }
   }
-}
-
-void Planner::add_row(StepBuilder& step, Sequence& sequence, int32_t count,
-                      std::vector<Token> draft) {
-  tokens_left_ -= count + static_cast<int32_t>(draft.size());
-  step_adapters_.add(sequence.spec.adapter);
-  step.add_row(sequence, count, std::move(draft));
+  std::ranges::stable_sort(adapted, {}, &Sequence::last_step);
+  AdapterSet adapters(config_.max_loras);
+  for (const Sequence* sequence : adapted) {
+    if (adapters.fits(sequence->spec.adapter)) adapters.add(sequence->spec.adapter);
+  }
+  return adapters;
 }
 
 int32_t Planner::wanted(const Sequence& sequence) const {

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "front/core/adapter_set.h"
 #include "front/core/events.h"
+#include "front/core/fairness/token_shares.h"
 #include "front/core/kv_cache.h"
 #include "front/core/replica.h"
 #include "front/core/roster.h"
@@ -12,8 +14,8 @@
 
 namespace relight::core {
 
-// Decides what one step holds: it makes room for the running sequences, admits waiting ones while
-// there would be tokens to spare, and then spends the tokens, on decodes first.
+// Decides what one step holds: it makes room for the running sequences, admits waiting ones, and
+// spends the tokens. Whose turn it is in each of these is for `fairness/` to say.
 class Planner {
  public:
   struct Context {
@@ -29,26 +31,9 @@ class Planner {
   void fill(StepBuilder& step);
 
  private:
-  // The distinct adapters of some sequences.
-  class Adapters {
-   public:
-    explicit Adapters(int32_t limit) : limit_(limit) {}
-    bool fits(protocol::AdapterId adapter) const;
-    void add(protocol::AdapterId adapter);
-
-   private:
-    int32_t limit_;
-    std::vector<protocol::AdapterId> ids_;
-  };
-
   bool make_room();
-
-  void admit();
-  bool admit(Sequence& sequence);
-
-  void add_decodes(StepBuilder& step);
-  void add_prefills(StepBuilder& step);
-  void add_row(StepBuilder& step, Sequence& sequence, int32_t count, std::vector<Token> draft = {});
+  std::vector<TokenRequest> token_requests();
+  AdapterSet choose_adapters() const;
 
   // How many positions of a running sequence this step could take, were there no other.
   int32_t wanted(const Sequence& sequence) const;
@@ -56,16 +41,12 @@ class Planner {
   int32_t draft_limit() const;
   std::vector<Token> draft(Sequence& sequence, int32_t limit);
 
+  const Context context_;
   const ReplicaConfig& config_;
   KvCache& kv_;
   Roster& roster_;
-  ReplicaStats& totals_;
-  std::vector<Event>& events_;
   const StepPolicy& policy_;
   bool steps_in_flight_;
-
-  int32_t tokens_left_;
-  Adapters step_adapters_;
 };
 
 }  // namespace relight::core

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "front/core/footprint.h"
 #include "front/core/scheduler.h"
 #include "front/core/supervisor.h"
 #include "front/core/triage.h"
@@ -325,5 +326,18 @@ std::vector<Event> Replica::advance(Time now, Laggard laggard) {
 }
 
 ReplicaStats Replica::stats() const { return machine_->stats(); }
+
+std::vector<SequenceAccount> Replica::accounts() const {
+  std::vector<SequenceAccount> accounts;
+  for (const auto& [id, sequence] : machine_->roster().all()) {
+    accounts.push_back({.id = id,
+                        .running = sequence.slot.has_value(),
+                        .length = sequence.length(),
+                        .computed = sequence.computed,
+                        .blocks = sequence.blocks.size(),
+                        .bytes = bytes_of(sequence)});
+  }
+  return accounts;
+}
 
 }  // namespace relight::core

@@ -82,6 +82,16 @@ struct ReplicaStats {
   uint64_t accepted_draft_tokens = 0;
 };
 
+// What one sequence holds and waits for, so that the simulator can judge fairness and memory.
+struct SequenceAccount {
+  SequenceId id = 0;
+  bool running = false;
+  int32_t length = 0;
+  int32_t computed = 0;
+  int32_t blocks = 0;
+  int64_t bytes = 0;  // Of the front's memory.
+};
+
 // What a request that kills workers is told, and its retries.
 Error culprit_error();
 
@@ -131,6 +141,7 @@ class Replica {
   std::vector<Event> advance(Time now, Laggard laggard = {});
 
   ReplicaStats stats() const;
+  std::vector<SequenceAccount> accounts() const;
 
  private:
   class Machine;

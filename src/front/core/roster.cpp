@@ -10,11 +10,11 @@ namespace {
 // One block in this many is kept from newcomers, or their first tokens would preempt somebody.
 constexpr int32_t kBlocksPerSpare = 100;
 
-}  // namespace
-
-bool Roster::ServedFirst::operator()(const Sequence* a, const Sequence* b) const {
-  return std::pair(a->spec.priority, a->id()) < std::pair(b->spec.priority, b->id());
+bool served_first(const Sequence* a, const Sequence* b) {
+  return std::pair(a->request->priority, a->id()) < std::pair(b->request->priority, b->id());
 }
+
+}  // namespace
 
 Roster::Roster(const ReplicaConfig& config, KvCache& kv, ReplicaStats& totals)
     : config_(config), kv_(kv), totals_(totals), free_slots_(config.max_num_seqs) {
@@ -32,7 +32,8 @@ void Roster::add(SequenceSpec spec) {
   if (sequence.length() > sequence.spec.prompt_length) {
     sequence.scored = sequence.spec.prompt_length - 1;
   }
-  waiting_.insert(&sequence);
+  parties_.join(sequence);
+  parties_.enqueue(sequence);
 }
 
 Sequence* Roster::find(SequenceId id) {
@@ -42,16 +43,16 @@ Sequence* Roster::find(SequenceId id) {
 
 SequenceSpec Roster::remove(Sequence& sequence) {
   if (sequence.slot) stop_running(sequence);
-  waiting_.erase(&sequence);
+  parties_.leave(sequence);
   return std::move(sequences_.extract(sequence.id()).mapped().spec);
 }
 
 void Roster::set_paused(Sequence& sequence, bool paused) {
   sequence.paused = paused;
   if (paused) {
-    waiting_.erase(&sequence);
+    parties_.dequeue(sequence);
   } else if (!sequence.slot) {
-    waiting_.insert(&sequence);
+    parties_.enqueue(sequence);
   }
 }
 
@@ -61,14 +62,20 @@ bool Roster::admit(Sequence& sequence, bool reuse_prefix) {
   sequence.slot = free_slots_.back();
   free_slots_.pop_back();
   sequence.frontier = std::max(sequence.frontier, sequence.computed);
-  waiting_.erase(&sequence);
-  running_.insert(std::ranges::upper_bound(running_, &sequence, ServedFirst()), &sequence);
+  parties_.dequeue(sequence);
+  parties_.on_started(sequence);
+  running_.insert(std::ranges::upper_bound(running_, &sequence, served_first), &sequence);
   return true;
+}
+
+bool Roster::would_admit(Sequence& sequence, bool reuse_prefix,
+                         std::span<Sequence* const> without) const {
+  return kv_.would_place(sequence, reuse_prefix, kv_.blocks() / kBlocksPerSpare, without);
 }
 
 void Roster::requeue(Sequence& sequence) {
   stop_running(sequence);
-  if (!sequence.paused) waiting_.insert(&sequence);
+  if (!sequence.paused) parties_.enqueue(sequence);
 }
 
 void Roster::preempt(Sequence& sequence) {
@@ -99,9 +106,10 @@ void Roster::on_step_over(protocol::StepId step) {
 }
 
 void Roster::stop_running(Sequence& sequence) {
+  parties_.on_stopping(sequence);
   roll_back(sequence, 0);
   give_up({.last_step = sequence.last_step, .slot = std::exchange(sequence.slot, std::nullopt)});
-  running_.erase(std::ranges::lower_bound(running_, &sequence, ServedFirst()));
+  running_.erase(std::ranges::lower_bound(running_, &sequence, served_first));
 }
 
 void Roster::give_up(Holdings holdings) {

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
+#include <span>
 #include <vector>
 
+#include "front/core/fairness/parties.h"
+#include "front/core/fairness/victims.h"
 #include "front/core/kv_cache.h"
 #include "front/core/replica.h"
 #include "front/core/sequence.h"
@@ -15,11 +17,6 @@ namespace relight::core {
 // Owns the sequences, and knows which run and which wait. One that runs has a slot and blocks.
 class Roster {
  public:
-  struct ServedFirst {
-    bool operator()(const Sequence* a, const Sequence* b) const;
-  };
-  using Queue = std::set<Sequence*, ServedFirst>;
-
   Roster(const ReplicaConfig& config, KvCache& kv, ReplicaStats& totals);
 
   void add(SequenceSpec spec);
@@ -28,13 +25,17 @@ class Roster {
   void set_paused(Sequence& sequence, bool paused);
 
   const std::map<SequenceId, Sequence>& all() const { return sequences_; }
-  // Both in the order of service. A paused sequence that does not run is in neither.
+  // By priority, and then by age.
   const std::vector<Sequence*>& running() const { return running_; }
-  const Queue& waiting() const { return waiting_; }
+  // Those that wait are queued here, unless they are paused.
+  Parties& parties() { return parties_; }
+  Capacity capacity() const { return {{.slots = config_.max_num_seqs, .blocks = kv_.blocks()}}; }
 
   bool has_free_slot() const { return !free_slots_.empty(); }
   // False if there is no room for it.
   bool admit(Sequence& sequence, bool reuse_prefix);
+  // Whether there would be, with these preempted and others still running.
+  bool would_admit(Sequence& sequence, bool reuse_prefix, std::span<Sequence* const> without) const;
   // It waits again, with nothing computed.
   void requeue(Sequence& sequence);
   void preempt(Sequence& sequence);
@@ -62,7 +63,7 @@ class Roster {
 
   std::map<SequenceId, Sequence> sequences_;
   std::vector<Sequence*> running_;
-  Queue waiting_;
+  Parties parties_;
   std::vector<protocol::Slot> free_slots_;
   std::vector<Holdings> given_up_;
   protocol::StepId last_step_over_ = 0;

@@ -11,6 +11,8 @@
 
 namespace relight::core {
 
+struct RequestParty;
+
 // There is no prefill or decode phase: a step catches `planned` up with the tokens, and its result
 // catches `computed` up with `planned`. Preemption and recovery only set the two back.
 struct Sequence {
@@ -41,6 +43,8 @@ struct Sequence {
   std::optional<TokenMask> mask;  // For the next token, and kept until that commits.
   std::optional<PacedDrafter> drafter;
 
+  RequestParty* request = nullptr;
+  bool overtook = false;  // It was admitted ahead of one whose turn it was.
   bool has_run = false;
   int32_t times_passed_over = 0;  // For want of room for its adapter.
 

@@ -10,6 +10,8 @@
 namespace relight::core {
 
 using SequenceId = uint64_t;
+using RequestId = uint64_t;
+using TenantId = uint64_t;
 
 // One sequence, as the engine hands it over. The engine has checked it against the model's limits.
 struct SequenceSpec {
@@ -28,7 +30,12 @@ struct SequenceSpec {
   protocol::OutputKind output = protocol::OutputKind::kTokens;
   protocol::AdapterId adapter = protocol::kNoAdapter;
   std::string cache_salt;
-  int64_t priority = 0;  // Lower first, under the priority policy.
+
+  // Whose it is. Tenants share by weight, and the requests of a tenant share equally.
+  TenantId tenant = 0;
+  double weight = 1;
+  RequestId request = 0;  // Rises with arrival.
+  int64_t priority = 0;   // Lower first within its tenant, under the priority policy.
 
   // Each sample waits for Replica::set_mask.
   bool needs_masks = false;

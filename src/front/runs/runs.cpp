@@ -24,6 +24,7 @@ void Runs::start(Job job) {
     return refuse(std::move(job), core::culprit_error());
   }
   const RunId id = ++last_id_;
+  job.pattern.request = id;
   const auto wake = [this, id] { unsettled_.insert(id); };
   job.mailbox->on_reader_change([this, wake] { loop_.post(wake); });
   job.mailbox->put(std::move(job.accepted));

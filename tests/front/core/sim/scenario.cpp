@@ -78,6 +78,15 @@ void add_sibling(Scenario& scenario) {
   scenario.requests.push_back(std::move(sibling));
 }
 
+void assign_tenants(Scenario& scenario, Random& random) {
+  for (Request& request : scenario.requests) {
+    SequenceSpec& spec = request.spec;
+    const SequenceSpec& first = scenario.requests[spec.request].spec;
+    spec.tenant = &first == &spec ? random.between(1, 3) : first.tenant;
+    spec.weight = spec.tenant == 3 ? 2 : 1;
+  }
+}
+
 }  // namespace
 
 Request& Scenario::add(std::vector<Token> prompt, int32_t max_tokens) {
@@ -87,7 +96,8 @@ Request& Scenario::add(std::vector<Token> prompt, int32_t max_tokens) {
                     .tokens = std::move(prompt),
                     .prompt_length = length,
                     .max_length = length + max_tokens,
-                    .sampling = {.seed = requests.size()}};
+                    .sampling = {.seed = requests.size()},
+                    .request = requests.size()};
   return requests.emplace_back(Request{.spec = std::move(spec)});
 }
 
@@ -119,6 +129,7 @@ Scenario random_scenario(uint64_t seed) {
     add_random_request(scenario, random);
     while (random.percent(15)) add_sibling(scenario);
   }
+  if (random.percent(50)) assign_tenants(scenario, random);
   return scenario;
 }
 

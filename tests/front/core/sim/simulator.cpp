@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/base/overloaded.h"
+#include "tests/front/core/sim/auditor.h"
 #include "tests/front/core/sim/fake_group.h"
 #include "tests/front/core/sim/require.h"
 
@@ -23,7 +24,9 @@ class Simulation {
   Outcome run() && {
     do {
       clients_.act(now_);
-      handle(replica_.advance(now_, group_.laggard()));
+      std::vector<Event> events = replica_.advance(now_, group_.laggard());
+      if (has_planned_all(events)) auditor_.check_fairness(group_.mishaps() == 0);
+      handle(std::move(events));
       check_accounts();
 
       now_ = std::min(now_ + kTick, group_.next_event().value_or(Time::max()));
@@ -45,6 +48,15 @@ class Simulation {
     if (!scenario_.traces) return;
     fmt::print("{:8.3f} {}\n", to_seconds(now_.time_since_epoch()),
                fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  // Whether it has just admitted whom it would, and is not merely probing new workers.
+  bool has_planned_all(const std::vector<Event>& events) const {
+    const auto has_rows = [](const Event& event) {
+      const auto* send = std::get_if<event::SendPlan>(&event);
+      return send != nullptr && !send->plan.rows.empty();
+    };
+    return replica_.stats().phase == Phase::kServing && std::ranges::any_of(events, has_rows);
   }
 
   bool is_over() const {
@@ -112,6 +124,7 @@ class Simulation {
 
   void check_accounts() {
     const ReplicaStats stats = replica_.stats();
+    auditor_.check_bytes();
     outcome_.was_degraded |= stats.degraded;
     require(stats.running + stats.waiting == clients_.open(), "a sequence was lost or leaked");
     require(stats.running <= scenario_.config.max_num_seqs, "too many sequences run");
@@ -123,6 +136,7 @@ class Simulation {
   Replica replica_{scenario_.config};
   FakeGroup group_{scenario_, replica_};
   Clients clients_{scenario_, replica_};
+  Auditor auditor_{scenario_, replica_, clients_};
   Time now_;
   bool down_ = false;
   std::map<uint64_t, int32_t> lone_kills_;

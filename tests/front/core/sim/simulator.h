@@ -24,7 +24,8 @@ struct Outcome {
 
 // Runs a replica against fake workers and clients until every request has ended. It throws as soon
 // as a token is lost, repeated or changed, a plan breaks the protocol, a block or sequence leaks, a
-// request is failed without its due evidence, or progress stops.
+// request is failed without its due evidence, a light party waits behind a heavy one, a sequence
+// holds more bytes than it is charged, or progress stops.
 Outcome simulate(const Scenario& scenario);
 
 }  // namespace relight::core::sim
