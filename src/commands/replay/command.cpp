@@ -7,12 +7,12 @@
 #include "commands/replay/rerun.h"
 #include "commands/replay/script.h"
 #include "common/base/log.h"
-#include "common/checkpoint/model_config.h"
 #include "common/options/bindings.h"
 #include "common/options/setting_bindings.h"
 #include "common/options/settings.h"
 #include "front/hub/hub.h"
 #include "front/telemetry/crash_report.h"
+#include "worker/models/registry.h"
 
 namespace relight::replay {
 namespace {
@@ -56,7 +56,7 @@ Result<std::string> find_model(const ReplayFlags& flags, const engine::CrashRepo
   }
   // The workers would refuse tokens that the model lacks, and that would pass for the fault.
   const int32_t vocabulary =
-      TRY(checkpoint::read_model_config(Folder(folder), report.worker.config_overrides)).vocabulary;
+      TRY(models::read_model_config(Folder(folder), report.worker.config_overrides)).vocabulary;
   if (vocabulary != report.vocabulary) {
     return configuration_error("{} is not the report's model: it has {} tokens, not {}.", folder,
                                vocabulary, report.vocabulary);

@@ -1,5 +1,5 @@
 relight_library(checkpoint
-  SOURCES adapter_config.cpp code_grid.cpp composed_matrix.cpp dequantize.cpp families.cpp fields.cpp
+  SOURCES adapter_config.cpp code_grid.cpp composed_matrix.cpp dequantize.cpp fields.cpp
           float_matrix.cpp generation_config.cpp model_config.cpp quantization_config.cpp
           quantize.cpp quantized_matrix.cpp resident_pages.cpp rope_config.cpp safetensors.cpp
           sentence_transformers.cpp stored_matrix.cpp tensor_store.cpp

@@ -5,9 +5,6 @@
 #include <algorithm>
 
 #include "common/base/numeric.h"
-#include "common/checkpoint/families.h"
-#include "common/checkpoint/fields.h"
-#include "common/checkpoint/sentence_transformers.h"
 
 namespace relight::checkpoint {
 namespace {
@@ -57,7 +54,40 @@ Result<QuantizationConfig> read_quantization(const Folder& folder, const Fields&
   return QuantizationConfig();
 }
 
-void derive_lengths(const Fields& fields, ModelConfig& config) {
+bool can_split_tensors(const ModelConfig& config, int32_t ranks) {
+  const auto divides = [&](const Splits::Heads& heads) {
+    return heads.count % ranks == 0 || (heads.may_repeat && ranks % heads.count == 0);
+  };
+  return std::ranges::all_of(config.splits.heads, divides) && ranks <= config.splits.narrowest &&
+         ceil_div(config.vocabulary, ranks) * (ranks - 1) < config.vocabulary;
+}
+
+}  // namespace
+
+Result<ModelConfig> read_stated_config(const Folder& folder, std::string_view overrides) {
+  ModelConfig config;
+  config.settings = TRY(folder.read_json("config.json"));
+  hoist_text_config(config.settings);
+  apply_overrides(config.settings, TRY(parse_overrides(overrides, "--hf-overrides")));
+  config.source = folder.path_of("config.json") + (overrides.empty() ? "" : " with --hf-overrides");
+
+  const Fields fields = config.fields();
+  const std::vector<std::string> classes = fields.texts("architectures");
+  if (classes.empty()) fields.reject("architectures", "it must name the model's class");
+  TRY(fields.status());
+  config.architecture_name = classes[0];
+  config.model_type = fields.text("model_type", "");
+  config.stored_dtype = read_dtype(fields);
+  config.quantization = TRY(read_quantization(folder, fields));
+  config.embedding.matryoshka_dimensions = fields.indices("matryoshka_dimensions");
+  config.embedding.matryoshka =
+      fields.flag("is_matryoshka") || fields.is_set("matryoshka_dimensions");
+  TRY(fields.status());
+  return config;
+}
+
+void derive_lengths(const Fields& fields, const RopeConfig& rope, bool states_extended_context,
+                    ModelConfig& config) {
   if (config.learned_positions > 0) {
     config.default_max_length = config.max_length = config.learned_positions;
     return;
@@ -68,10 +98,9 @@ void derive_lengths(const Fields& fields, ModelConfig& config) {
   }
   length = fields.size("model_max_length", static_cast<int32_t>(length));
 
-  // Other types, and Gemma 3, state the extended length already.
-  const RopeConfig& rope = config.rope;
+  // The other types state the extended length already.
   if ((rope.type == RopeType::kLinear || rope.type == RopeType::kDynamic) &&
-      config.architecture != Architecture::kGemma3) {
+      !states_extended_context) {
     length *= rope.factor;
   }
   const auto whole = [](double value) {
@@ -86,66 +115,27 @@ void derive_lengths(const Fields& fields, ModelConfig& config) {
   }
 }
 
-bool can_split_tensors(const ModelConfig& config, int32_t ranks) {
-  const ExpertsConfig& experts = config.experts;
-  const auto too_narrow = [&](int32_t size) { return size != 0 && size < ranks; };
-  return config.heads % ranks == 0 &&
-         (config.kv_heads % ranks == 0 || ranks % config.kv_heads == 0) &&
-         !too_narrow(config.intermediate_size) && !too_narrow(experts.intermediate_size) &&
-         !too_narrow(experts.shared_intermediate_size) &&
-         ceil_div(config.vocabulary, ranks) * (ranks - 1) < config.vocabulary;
-}
-
-}  // namespace
-
-Result<ModelConfig> read_model_config(const Folder& folder, std::string_view overrides) {
-  json::object stated = TRY(folder.read_json("config.json"));
-  hoist_text_config(stated);
-  apply_overrides(stated, TRY(parse_overrides(overrides, "--hf-overrides")));
-  const std::string source =
-      folder.path_of("config.json") + (overrides.empty() ? "" : " with --hf-overrides");
-
-  const Fields header(stated, source);
-  const std::vector<std::string> classes = header.texts("architectures");
-  if (classes.empty()) header.reject("architectures", "it must name the model's class");
-  TRY(header.status());
-  const Family& family = *TRY(find_family(classes[0]));
-
-  json::object settings = TRY(parse_json(family.defaults)).as_object();
-  merge_over(settings, stated);
-  const Fields fields(settings, source);
-
-  ModelConfig config;
-  config.architecture = family.architecture;
-  config.architecture_name = classes[0];
-  config.can_generate = std::ranges::count(family.generating, classes[0]) > 0;
-  config.stored_dtype = read_dtype(fields);
-  config.quantization = TRY(read_quantization(folder, fields));
-  family.read(fields, config);
-  derive_lengths(fields, config);
-  config.embedding.matryoshka_dimensions = fields.indices("matryoshka_dimensions");
-  config.embedding.matryoshka =
-      fields.flag("is_matryoshka") || fields.is_set("matryoshka_dimensions");
-  TRY(fields.status());
-  TRY(apply_sentence_transformers(folder, config));
-  return config;
-}
-
 Result<void> check_split(const ModelConfig& config, int32_t tensor_ranks, int32_t stages) {
-  if (stages < 1 || stages > config.layers.size()) {
+  if (stages < 1 || stages > config.layers) {
     return configuration_error(
         "--pipeline-parallel-size is {}, but this model has {} layers. Sizes from 1 to {} work.",
-        stages, config.layers.size(), config.layers.size());
+        stages, config.layers, config.layers);
   }
   if (tensor_ranks >= 1 && can_split_tensors(config, tensor_ranks)) return {};
+  std::vector<std::string> parts;
+  int32_t most = 1;
+  for (const Splits::Heads& heads : config.splits.heads) {
+    parts.push_back(fmt::format("{} {}", heads.count, heads.name));
+    most = std::max(most, heads.count);
+  }
   std::vector<int32_t> sizes;
-  for (int32_t ranks = 1; ranks <= config.heads; ++ranks) {
+  for (int32_t ranks = 1; ranks <= most; ++ranks) {
     if (can_split_tensors(config, ranks)) sizes.push_back(ranks);
   }
   return configuration_error(
-      "--tensor-parallel-size is {}, which cannot split this model's {} attention heads and {} KV "
-      "heads. The sizes that work are {}.",
-      tensor_ranks, config.heads, config.kv_heads, fmt::join(sizes, ", "));
+      "--tensor-parallel-size is {}, which cannot split this model's {}. The sizes that work are "
+      "{}.",
+      tensor_ranks, fmt::join(parts, " and "), fmt::join(sizes, ", "));
 }
 
 }  // namespace relight::checkpoint

@@ -1,10 +1,9 @@
 #pragma once
 
-// What a checkpoint says about itself, with the differences between families and between versions
-// of transformers settled.
+// What all that serves a checkpoint must know of it. The numbers that only one family needs stay
+// in `settings`, for its file of worker/models/families to read.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,42 +12,11 @@
 #include "common/base/result.h"
 #include "common/base/sampling.h"
 #include "common/base/stored_tensor.h"
+#include "common/checkpoint/fields.h"
 #include "common/checkpoint/quantization_config.h"
 #include "common/checkpoint/rope_config.h"
 
 namespace relight::checkpoint {
-
-enum class Architecture : uint8_t {
-  kLlama,
-  kMistral,
-  kMixtral,
-  kQwen2,
-  kQwen2Moe,
-  kQwen3,
-  kQwen3Moe,
-  kGranite,
-  kGraniteMoe,
-  kGemma2,
-  kGemma3,
-  kPhi3,
-  kGpt2,
-  kBert,
-};
-
-enum class HiddenActivation : uint8_t { kSilu, kGelu, kGeluTanh };
-
-struct LayerConfig {
-  int32_t window = 0;  // Positions that a query sees, its own included; 0 is all.
-  bool has_experts = false;
-};
-
-struct ExpertsConfig {
-  int32_t count = 0;
-  int32_t per_token = 0;
-  int32_t intermediate_size = 0;
-  int32_t shared_intermediate_size = 0;  // 0 without a shared expert.
-  bool renormalize = true;
-};
 
 // The sentence-transformers files decide these, if there are any.
 struct EmbeddingConfig {
@@ -60,9 +28,28 @@ struct EmbeddingConfig {
   std::vector<int32_t> matryoshka_dimensions;  // ...to one of these, or to any length if empty.
 };
 
+// What tensor-parallel ranks have to divide among them.
+struct Splits {
+  struct Heads {
+    std::string name;  // "KV heads"
+    int32_t count = 0;
+    bool may_repeat = false;  // With more ranks than heads, several may hold the same one.
+
+    bool operator==(const Heads&) const = default;
+  };
+
+  std::vector<Heads> heads;
+  int64_t narrowest = Fields::kLargest;  // Of the widths that are divided unevenly.
+};
+
 struct ModelConfig {
-  Architecture architecture = Architecture::kLlama;
+  // config.json with its overrides, and with a multimodal model's text_config at the top.
+  json::object settings;
+  std::string source;  // What messages call it.
+  Fields fields() const { return {settings, source}; }
+
   std::string architecture_name;  // As config.json spells it: "LlamaForCausalLM".
+  std::string model_type;         // Of the language model.
   DType stored_dtype = DType::kF32;
   QuantizationConfig quantization;
 
@@ -78,39 +65,24 @@ struct ModelConfig {
   int32_t max_length = 0;
   // The rows of a learned table of positions, which nothing can extend; 0 with rotary positions.
   int32_t learned_positions = 0;
-  int32_t first_learned_position = 0;  // RoBERTa's table starts with rows that are never used.
 
   int32_t vocabulary = 0;
   int32_t hidden_size = 0;
-  int32_t intermediate_size = 0;
-  int32_t heads = 0;
-  int32_t kv_heads = 0;
-  int32_t head_size = 0;
-  int32_t token_types = 0;
-  std::vector<LayerConfig> layers;
-  ExpertsConfig experts;
+  int32_t layers = 0;
+  Splits splits;
 
-  HiddenActivation activation = HiddenActivation::kSilu;
-  float norm_epsilon = 0;
-  bool tied_embeddings = false;
-  bool qkv_bias = false;
-  bool output_bias = false;  // Of attention's output projection.
-  bool mlp_bias = false;
-
-  RopeConfig rope;
-  std::optional<RopeConfig> windowed_rope;  // For layers with a window, if theirs differs.
-
-  float embedding_scale = 1;
-  float attention_scale = 0;
-  float residual_scale = 1;
-  float logit_scale = 1;
-  float attention_softcap = 0;
-  float logit_softcap = 0;
+  // The parsers that the family's replies need, by vLLM's names. Either may be empty.
+  std::string tool_parser;
+  std::string reasoning_parser;
 };
 
-// `overrides` is --hf-overrides: a JSON object merged over config.json, or empty. An architecture,
-// RoPE type, pooling or quantization scheme that Relight does not know fails here, by name.
-Result<ModelConfig> read_model_config(const Folder& folder, std::string_view overrides = {});
+// The part of models::read_model_config that is the same for every family: the settings, the
+// class, the types and the quantization.
+Result<ModelConfig> read_stated_config(const Folder& folder, std::string_view overrides = {});
+
+// Sets the two lengths. If `states_extended_context`, they are not multiplied by RoPE's factor.
+void derive_lengths(const Fields& fields, const RopeConfig& rope, bool states_extended_context,
+                    ModelConfig& config);
 
 // An impossible split fails with the sizes that work.
 Result<void> check_split(const ModelConfig& config, int32_t tensor_ranks, int32_t stages);

@@ -26,6 +26,8 @@ struct RopeConfig {
 
   std::vector<double> short_factors;  // kLongRope
   std::vector<double> long_factors;
+
+  bool operator==(const RopeConfig&) const = default;
 };
 
 // `parameters` is the model's `rope_parameters` or `rope_scaling`, or one layer type's part of it.

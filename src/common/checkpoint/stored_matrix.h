@@ -20,6 +20,7 @@ struct Range {
 
   int64_t size() const { return end - begin; }
   Range shifted(int64_t by) const { return {begin + by, end + by}; }
+  Range scaled(int64_t by) const { return {begin * by, end * by}; }
 };
 
 // A matrix that a checkpoint must hold, in whatever format.

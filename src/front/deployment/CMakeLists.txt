@@ -1,3 +1,3 @@
 relight_library(deployment
   SOURCES adapters.cpp deployment.cpp kv_plan.cpp served_model.cpp
-  USES checkpoint core hosts hub options request)
+  USES core hosts hub models options request)

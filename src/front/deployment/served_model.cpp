@@ -6,6 +6,7 @@
 #include "common/base/json.h"
 #include "common/base/log.h"
 #include "front/hub/hub.h"
+#include "worker/models/registry.h"
 
 namespace relight::engine {
 namespace {
@@ -70,7 +71,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                                       .download_dir = asked.download_dir,
                                       .token = asked.hf_token},
                                      hub::Contents::kModel));
-  auto config = TRY(checkpoint::read_model_config(folder, to_json(asked.hf_overrides)));
+  auto config = TRY(models::read_model_config(folder, to_json(asked.hf_overrides)));
   config.embedding.pooling = asked.pooling.value_or(config.embedding.pooling);
   config.embedding.normalize = asked.normalize_embeddings.value_or(config.embedding.normalize);
   if (asked.runner == options::Runner::kGenerate && !config.can_generate) {

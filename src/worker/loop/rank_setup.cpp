@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "worker/models/registry.h"
+
 namespace relight::worker {
 namespace {
 
@@ -33,7 +35,7 @@ Result<Value> look_up(const std::array<Spelling<Value>, kCount>& table, std::str
 Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid grid,
                               const backend::Device& device, int64_t memory_budget) {
   const checkpoint::ModelConfig model =
-      TRY(checkpoint::read_model_config(Folder(config.model_folder), config.config_overrides));
+      TRY(models::read_model_config(Folder(config.model_folder), config.config_overrides));
   const DType dtype = TRY(choose_dtype(config, device, model.stored_dtype));
   const Encoding encoding = TRY(look_up(kQuantizations, "--quantization", config.quantization));
   return RankSetup{.model = model,

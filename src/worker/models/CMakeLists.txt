@@ -1,6 +1,9 @@
+file(GLOB parts CONFIGURE_DEPENDS parts/*.cpp)
+file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
+
+# It uses only the seam and no device, so the front links it too, to learn what a model needs.
 relight_library(models
-  SOURCES adapters.cpp attention.cpp bert.cpp decoder.cpp feed_forward.cpp gemma.cpp gpt2.cpp
-          granite.cpp llama.cpp loader.cpp mixtral.cpp model.cpp network.cpp phi3.cpp qwen.cpp
-          rope.cpp shares.cpp
+  SOURCES adapters.cpp family.cpp loader.cpp model.cpp network.cpp registry.cpp rope.cpp shares.cpp
+          ${parts} ${families}
   USES backend checkpoint)
 relight_runs_once(relight_models)

@@ -30,13 +30,17 @@ Error quantized_differently(const Projection& a, const Projection& b) {
 
 }  // namespace
 
-Loader::Loader(const checkpoint::ModelConfig& config, const LoadOptions& options,
+Loader::Loader(const checkpoint::ModelConfig& config, LoadOptions options,
                checkpoint::TensorStore& store, AdapterTargets& targets, backend::Backend* backend)
-    : config_(config), options_(options), store_(store), targets_(targets), backend_(backend) {}
+    : config_(config),
+      options_(std::move(options)),
+      store_(&store),
+      targets_(&targets),
+      backend_(backend) {}
 
 template <typename T, typename Load>
 T Loader::attempt(Load load) {
-  if (!status_) return {};
+  if (store_ == nullptr || !status_) return {};
   const Result<T> result = load();
   if (result) return *result;
   status_ = result.error();
@@ -45,25 +49,53 @@ T Loader::attempt(Load load) {
 
 Range Loader::stage_layers() const {
   const Rank stage = backend_ != nullptr ? Rank{options_.stage, options_.stages} : Rank{};
-  return share_of_layers(static_cast<int32_t>(config_.layers.size()), stage);
+  return share_of_layers(config_.layers, stage);
+}
+
+Range Loader::note_heads(const checkpoint::Splits::Heads& heads) {
+  if (std::ranges::count(splits_.heads, heads) == 0) splits_.heads.push_back(heads);
+  return models::share_of_heads(heads.count, rank());
+}
+
+Range Loader::share_of_heads(int32_t count, std::string_view name) {
+  return note_heads({.name = std::string(name), .count = count});
+}
+
+Range Loader::share_of_repeatable_heads(int32_t count, std::string_view name) {
+  return note_heads({.name = std::string(name), .count = count, .may_repeat = true});
+}
+
+Range Loader::share_of_width(int64_t width) {
+  splits_.narrowest = std::min(splits_.narrowest, width);
+  return models::share_of_width(width, rank());
 }
 
 std::string Loader::find_root(std::initializer_list<std::string_view> roots,
                               std::string_view landmark) {
   const auto* found = std::ranges::find_if(
       roots, [&](std::string_view root) { return has(std::string(root).append(landmark)); });
-  targets_.root = found != roots.end() ? *found : *roots.begin();
-  targets_.possible_roots.assign(roots.begin(), roots.end());
-  return targets_.root;
+  std::string root(found != roots.end() ? *found : *roots.begin());
+  if (targets_ != nullptr) {
+    targets_->root = root;
+    targets_->possible_roots.assign(roots.begin(), roots.end());
+  }
+  return root;
 }
 
-void Loader::ignore(std::string_view module) { store_.ignore(module); }
+bool Loader::has(std::string_view module) const {
+  return store_ != nullptr && store_->contains_module(module);
+}
+
+void Loader::ignore(std::string_view module) {
+  if (store_ != nullptr) store_->ignore(module);
+}
 
 Result<Source> Loader::open(const Projection& part, Encoding quantize_to) {
-  Source source = TRY(checkpoint::open_matrix(store_, config_.quantization, part.stored,
+  Source source = TRY(checkpoint::open_matrix(*store_, config_.quantization, part.stored,
                                               part.window, options_.dtype, part.biased));
-  if (quantize_to == Encoding::kFloat || source->layout().encoding != Encoding::kFloat)
+  if (quantize_to == Encoding::kFloat || source->layout().encoding != Encoding::kFloat) {
     return source;
+  }
   return checkpoint::quantized_at_load(std::move(source), quantize_to);
 }
 
@@ -111,7 +143,7 @@ Weight* Loader::matrix(const Parts& parts, WeightUse use, Encoding quantize_to) 
 
 const Weight* Loader::linear(const Parts& parts, WeightUse use) {
   Weight* weight = matrix(parts, use, options_.quantize_to);
-  targets_.add(parts, weight);
+  if (targets_ != nullptr) targets_->add(parts, weight);
   return weight;
 }
 
@@ -134,81 +166,93 @@ const Weight* Loader::router(const Projection& projection) {
   return matrix({projection}, WeightUse::kLinear, Encoding::kFloat);
 }
 
-const Weight* Loader::token_table(const std::string& module, WeightUse use) {
-  // Four bits, or FP8's three of mantissa, cost far more accuracy here than in a layer. So do eight
-  // in GPT-2, whose head is given a few inputs that are hundreds of times the size of the rest.
-  const bool integers =
-      (options_.quantize_to == Encoding::kInt8 || options_.quantize_to == Encoding::kInt4) &&
-      config_.architecture != checkpoint::Architecture::kGpt2;
+const Weight* Loader::token_table(const std::string& module, WeightUse use, bool quantizable) {
+  // Four bits, or FP8's three of mantissa, cost far more accuracy here than in a layer.
+  const bool integers = quantizable && (options_.quantize_to == Encoding::kInt8 ||
+                                        options_.quantize_to == Encoding::kInt4);
   const Projection table(module, config_.vocabulary, config_.hidden_size);
   return matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
                 integers ? Encoding::kInt8 : Encoding::kFloat);
 }
 
-const Weight* Loader::position_table(const std::string& module, const std::string& addend) {
+const Weight* Loader::position_table(const PositionTensors& tensors) {
   return attempt<Weight*>([&]() -> Result<Weight*> {
-    const int32_t first = config_.first_learned_position;
-    const Projection table(module, first + config_.learned_positions, config_.hidden_size);
-    TRY(store_.take_floats(module + ".weight", {table.stored.rows, table.stored.columns}));
-    Source source = TRY(open(table.outputs({first, table.stored.rows}), Encoding::kFloat));
-    if (!addend.empty()) {
+    const int64_t rows = int64_t{tensors.unused_rows} + config_.learned_positions;
+    const Projection table(tensors.module, rows, config_.hidden_size);
+    TRY(store_->take_floats(tensors.module + ".weight", {rows, config_.hidden_size}));
+    Source source = TRY(open(table.outputs({tensors.unused_rows, rows}), Encoding::kFloat));
+    if (!tensors.addend.empty()) {
       source = checkpoint::with_row_added(
-          std::move(source),
-          TRY(store_.take_floats(addend + ".weight", {config_.token_types, config_.hidden_size})));
+          std::move(source), TRY(store_->take_floats(tensors.addend + ".weight",
+                                                     {tensors.addend_rows, config_.hidden_size})));
     }
-    return pack(module, *source, WeightUse::kTable);
+    return pack(tensors.module, *source, WeightUse::kTable);
   });
 }
 
-backend::Vector Loader::vector(const std::string& name, int32_t size, float offset) {
+backend::Vector Loader::vector(
+    const std::string& name, const checkpoint::Shape& shape, int64_t size,
+    FunctionRef<void(std::span<const float>, std::span<float>)> arrange) {
   return attempt<backend::Vector>([&]() -> Result<backend::Vector> {
-    const StoredTensor tensor = TRY(store_.take_floats(name, {size}));
+    const StoredTensor tensor = TRY(store_->take_floats(name, shape));
     if (backend_ == nullptr) return backend::Vector();
     return backend_->weights().load_vector(name, size, [&](std::span<float> values) {
-      to_floats(tensor.dtype, tensor.bytes.data(), values);
-      for (float& value : values) value += offset;
+      std::vector<float> stored(tensor.bytes.size() / size_of(tensor.dtype));
+      to_floats(tensor.dtype, tensor.bytes.data(), stored);
+      arrange(stored, values);
     });
   });
 }
 
-backend::Norm Loader::norm(const std::string& module, NormKind kind, int32_t size) {
+backend::Vector Loader::vector(const std::string& name, int64_t size, Range part, float offset) {
+  return vector(name, {size}, part.size(), [&](std::span<const float> all, std::span<float> out) {
+    for (int64_t i = 0; i < part.size(); ++i) out[i] = all[part.begin + i] + offset;
+  });
+}
+
+backend::Norm Loader::norm(const std::string& module, NormStyle style, int32_t size) {
   const bool from_tensorflow = has(module + ".gamma");
   backend::Norm norm{.scale = vector(module + (from_tensorflow ? ".gamma" : ".weight"), size,
-                                     kind == NormKind::kRmsPlusOne ? 1 : 0),
-                     .epsilon = config_.norm_epsilon,
-                     .subtract_mean = kind == NormKind::kLayer};
-  if (kind == NormKind::kLayer) {
-    norm.bias = vector(module + (from_tensorflow ? ".beta" : ".bias"), size, 0);
-  }
+                                     {0, size}, style.kind == NormKind::kRmsPlusOne ? 1 : 0),
+                     .epsilon = style.epsilon,
+                     .subtract_mean = style.kind == NormKind::kLayer};
+  if (norm.subtract_mean) norm.bias = vector(module + (from_tensorflow ? ".beta" : ".bias"), size);
   return norm;
 }
 
-backend::Rope Loader::rope(int32_t layer) {
-  const bool windowed = config_.windowed_rope && config_.layers[layer].window != 0;
-  const checkpoint::RopeConfig& rope = windowed ? *config_.windowed_rope : config_.rope;
-  if (rope.dimensions == 0 || backend_ == nullptr) return {};
-  const std::string name = windowed ? "windowed rope" : "rope";
-  backend::Vector& table = rope_tables_[name];
-  if (!table) {
-    table = attempt<backend::Vector>([&] {
-      return backend_->weights().load_vector(
-          name, int64_t{options_.max_model_len} * rope.dimensions,
-          [&](std::span<float> values) { fill_rope_table(rope, values); });
-    });
+backend::Rope Loader::rope(const checkpoint::RopeConfig& config) {
+  if (config.dimensions == 0) return {};
+  for (const auto& [earlier, table] : rope_tables_) {
+    if (earlier == config) return {table, config.dimensions};
   }
-  return {table, rope.dimensions};
+  const auto table = attempt<backend::Vector>([&]() -> Result<backend::Vector> {
+    if (backend_ == nullptr) return backend::Vector();
+    return backend_->weights().load_vector(
+        fmt::format("rope {}", rope_tables_.size()),
+        int64_t{options_.max_model_len} * config.dimensions,
+        [&](std::span<float> values) { fill_rope_table(config, values); });
+  });
+  rope_tables_.emplace_back(config, table);
+  return {table, config.dimensions};
+}
+
+checkpoint::RopeConfig Loader::widest_rope() const {
+  for (const auto& [config, table] : rope_tables_) {
+    if (config.type != checkpoint::RopeType::kDefault) return config;
+  }
+  return {};
 }
 
 float Loader::optional_scale(const std::vector<std::string>& names) {
   return attempt<float>([&]() -> Result<float> {
     float largest = 0;
     for (const std::string& name : names) {
-      if (!store_.contains(name)) continue;
-      const StoredTensor tensor = TRY(store_.take(name));
+      if (!store_->contains(name)) continue;
+      const StoredTensor tensor = TRY(store_->take(name));
       std::vector<float> values(tensor.bytes.size() / size_of(tensor.dtype));
       to_floats(tensor.dtype, tensor.bytes.data(), values);
       for (const float value : values) {
-        if (!std::isfinite(value)) return store_.complain(name, "is not a finite scale");
+        if (!std::isfinite(value)) return store_->complain(name, "is not a finite scale");
         largest = std::max(largest, value);
       }
     }
@@ -216,7 +260,7 @@ float Loader::optional_scale(const std::vector<std::string>& names) {
   });
 }
 
-backend::Activations Loader::scratch(Scratch purpose, int64_t width) {
+backend::Activations Loader::scratch(const std::string& purpose, int64_t width) {
   if (backend_ == nullptr) return {};
   const auto [place, is_new] = scratch_.try_emplace({purpose, width});
   if (is_new) {
@@ -224,6 +268,20 @@ backend::Activations Loader::scratch(Scratch purpose, int64_t width) {
         [&] { return backend_->allocate_activations(static_cast<int32_t>(width)); });
   }
   return place->second;
+}
+
+int32_t Loader::kv_cache(const backend::Attention& attention) {
+  const int32_t index = kv_.layers;
+  kv_ = {.layers = config_.is_encoder ? 0 : index + 1,
+         .kv_heads = attention.kv_heads,
+         .head_size = attention.head_size,
+         .heads = attention.heads};
+  return index;
+}
+
+Result<void> Loader::status() const {
+  TRY(fields_.status());
+  return status_;
 }
 
 void Loader::report_progress(double share) const {

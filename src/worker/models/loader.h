@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "common/base/function_ref.h"
 #include "common/checkpoint/model_config.h"
 #include "common/checkpoint/tensor_store.h"
 #include "worker/backend/backend.h"
@@ -17,38 +19,62 @@
 
 namespace relight::models {
 
+using checkpoint::Fields;
+
 enum class NormKind : uint8_t {
   kRms,
   kRmsPlusOne,  // Gemma stores each scale less one.
   kLayer,
 };
 
-// Activations that every layer uses in turn.
-enum class Scratch : uint8_t { kQkv, kHeads, kWide };
+struct NormStyle {
+  NormKind kind = NormKind::kRms;
+  float epsilon = 0;
+};
+
+// A learned table of positions.
+struct PositionTensors {
+  std::string module;
+  int32_t unused_rows = 0;  // Before those of the positions.
+  std::string addend;       // If it names a table, that one's first row is added to every row.
+  int32_t addend_rows = 0;
+};
 
 // Turns a checkpoint's tensors into a back end's handles.
 //
-// A model is built twice. First the loader has no back end, and only checks every tensor of every
-// stage, so that a bad checkpoint fails before any of it is packed. The first failure is kept for
-// `status`, and handles are null from then on, as they are without a back end.
+// A model is built three times. A *survey* has no tensors: it checks the config, and learns what
+// the front must know. A *check* has no back end, and takes every tensor of every stage, so that a
+// bad checkpoint fails before any of it is packed. Only the *load* makes handles that are not null.
+// The first failure is kept for `status`, and a family goes on as if there were none.
 class Loader {
  public:
   // The rows of each in turn.
   using Parts = std::vector<Projection>;
 
-  Loader(const checkpoint::ModelConfig& config, const LoadOptions& options,
-         checkpoint::TensorStore& store, AdapterTargets& targets, backend::Backend* backend);
+  // A survey.
+  explicit Loader(const checkpoint::ModelConfig& config) : config_(config) {}
+  // A load, or without a back end a check.
+  Loader(const checkpoint::ModelConfig& config, LoadOptions options, checkpoint::TensorStore& store,
+         AdapterTargets& targets, backend::Backend* backend);
 
   const checkpoint::ModelConfig& config() const { return config_; }
+  const Fields& fields() const { return fields_; }
+
   Rank rank() const { return {options_.tensor_rank, options_.tensor_ranks}; }
   Range stage_layers() const;
   bool is_first_stage() const { return stage_layers().begin == 0; }
-  bool is_last_stage() const { return stage_layers().end == std::ssize(config_.layers); }
+  bool is_last_stage() const { return stage_layers().end == config_.layers; }
+
+  // This rank's part of something. A survey notes each, to learn which numbers of ranks will do.
+  Range share_of_heads(int32_t count, std::string_view name);
+  // With more ranks than heads, neighbouring ranks hold the same one.
+  Range share_of_repeatable_heads(int32_t count, std::string_view name);
+  Range share_of_width(int64_t width);
 
   // The classes of transformers put one of several prefixes before the names of a model's body.
   // Returns the one under which this checkpoint has `landmark`, or else the first.
   std::string find_root(std::initializer_list<std::string_view> roots, std::string_view landmark);
-  bool has(std::string_view module) const { return store_.contains_module(module); }
+  bool has(std::string_view module) const;
   // For a module that checkpoints may hold and that serving has no use for.
   void ignore(std::string_view module);
 
@@ -61,24 +87,44 @@ class Loader {
   // One that neither applies to.
   const backend::Weight* router(const Projection& projection);
   // This rank's share of a matrix with a row for each token.
-  const backend::Weight* token_table(const std::string& module, backend::WeightUse use);
-  // With the first row of the module `addend`, if one is named, added to every row.
-  const backend::Weight* position_table(const std::string& module, const std::string& addend = {});
+  const backend::Weight* token_table(const std::string& module, backend::WeightUse use,
+                                     bool quantizable = true);
+  const backend::Weight* position_table(const PositionTensors& tensors);
 
-  backend::Norm norm(const std::string& module, NormKind kind, int32_t size);
-  backend::Norm norm(const std::string& module, NormKind kind = NormKind::kRms) {
-    return norm(module, kind, config_.hidden_size);
+  // `size` values, which `arrange` makes from all those of the tensor.
+  backend::Vector vector(const std::string& name, const checkpoint::Shape& shape, int64_t size,
+                         FunctionRef<void(std::span<const float>, std::span<float>)> arrange);
+  // `part` of a tensor of `size` values, with `offset` added to each.
+  backend::Vector vector(const std::string& name, int64_t size, Range part, float offset = 0);
+  backend::Vector vector(const std::string& name, int64_t size) {
+    return vector(name, size, {0, size});
   }
-  backend::Rope rope(int32_t layer);
+
+  backend::Norm norm(const std::string& module, NormStyle style, int32_t size);
+  backend::Norm norm(const std::string& module, NormStyle style) {
+    return norm(module, style, config_.hidden_size);
+  }
+  // Layers with equal configs share one table.
+  backend::Rope rope(const checkpoint::RopeConfig& config);
   // The largest value in those of these tensors that exist, or 1.
   float optional_scale(const std::vector<std::string>& names);
-  backend::Activations scratch(Scratch purpose, int64_t width);
+  // Blocks that ask for the same purpose and width get the same activations.
+  backend::Activations scratch(const std::string& purpose, int64_t width);
+
+  // Gives a layer a KV cache, and returns its index on this rank.
+  int32_t kv_cache(const backend::Attention& attention);
 
   void report_progress(double share) const;
-  Result<void> status() const { return status_; }
+
+  // What was learned.
+  Result<void> status() const;
+  const backend::KvShape& kv_shape() const { return kv_; }
+  const checkpoint::Splits& splits() const { return splits_; }
+  // Of the layers' RoPEs, one that extends the context if any does.
+  checkpoint::RopeConfig widest_rope() const;
 
  private:
-  // Runs `load` unless something has failed, and keeps its failure.
+  // Runs `load` unless this is a survey or something has failed, and keeps its failure.
   template <typename T, typename Load>
   T attempt(Load load);
 
@@ -88,17 +134,20 @@ class Loader {
   Result<backend::Weight*> pack(const std::string& name, const MatrixSource& source,
                                 backend::WeightUse use);
   backend::Weight* matrix(const Parts& parts, backend::WeightUse use, Encoding quantize_to);
-  backend::Vector vector(const std::string& name, int32_t size, float offset);
+  Range note_heads(const checkpoint::Splits::Heads& heads);
 
   const checkpoint::ModelConfig& config_;
-  const LoadOptions& options_;
-  checkpoint::TensorStore& store_;
-  AdapterTargets& targets_;
-  backend::Backend* backend_;
+  Fields fields_ = config_.fields();
+  LoadOptions options_;
+  checkpoint::TensorStore* store_ = nullptr;
+  AdapterTargets* targets_ = nullptr;
+  backend::Backend* backend_ = nullptr;
 
   Result<void> status_;
-  std::map<std::string, backend::Vector> rope_tables_;
-  std::map<std::pair<Scratch, int64_t>, backend::Activations> scratch_;
+  checkpoint::Splits splits_;
+  backend::KvShape kv_;
+  std::vector<std::pair<checkpoint::RopeConfig, backend::Vector>> rope_tables_;
+  std::map<std::pair<std::string, int64_t>, backend::Activations> scratch_;
 };
 
 }  // namespace relight::models

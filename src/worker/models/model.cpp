@@ -1,42 +1,14 @@
 #include "worker/models/model.h"
 
 #include "common/checkpoint/model_config.h"
-#include "worker/models/network.h"
+#include "worker/models/family.h"
+#include "worker/models/registry.h"
 
 namespace relight::models {
 namespace {
 
 using backend::Backend;
 using checkpoint::ModelConfig;
-
-Network load_network(Loader& load) {
-  using enum checkpoint::Architecture;
-  switch (load.config().architecture) {
-    case kLlama:
-    case kMistral:
-    case kGranite:
-      break;
-    case kMixtral:
-      return load_mixtral(load);
-    case kQwen2:
-    case kQwen2Moe:
-    case kQwen3:
-    case kQwen3Moe:
-      return load_qwen(load);
-    case kGraniteMoe:
-      return load_granite_moe(load);
-    case kGemma2:
-    case kGemma3:
-      return load_gemma(load);
-    case kPhi3:
-      return load_phi3(load);
-    case kGpt2:
-      return load_gpt2(load);
-    case kBert:
-      return load_bert(load);
-  }
-  return load_llama(load);
-}
 
 Result<void> check_options(const ModelConfig& config, const LoadOptions& options) {
   if (config.learned_positions > 0 && options.max_model_len > config.learned_positions) {
@@ -57,20 +29,22 @@ class Stage final : public Model {
   Result<void> load() {
     TRY(check_options(config_, options_));
     checkpoint::TensorStore store = TRY(checkpoint::TensorStore::open_folder(options_.folder));
+    const Family& family = family_of(config_);
+    for (const std::string_view module : family.unused) {
+      store.ignore(module);
+      store.ignore(fmt::format("model.{}", module));
+    }
     Loader checker(config_, options_, store, adapter_targets_, nullptr);
-    load_network(checker);
+    family.load(checker);
     TRY(checker.status());
     TRY(store.check_all_taken());
 
     Loader loader(config_, options_, store, adapter_targets_, &backend_);
-    network_ = load_network(loader);
+    network_ = family.load(loader);
     TRY(loader.status());
     stream_.hidden = TRY(backend_.allocate_activations(config_.hidden_size));
     stream_.residual = TRY(backend_.allocate_activations(config_.hidden_size));
-    kv_ = {.layers = config_.is_encoder ? 0 : static_cast<int32_t>(network_.layers.size()),
-           .kv_heads = static_cast<int32_t>(share_of_heads(config_.kv_heads, loader.rank()).size()),
-           .head_size = config_.head_size,
-           .heads = config_.heads / options_.tensor_ranks};
+    kv_ = loader.kv_shape();
     TRY(backend_.finish_loading(kv_));
     loader.report_progress(1);
     return {};
@@ -102,18 +76,13 @@ class Stage final : public Model {
 
  private:
   void embed() {
-    ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, config_.embedding_scale);
+    ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, network_.embedding_scale);
     if (network_.positions != nullptr) ops_.rows.add_positions(stream_.hidden, *network_.positions);
   }
 
   void finish() {
-    ops_.rows.add_norm(stream_.hidden, stream_.residual, network_.final_norm,
-                       {.branch_scale = config_.residual_scale});
-    if (network_.head != nullptr) {
-      ops_.outputs.sample(stream_.hidden, {.weight = network_.head,
-                                           .scale = config_.logit_scale,
-                                           .softcap = config_.logit_softcap});
-    }
+    ops_.rows.add_norm(stream_.hidden, stream_.residual, network_.final_norm, network_.final_join);
+    if (network_.head.weight != nullptr) ops_.outputs.sample(stream_.hidden, network_.head);
     ops_.outputs.pool(stream_.hidden, options_.pooling);
   }
 

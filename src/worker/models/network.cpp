@@ -13,18 +13,20 @@ Layers load_layers(Loader& load, FunctionRef<std::unique_ptr<Layer>(int32_t)> lo
   return layers;
 }
 
-void load_vocabulary(Loader& load, const std::string& tokens, const std::string& head,
-                     Network& network) {
-  const checkpoint::ModelConfig& config = load.config();
-  const bool needs_head = config.can_generate && load.is_last_stage();
-  if (load.is_first_stage() || (needs_head && config.tied_embeddings)) {
-    network.tokens = load.token_table(tokens, backend::WeightUse::kTable);
+void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& network) {
+  const bool generates = load.config().can_generate;
+  const bool tied = load.fields().flag("tie_word_embeddings");
+  const bool needs_head = generates && load.is_last_stage();
+  if (load.is_first_stage() || (needs_head && tied)) {
+    network.tokens =
+        load.token_table(tensors.tokens, backend::WeightUse::kTable, tensors.quantizable);
   }
   if (needs_head) {
-    network.head = config.tied_embeddings ? network.tokens
-                                          : load.token_table(head, backend::WeightUse::kLinear);
+    network.head.weight =
+        tied ? network.tokens
+             : load.token_table(tensors.head, backend::WeightUse::kLinear, tensors.quantizable);
   }
-  if (config.tied_embeddings || !config.can_generate) load.ignore(head);
+  if (tied || !generates) load.ignore(tensors.head);
 }
 
 }  // namespace relight::models

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "common/base/function_ref.h"
-#include "worker/backend/backend.h"
+#include "worker/backend/operations.h"
 #include "worker/models/loader.h"
 
 namespace relight::models {
 
+using backend::Activation;
 using backend::Activations;
 using backend::Operations;
 
@@ -19,6 +20,14 @@ using backend::Operations;
 struct Stream {
   Activations hidden;
   Activations residual;
+};
+
+// This rank's share of a mixer, which looks along a sequence, or of a feed-forward, which does not.
+class Block {
+ public:
+  virtual ~Block() = default;
+  // Replaces `stream.hidden` with its output, summed over the ranks.
+  virtual void forward(const Operations& ops, Stream stream) const = 0;
 };
 
 class Layer {
@@ -33,30 +42,28 @@ using Layers = std::vector<std::unique_ptr<Layer>>;
 struct Network {
   // On the first stage.
   const backend::Weight* tokens = nullptr;
+  float embedding_scale = 1;
   const backend::Weight* positions = nullptr;  // If they are learned.
 
   Layers layers;
 
   // On the last stage.
+  backend::Join final_join;
   backend::Norm final_norm;
-  const backend::Weight* head = nullptr;  // If the model generates.
+  backend::Head head;  // It has a weight if the model generates.
 };
 
 // Makes each of this stage's layers, given its index in the model.
 Layers load_layers(Loader& load, FunctionRef<std::unique_ptr<Layer>(int32_t)> load_layer);
 
-// Sets `tokens` and `head`, which may be one matrix.
-void load_vocabulary(Loader& load, const std::string& tokens, const std::string& head,
-                     Network& network);
+// The two matrices that have a row for each token.
+struct VocabularyTensors {
+  std::string tokens;
+  std::string head = "lm_head";
+  bool quantizable = true;  // By --quantization.
+};
 
-// The architectures. Mistral and Granite differ from Llama only in their configuration.
-Network load_llama(Loader& load);
-Network load_mixtral(Loader& load);
-Network load_qwen(Loader& load);
-Network load_granite_moe(Loader& load);
-Network load_gemma(Loader& load);
-Network load_phi3(Loader& load);
-Network load_gpt2(Loader& load);
-Network load_bert(Loader& load);
+// Sets `tokens` and the head's weight, which may be one matrix.
+void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& network);
 
 }  // namespace relight::models

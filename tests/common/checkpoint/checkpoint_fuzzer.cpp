@@ -12,9 +12,12 @@
 #include "common/checkpoint/safetensors.h"
 #include "common/checkpoint/stored_matrix.h"
 #include "tests/support/checkpoint_copy.h"
+#include "worker/models/registry.h"
 
 namespace relight::checkpoint {
 namespace {
+
+using models::read_model_config;
 
 struct Seeds {
   TempFolder corpus;
@@ -47,7 +50,7 @@ std::string_view take_part(std::string_view& input) {
 void read_a_matrix(const ModelConfig& config, TensorStore& store) {
   const StoredMatrix matrix{.module = "model.layers.0.mlp.down_proj",
                             .rows = config.hidden_size,
-                            .columns = config.intermediate_size};
+                            .columns = config.fields().size("intermediate_size")};
   for (const int64_t first : {int64_t{0}, matrix.columns / 2}) {
     const Window window{{0, matrix.rows}, {first, matrix.columns}};
     if (const auto source = open_matrix(store, config.quantization, matrix, window, DType::kBF16)) {

@@ -4,19 +4,21 @@
 #include "common/checkpoint/generation_config.h"
 #include "common/checkpoint/model_config.h"
 #include "tests/support/checkpoint_copy.h"
+#include "worker/models/parts/attention.h"
+#include "worker/models/registry.h"
 
 namespace relight::checkpoint {
 namespace {
+
+using models::read_model_config;
 
 Result<ModelConfig> llama_with(std::string_view overrides) {
   return read_model_config(fixture("tiny-llama"), overrides);
 }
 
-std::vector<int32_t> windows_of(const ModelConfig& config) {
-  std::vector<int32_t> windows;
-  windows.reserve(config.layers.size());
-  for (const LayerConfig& layer : config.layers) windows.push_back(layer.window);
-  return windows;
+RopeConfig rope_of(const Result<ModelConfig>& read) {
+  const ModelConfig config = must(read);
+  return models::read_attention(models::Loader(config)).rope;
 }
 
 TEST(ModelConfig, RefusesByNameWhatItWouldMisread) {
@@ -64,12 +66,10 @@ TEST(ModelConfig, NamesAFileThatIsMissingOrCutShort) {
 }
 
 TEST(ModelConfig, AnOverrideInEitherSpellingBeatsAFileInTheOther) {
-  EXPECT_EQ(must(llama_with(R"({"rope_theta": 7})")).rope.theta, 7);
+  EXPECT_EQ(rope_of(llama_with(R"({"rope_theta": 7})")).theta, 7);
   EXPECT_EQ(must(llama_with(R"({"torch_dtype": "float16"})")).stored_dtype, DType::kF16);
-  const RopeConfig rope =
-      must(read_model_config(fixture("v4-llama3"),
-                             R"({"rope_parameters": {"rope_type": "linear", "factor": 2}})"))
-          .rope;
+  const RopeConfig rope = rope_of(read_model_config(
+      fixture("v4-llama3"), R"({"rope_parameters": {"rope_type": "linear", "factor": 2}})"));
   EXPECT_EQ(rope.type, RopeType::kLinear);
   EXPECT_EQ(rope.theta, 500);
 }
@@ -87,17 +87,6 @@ TEST(ModelConfig, DerivesTheContextFromTheRopeType) {
   EXPECT_EQ(lengths(read_model_config(fixture("phi3"))), std::pair(32, 256));
   EXPECT_EQ(lengths(read_model_config(fixture("gemma3"))), std::pair(256, 256));
   EXPECT_EQ(lengths(read_model_config(fixture("gpt2"))), std::pair(128, 128));
-}
-
-TEST(ModelConfig, FilesWithoutLayerTypesGetTheWindowsThatTransformersDerives) {
-  for (const char* name : {"qwen2", "gemma2", "gemma3"}) {
-    const std::string without = R"({"layer_types": null, "sliding_window_pattern": 2})";
-    const std::vector<int32_t> stated = windows_of(must(read_model_config(fixture(name))));
-    EXPECT_NE(stated[0], stated[1]) << name;
-    EXPECT_EQ(windows_of(must(read_model_config(fixture(name), without))), stated) << name;
-  }
-  const auto mistral = read_model_config(fixture("mistral"), R"({"sliding_window": null})");
-  EXPECT_EQ(windows_of(must(mistral)), (std::vector{0, 0}));
 }
 
 TEST(ModelConfig, ReadsTheQuantizationFileOfOlderTools) {

@@ -11,9 +11,12 @@
 #include "common/checkpoint/safetensors.h"
 #include "common/checkpoint/stored_matrix.h"
 #include "tests/support/checkpoint_copy.h"
+#include "worker/models/registry.h"
 
 namespace relight::checkpoint {
 namespace {
+
+using models::read_model_config;
 
 Result<std::vector<NamedTensor>> parse(std::string_view file) {
   return parse_safetensors(std::as_bytes(std::span(file)));
@@ -115,7 +118,7 @@ TEST(StoredMatrix, AnyWindowOfAnyFormatEqualsThatPartOfTheWhole) {
     const StoredMatrix matrix{
         .module = name == "gpt2" ? "transformer.h.0.mlp.c_proj" : "model.layers.0.mlp.down_proj",
         .rows = config.hidden_size,
-        .columns = config.intermediate_size,
+        .columns = config.fields().size(name == "gpt2" ? "n_inner" : "intermediate_size"),
         .transposed = name == "gpt2"};
     const auto read = [&](const Window& window) {
       const Source source =

@@ -120,6 +120,16 @@ TEST(Rope, EveryTypeMatchesTransformers) {
   }
 }
 
+TEST(Windows, OfFilesWithoutLayerTypesAreThoseThatTransformersDerives) {
+  for (const char* name : {"qwen2", "gemma2", "gemma3"}) {
+    const std::string without = R"({"layer_types": null, "sliding_window_pattern": 2})";
+    EXPECT_EQ(score({.folder = fixture(name), .overrides = without}), score({fixture(name)}))
+        << name;
+  }
+  EXPECT_NE(score({.folder = fixture("mistral"), .overrides = R"({"sliding_window": null})"}),
+            score({fixture("mistral")}));
+}
+
 TEST(Pipeline, ChangesNoBit) {
   for (const char* name : {"granite-moe", "gemma3", "gpt2"}) {
     EXPECT_EQ(score({.folder = fixture(name), .stages = 2, .dtype = DType::kBF16}),
@@ -190,7 +200,7 @@ TEST(Checkpoint, ThatWouldBeMisreadFailsByNameBeforeAnythingIsPacked) {
     return result;
   };
   EXPECT_TRUE(fails_with(refusal("tiny-llama", R"({"num_hidden_layers": 3})"),
-                         "model.layers.2.mlp.gate_proj.weight is missing"));
+                         "model.layers.2.self_attn.q_proj.weight is missing"));
   EXPECT_TRUE(fails_with(refusal("tiny-llama", R"({"num_hidden_layers": 1})"),
                          "model.layers.1.input_layernorm.weight in"));
   EXPECT_TRUE(fails_with(refusal("tiny-llama", R"({"intermediate_size": 96})"),

@@ -15,6 +15,7 @@
 #include "common/checkpoint/model_config.h"
 #include "tests/support/results.h"
 #include "worker/backend/cpu/cpu_device.h"
+#include "worker/models/registry.h"
 
 namespace relight::models {
 namespace {
@@ -79,7 +80,7 @@ TestRank::TestRank(const Deployment& deployment, int32_t rank, Vault& vault,
 
 Result<void> TestRank::load() {
   const checkpoint::ModelConfig config =
-      TRY(checkpoint::read_model_config(deployment_.folder, deployment_.overrides));
+      TRY(read_model_config(deployment_.folder, deployment_.overrides));
   const LoadOptions options{.folder = deployment_.folder,
                             .dtype = deployment_.dtype,
                             .quantize_to = deployment_.quantize_to,

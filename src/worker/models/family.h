@@ -1,0 +1,46 @@
+#pragma once
+
+// What a file of families/ gives the registry.
+
+#include <string_view>
+#include <vector>
+
+#include "common/checkpoint/fields.h"
+#include "common/checkpoint/model_config.h"
+#include "worker/models/loader.h"
+#include "worker/models/network.h"
+
+namespace relight::models {
+
+inline constexpr int32_t kMostLayers = 1024;
+inline constexpr int32_t kMostHeads = 4096;
+inline constexpr int32_t kWidestRow = 1 << 20;
+
+// The vocabulary, width and depth, under Llama's names for them.
+void read_outline(const Fields& fields, checkpoint::ModelConfig& config);
+
+struct Family {
+  // Classes of transformers with a language-model head, and without. "CLASS/TYPE" stands for a
+  // wrapper whose text_config has that model_type.
+  std::vector<std::string_view> generating;
+  std::vector<std::string_view> headless;
+
+  // A JSON object: what transformers assumes of keys that a file may leave out.
+  std::string_view defaults = "{}";
+  // Modules that text never passes through, such as a vision tower, with or without "model.".
+  std::vector<std::string_view> unused;
+  // With linear or dynamic RoPE, max_position_embeddings already counts the factor.
+  bool states_extended_context = false;
+
+  // What --tool-call-parser and --reasoning-parser default to.
+  std::string_view tool_parser;
+  std::string_view reasoning_parser;
+
+  // Reads what the front must know. The family's own numbers are for `load` to read.
+  void (*outline)(const Fields&, checkpoint::ModelConfig&) = read_outline;
+  Network (*load)(Loader&) = nullptr;
+};
+
+using Families = std::vector<Family>;
+
+}  // namespace relight::models

@@ -1,0 +1,165 @@
+#include "worker/models/parts/attention.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "worker/models/family.h"
+#include "worker/models/parts/decoder.h"
+
+namespace relight::models {
+namespace {
+
+// `letter` is k or v. Each generation of quantizers has named the scales of an FP8 cache its own
+// way.
+float load_cache_scale(Loader& load, const std::string& module, char letter) {
+  load.ignore(fmt::format("{}.{}_zero_point", module, letter));
+  return load.optional_scale({fmt::format("{}.{}_scale", module, letter),
+                              fmt::format("{0}.{1}_proj.{1}_scale", module, letter),
+                              fmt::format("{}.{}_proj.output_scale", module, letter),
+                              module + ".kv_scale"});
+}
+
+// This rank's heads of one layer.
+class SelfAttention final : public Block {
+ public:
+  SelfAttention(Loader& load, int32_t layer, const AttentionTensors& tensors)
+      : causal_(!load.config().is_encoder), is_last_(layer + 1 == load.config().layers) {
+    const AttentionConfig& config = tensors.config;
+    const Range heads = load.share_of_heads(config.heads, "attention heads");
+    const Range kv_heads = load.share_of_repeatable_heads(config.kv_heads, "KV heads");
+    settings_ = {.heads = static_cast<int32_t>(heads.size()),
+                 .kv_heads = static_cast<int32_t>(kv_heads.size()),
+                 .head_size = config.head_size,
+                 .scale = config.scale,
+                 .window = config.window,
+                 .softcap = config.softcap,
+                 .rope = load.rope(config.rope),
+                 .query_norm = tensors.query_norm,
+                 .key_norm = tensors.key_norm,
+                 .key_scale = load_cache_scale(load, tensors.module, 'k'),
+                 .value_scale = load_cache_scale(load, tensors.module, 'v')};
+    settings_.kv_layer = load.kv_cache(settings_);
+    for (const char* unused : {".rotary_emb", ".q_scale", ".q_zero_point", ".prob_scale"}) {
+      load.ignore(tensors.module + unused);
+    }
+
+    const Range queries = heads.scaled(config.head_size);
+    const Range keys = kv_heads.scaled(config.head_size);
+    qkv_weight_ = load.linear(
+        {tensors.query.outputs(queries), tensors.key.outputs(keys), tensors.value.outputs(keys)});
+    output_weight_ = load.linear({tensors.output.inputs(queries)});
+    qkv_ = load.scratch("qkv", queries.size() + 2 * keys.size());
+    heads_ = load.scratch("heads", queries.size());
+  }
+
+  void forward(const Operations& ops, Stream stream) const override {
+    ops.products.linear(qkv_, stream.hidden, *qkv_weight_, Activation::kNone);
+    if (causal_) {
+      ops.attention.rope_and_store_kv(qkv_, settings_);
+      if (is_last_) ops.outputs.keep_output_rows({qkv_, stream.residual});
+      ops.attention.paged_attention(heads_, qkv_, settings_);
+    } else {
+      ops.attention.encoder_attention(heads_, qkv_, settings_);
+    }
+    ops.products.linear_all_reduce(stream.hidden, heads_, *output_weight_);
+  }
+
+ private:
+  bool causal_;
+  bool is_last_;
+  backend::Attention settings_;
+  const backend::Weight* qkv_weight_ = nullptr;
+  const backend::Weight* output_weight_ = nullptr;
+  Activations qkv_;
+  Activations heads_;
+};
+
+}  // namespace
+
+AttentionConfig read_heads(const Loader& load, std::string_view heads_key) {
+  const Fields& fields = load.fields();
+  AttentionConfig config;
+  config.heads = fields.integer(heads_key, 1, kMostHeads);
+  config.kv_heads = fields.integer("num_key_value_heads", 1, kMostHeads, config.heads);
+  if (config.heads % config.kv_heads != 0) {
+    fields.reject("num_key_value_heads", fmt::format("it must divide the {} heads", config.heads));
+  }
+  config.head_size = fields.integer("head_dim", 1, 4096, load.config().hidden_size / config.heads);
+  if (config.head_size == 0) fields.reject(heads_key, "it is more than the hidden size");
+  config.scale = 1 / std::sqrt(static_cast<double>(config.head_size));
+  return config;
+}
+
+checkpoint::RopeConfig read_rope(const Loader& load, const Fields& parameters, int32_t head_size) {
+  const Fields& fields = load.fields();
+  fields.reject_if_set("rope_interleaved");
+  const double theta = parameters.positive("rope_theta", fields.positive("rope_theta", 10000));
+  return checkpoint::read_rope_config(
+      fields, fields.is_set("rope_scaling") ? fields.object("rope_scaling") : parameters, head_size,
+      theta);
+}
+
+AttentionConfig read_attention(const Loader& load) {
+  const Fields& fields = load.fields();
+  AttentionConfig config = read_heads(load);
+  config.qkv_bias = config.output_bias = fields.flag("attention_bias");
+  fields.reject_if_set("use_bidirectional_attention");
+  const Fields rope = fields.object("rope_parameters");
+  if (rope.has("full_attention")) {
+    fields.reject("rope_parameters", "this architecture has one RoPE for all its layers");
+  }
+  config.rope = read_rope(load, rope, config.head_size);
+  return config;
+}
+
+std::vector<int32_t> read_windows(const Loader& load, FunctionRef<bool(int32_t)> slides) {
+  const int32_t window = load.fields().integer("sliding_window", 0, Fields::kLargest, 0);
+  const auto rule = [&](int32_t layer) -> std::string_view {
+    return slides(layer) ? "sliding_attention" : "full_attention";
+  };
+  std::vector<int32_t> windows;
+  for (const std::string& type :
+       read_layer_types(load, {"full_attention", "sliding_attention"}, rule)) {
+    windows.push_back(type == "sliding_attention" ? window : 0);
+  }
+  return windows;
+}
+
+AttentionTensors separate_attention(const Loader& load, const AttentionConfig& config,
+                                    const std::string& module) {
+  const int64_t hidden = load.config().hidden_size;
+  return {.config = config,
+          .module = module,
+          .query = {module + ".q_proj", config.query_width(), hidden, config.qkv_bias},
+          .key = {module + ".k_proj", config.key_width(), hidden, config.qkv_bias},
+          .value = {module + ".v_proj", config.key_width(), hidden, config.qkv_bias},
+          .output = {module + ".o_proj", hidden, config.query_width(), config.output_bias}};
+}
+
+AttentionTensors normalized_attention(Loader& load, const AttentionConfig& config,
+                                      const std::string& module, NormStyle norms) {
+  AttentionTensors tensors = separate_attention(load, config, module);
+  tensors.query_norm = load.norm(module + ".q_norm", norms, config.head_size);
+  tensors.key_norm = load.norm(module + ".k_norm", norms, config.head_size);
+  return tensors;
+}
+
+AttentionTensors fused_attention(const AttentionConfig& config, const std::string& module,
+                                 const Projection& qkv, const Projection& output) {
+  const int64_t queries = config.query_width();
+  const int64_t keys = config.key_width();
+  return {.config = config,
+          .module = module,
+          .query = qkv.outputs({0, queries}),
+          .key = qkv.outputs({queries, queries + keys}),
+          .value = qkv.outputs({queries + keys, queries + 2 * keys}),
+          .output = output};
+}
+
+std::unique_ptr<Block> load_attention(Loader& load, int32_t layer,
+                                      const AttentionTensors& tensors) {
+  return std::make_unique<SelfAttention>(load, layer, tensors);
+}
+
+}  // namespace relight::models

@@ -1,0 +1,111 @@
+#include "worker/models/registry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/checkpoint/sentence_transformers.h"
+#include "worker/models/family.h"
+
+// One row for each file of families/, which defines `Families NAME_families()`.
+// clang-format off
+#define RELIGHT_FAMILY_FILES(ROW) \
+  ROW(bert)                       \
+  ROW(gemma)                      \
+  ROW(gpt2)                       \
+  ROW(granite)                    \
+  ROW(llama)                      \
+  ROW(mistral)                    \
+  ROW(phi3)                       \
+  ROW(qwen)
+// clang-format on
+
+namespace relight::models {
+
+#define RELIGHT_DECLARE(name) Families name##_families();
+RELIGHT_FAMILY_FILES(RELIGHT_DECLARE)
+
+namespace {
+
+using checkpoint::ModelConfig;
+
+// Classes that people will ask for, and what each has that Relight lacks.
+constexpr std::pair<std::string_view, std::string_view> kUnserved[] = {
+    {"DeepseekV32ForCausalLM", "a sparse indexer"},
+    {"DeepseekV4ForCausalLM", "a sparse indexer"},
+    {"DeepseekV41ForCausalLM", "a sparse indexer"},
+    {"GlmMoeDsaForCausalLM", "a sparse indexer"},
+};
+
+const Families& all_families() {
+  static const Families all = [] {
+    Families families;
+#define RELIGHT_LIST(name) name##_families(),
+    for (const Families& some : {RELIGHT_FAMILY_FILES(RELIGHT_LIST)}) {
+      families.insert(families.end(), some.begin(), some.end());
+    }
+    return families;
+  }();
+  return all;
+}
+
+bool names_class(const std::vector<std::string_view>& classes, const ModelConfig& config) {
+  const std::string wrapper = fmt::format("{}/{}", config.architecture_name, config.model_type);
+  return std::ranges::count(classes, config.architecture_name) > 0 ||
+         std::ranges::count(classes, wrapper) > 0;
+}
+
+Result<const Family*> find_family(const ModelConfig& config) {
+  const std::string& name = config.architecture_name;
+  std::vector<std::string_view> known;
+  std::string_view wrapped;
+  for (const Family& family : all_families()) {
+    if (names_class(family.generating, config) || names_class(family.headless, config)) {
+      return &family;
+    }
+    known.push_back(family.generating.empty() ? family.headless[0] : family.generating[0]);
+    for (const std::string_view other : family.generating) {
+      if (other.starts_with(name + '/')) wrapped = config.model_type;
+    }
+  }
+  for (const auto& [unserved, lack] : kUnserved) {
+    if (name != unserved) continue;
+    return configuration_error("The architecture {} is not supported: it needs {}.", name, lack);
+  }
+  return configuration_error(
+      "The architecture {}{}{} is not supported, and Relight never runs a checkpoint's own code. "
+      "It supports {}.",
+      name, wrapped.empty() ? "" : " around ", wrapped, fmt::join(known, ", "));
+}
+
+}  // namespace
+
+Result<ModelConfig> read_model_config(const Folder& folder, std::string_view overrides) {
+  ModelConfig config = TRY(checkpoint::read_stated_config(folder, overrides));
+  const Family& family = *TRY(find_family(config));
+  config.can_generate = names_class(family.generating, config);
+  config.tool_parser = family.tool_parser;
+  config.reasoning_parser = family.reasoning_parser;
+  const json::object stated =
+      std::exchange(config.settings, TRY(parse_json(family.defaults)).as_object());
+  checkpoint::merge_over(config.settings, stated);
+
+  const Fields fields = config.fields();
+  family.outline(fields, config);
+  TRY(fields.status());
+
+  Loader survey(config);
+  family.load(survey);
+  TRY(survey.status());
+  config.splits = survey.splits();
+
+  checkpoint::derive_lengths(fields, survey.widest_rope(), family.states_extended_context, config);
+  TRY(fields.status());
+  TRY(checkpoint::apply_sentence_transformers(folder, config));
+  return config;
+}
+
+const Family& family_of(const ModelConfig& config) { return **find_family(config); }
+
+}  // namespace relight::models
