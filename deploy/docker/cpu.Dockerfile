@@ -15,5 +15,6 @@ RUN apt-get update \
 COPY --from=build /out/bin/ /usr/local/bin/
 ENV HF_HOME=/cache
 USER 10001
+ENV RELIGHT_HOST=0.0.0.0
 EXPOSE 8000
 ENTRYPOINT ["tini", "--", "relight", "serve"]

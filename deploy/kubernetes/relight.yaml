@@ -39,6 +39,9 @@ spec:
             - HuggingFaceTB/SmolLM2-135M-Instruct
             - --shutdown-timeout=25
             - --crash-report-dir=/cache/crash-reports
+          env:
+            - name: RELIGHT_HOST
+              value: 0.0.0.0
           envFrom:
             # It may hold HF_TOKEN and VLLM_API_KEY.
             - secretRef:

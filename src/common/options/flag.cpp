@@ -2,6 +2,7 @@
 
 #include <cctype>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 
 #include "common/base/environment.h"
@@ -131,6 +132,8 @@ Mentions read_environment(const FlagIndex& index) {
   for (const auto& [name, flag] : index.variables()) {
     if (const std::optional<std::string> value = environment_variable(name)) {
       mentions.push_back({{flag}, "", {name, json::string(*value)}});
+    } else if (flag->binding.keeps_empty && std::getenv(name.c_str()) != nullptr) {
+      mentions.push_back({{flag}, "", {name, json::string()}});
     }
   }
   return mentions;
@@ -147,6 +150,10 @@ Mentions read_keywords(const FlagIndex& index, const json::object& keywords,
     complaints.note(match);
     if (!match) continue;
     Given given{fmt::format("{}{}", name, place), keyword.value()};
+    if (given.value.is_null() && typed.contains(keyword.key()) &&
+        match->flag->binding.keeps_empty) {
+      given.value = "";
+    }
     if (given.value == json::value("None")) given.value = nullptr;
     if (const json::value* reading = typed.if_contains(keyword.key())) given.typed = *reading;
     mentions.push_back({*match, std::string(keys), std::move(given)});

@@ -38,6 +38,8 @@ struct Binding {
   std::string placeholder;   // For help: "N".
   std::string default_text;  // Empty if the help describes it.
   std::function<Result<void>(const Given&)> assign;
+  // An empty variable or YAML value is given to `assign` as "", and does not count as unset.
+  bool keeps_empty = false;
 };
 
 struct Flag {

@@ -9,6 +9,7 @@
 #include "common/options/complaints.h"
 #include "common/options/flag_index.h"
 #include "common/options/table.h"
+#include "common/options/teams.h"
 
 namespace relight::options {
 namespace {
@@ -16,9 +17,7 @@ namespace {
 constexpr int32_t kBlockMultiple = 16;
 
 Result<void> finish_http(HttpSettings& http) {
-  if (std::erase(http.api_keys, "") > 0 && http.api_keys.empty()) {
-    log::warning("--api-key is empty, so the server asks for no key.");
-  }
+  TRY(finish_teams(http));
   if (http.ssl_certfile.empty() && (!http.ssl_keyfile.empty() || http.ssl_cert_reqs != 0)) {
     return configuration_error("TLS needs --ssl-certfile.");
   }

@@ -19,11 +19,21 @@ namespace relight::options {
 
 inline constexpr int32_t kUnlimited = -1;
 
+// Those who share the server as one tenant.
+struct Team {
+  std::string name;
+  std::vector<std::string> keys;
+  double share = 1;
+  std::optional<int64_t> tokens_per_minute;
+  std::vector<std::string> models;  // Empty is all.
+};
+
 struct HttpSettings {
-  std::string host;      // Empty is every interface.
+  std::string host;      // Empty is every interface if there is a key, and else loopback.
   uint16_t port = 8000;  // 0 is any free one.
   std::string uds;       // A Unix socket's path, which replaces host and port.
-  std::vector<std::string> api_keys;
+  std::vector<std::string> api_keys;  // Those of teams too. A server refuses an empty one.
+  std::vector<Team> teams;
   std::string root_path;
 
   std::string ssl_keyfile;
@@ -102,6 +112,8 @@ struct MemorySettings {
   std::string kv_cache_dtype;  // Empty, or the 16-bit type that the model must turn out to have.
   int32_t block_size = 16;     // A multiple of 16.
   bool enable_prefix_caching = true;
+  bool share_prefixes_between_keys = false;
+  std::optional<int64_t> request_memory_bytes;  // In the front, for all open requests.
 };
 
 struct SchedulerSettings {
@@ -182,6 +194,7 @@ struct LogSettings {
   bool log_stats = true;
   Duration stats_interval = std::chrono::seconds(10);
   bool access_log = true;
+  bool access_log_as_json = false;
   std::vector<std::string> access_log_excluded_paths;
 
   std::string otlp_traces_endpoint;  // Empty sends none.

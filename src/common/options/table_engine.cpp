@@ -159,6 +159,12 @@ FlagGroup memory_flags(Draft& draft) {
                "Tokens in a KV block, rounded up to a multiple of 16."},
               {"--enable-prefix-caching", toggle(s.enable_prefix_caching),
                "Reuses the KV of prompts that begin alike."},
+              {"--share-prefixes-between-keys", toggle(s.share_prefixes_between_keys),
+               "Lets keys hit each other's cached prompts, and so learn what others have sent."},
+              {"--request-memory-bytes", integer(s.request_memory_bytes, 1 << 20),
+               "The memory that open requests may hold, and one of them a quarter of. By default "
+               "16 times `--max-request-bytes`, at least 512M, and at most a quarter of what is "
+               "free once the model has loaded."},
           }};
 }
 

@@ -1,6 +1,7 @@
 #include "common/options/bindings.h"
 #include "common/options/setting_bindings.h"
 #include "common/options/table.h"
+#include "common/options/teams.h"
 
 namespace relight::options {
 namespace {
@@ -9,11 +10,16 @@ FlagGroup http_flags(HttpSettings& s) {
   return {
       "HTTP",
       {
-          {"--host", text(s.host, "HOST"), "The address to listen on. By default, all of them."},
+          {"--host $RELIGHT_HOST", text(s.host, "HOST"),
+           "The address to listen on. By default, all of them if there is a key, and otherwise "
+           "127.0.0.1."},
           {"--port", integer(s.port, 0), "0 takes any free port."},
           {"--uds", text(s.uds, "PATH"), "Listens on this Unix socket instead."},
-          {"--api-key $VLLM_API_KEY", texts(s.api_keys, "KEY"),
-           "Requests must carry one of these keys."},
+          {"--api-key $VLLM_API_KEY", api_keys(s.api_keys),
+           "Requests must carry one of these keys. An empty one stops start-up."},
+          {"--teams", teams(s.teams),
+           "More keys, by team. Each name has `keys`, and may have a `share`, `tokens_per_minute` "
+           "and `models`."},
           {"--root-path", text(s.root_path, "PATH"),
            "The prefix under which a proxy serves the routes."},
           {"--ssl-certfile", text(s.ssl_certfile, "FILE"),
@@ -111,6 +117,8 @@ FlagGroup log_flags(LogSettings& s) {
            "The time between those lines."},
           {"--disable-uvicorn-access-log", inverse_toggle(s.access_log),
            "Leaves out the line for each HTTP request."},
+          {"--access-log-format", choice(s.access_log_as_json, {{"text", false}, {"json", true}}),
+           "The form of that line."},
           {"--uvicorn-log-level", access_log_level(s.access_log),
            "A level above `info` does the same."},
           {"--disable-access-log-for-endpoints", comma_separated(s.access_log_excluded_paths),

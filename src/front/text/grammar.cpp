@@ -43,7 +43,11 @@ void Matcher::Free::operator()(bridge::Matcher* matcher) const {
 Matcher::Matcher(bridge::Matcher* handle, std::string param)
     : handle_(handle), param_(std::move(param)) {}
 
-Matcher Matcher::clone() const { return {bridge::relight_matcher_clone(handle_.get()), param_}; }
+Matcher Matcher::clone() const {
+  Matcher copy(bridge::relight_matcher_clone(handle_.get()), param_);
+  copy.bytes_ = bytes_;
+  return copy;
+}
 
 Result<TokenMask> Matcher::mask() {
   TokenMask mask;
@@ -95,11 +99,14 @@ struct GrammarCompiler::State {
 
   Result<Matcher> build(const std::string& lark) {
     std::call_once(indexed, [&] { index_vocabulary(); });
-    const Result<size_t> cost = run_trial(kTrialLimits, [&] { std::ignore = start(lark); });
+    std::optional<Result<Matcher>> weighed;
+    const Result<size_t> cost = run_trial(kTrialLimits, [&] { weighed = start(lark); });
     const bool is_lasting = cost || cost.error().kind == ErrorKind::kInvalidRequest;
     account(lark, is_lasting ? std::optional(2 * lark.size() + (cost ? *cost : 0)) : std::nullopt);
     if (!cost) return cost.error();
-    return start(lark);
+    Matcher matcher = TRY(start(lark));
+    matcher.bytes_ = *cost;
+    return matcher;
   }
 
   // Without `bytes`, the grammar is forgotten.

@@ -22,6 +22,8 @@ struct Matcher;
 class Matcher {
  public:
   Matcher clone() const;
+  // What it took when it was compiled. A clone takes no more.
+  size_t bytes() const { return bytes_; }
 
   // The tokens that may come next; never none. The end-of-text tokens are among them wherever the
   // reply may end, and are all that is left once it must. It takes from microseconds to, rarely,
@@ -39,6 +41,7 @@ class Matcher {
 
   std::unique_ptr<bridge::Matcher, Free> handle_;
   std::string param_;
+  size_t bytes_ = 0;
 };
 
 // It may be used from any thread, and one slow grammar delays no other. Construction is free: the

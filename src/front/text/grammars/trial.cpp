@@ -1,11 +1,13 @@
 #include "front/text/grammars/trial.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -34,6 +36,11 @@ Result<size_t> private_bytes() {
   return 1024 * std::strtoull(&status[at + kField.size()], nullptr, 10);
 }
 
+size_t allocated_bytes() {
+  const struct mallinfo2 heap = ::mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
 void limit(int resource, rlim_t value) {
   const rlimit both{value, value};
   ::setrlimit(resource, &both);  // It fails only where the limit is lower already.
@@ -59,11 +66,10 @@ void limit(int resource, rlim_t value) {
   limit(RLIMIT_CPU, limits.processor_time.count());
   if (used) limit(RLIMIT_DATA, *used + limits.memory_bytes);
 
+  const size_t before = allocated_bytes();
   run_deeper(work);
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  const size_t touched = usage.ru_minflt * ::getpagesize();
-  ::_exit(::write(STDIN_FILENO, &touched, sizeof touched) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+  const size_t kept = std::max(allocated_bytes(), before) - before;
+  ::_exit(::write(STDIN_FILENO, &kept, sizeof kept) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 // A trial only computes. If it sleeps, it waits for a lock that another thread held at the fork,
@@ -94,8 +100,8 @@ std::optional<Result<size_t>> attempt(const TrialLimits& limits, FunctionRef<voi
   TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
   if (!has_ended) return std::nullopt;
 
-  size_t touched = 0;
-  if (::read(reader.get(), &touched, sizeof touched) == sizeof touched) return touched;
+  size_t kept = 0;
+  if (::read(reader.get(), &kept, sizeof kept) == sizeof kept) return kept;
   return invalid_request("", "it is too complex to compile in {} s and {} MiB",
                          limits.processor_time.count(), limits.memory_bytes / kMiB);
 }

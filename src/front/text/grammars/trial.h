@@ -17,7 +17,7 @@ struct TrialLimits {
   size_t memory_bytes;
 };
 
-// Runs `work`, whose effects are lost, and gives roughly the bytes that it touched. `work` must
+// Runs `work`, whose effects are lost, and gives the bytes that it left allocated. `work` must
 // not sleep; if it meets a lock that another thread held, it is run again. Passing a limit is an
 // invalid request; any other error says nothing about `work`.
 Result<size_t> run_trial(const TrialLimits& limits, FunctionRef<void()> work);
