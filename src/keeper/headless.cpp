@@ -11,6 +11,7 @@
 #include "common/ipc/channel.h"
 #include "common/ipc/handshake.h"
 #include "common/ipc/network.h"
+#include "common/ipc/shelf.h"
 #include "keeper/keeper.h"
 
 namespace relight::ipc {
@@ -67,11 +68,8 @@ Result<Channel> join(const HeadlessConfig& config, const std::string& build) {
 
 // Runs a keeper until it or its link ends, and then kills all that is left of it: a host that was
 // cut off comes back with nothing from the old epoch. Returns whether the front dismissed it.
-Result<bool> keep(const HeadlessConfig& config, const Channel& front) {
-  const ProcessTree keeper = TRY(start_keeper({.program_folder = config.program_folder,
-                                               .cpus = config.cpus,
-                                               .model_folder = config.model_folder},
-                                              front.fd()));
+Result<bool> keep(const KeeperConfig& config, const Channel& front) {
+  const ProcessTree keeper = TRY(start_keeper(config, front.fd()));
   pollfd link{.fd = front.fd(), .events = POLLRDHUP};
   while (!keeper.exit_status() && ::poll(&link, 1, kKeeperCheckPeriod / 1ms) <= 0) {
   }
@@ -81,7 +79,14 @@ Result<bool> keep(const HeadlessConfig& config, const Channel& front) {
 }  // namespace
 
 Result<void> run_headless(const HeadlessConfig& config) {
-  const std::string build = TRY(identify_build(config.program_folder));
+  // Both outlast every keeper, so each starts from the same programs and files.
+  const auto programs = TRY(Programs::open(config.program_folder));
+  const auto shelf = TRY(Shelf::create());
+  const KeeperConfig keeper{.programs = programs,
+                            .shelf_door = shelf->door(),
+                            .cpus = config.cpus,
+                            .model_folder = config.model_folder};
+  const std::string build = TRY(identify_build(programs->keeper, programs->cpu_worker));
   for (std::string last_obstacle;; std::this_thread::sleep_for(kRetryPause)) {
     const Result<Channel> front = join(config, build);
     if (!front) {
@@ -94,7 +99,7 @@ Result<void> run_headless(const HeadlessConfig& config) {
     last_obstacle.clear();
     log::info("Joined the front at {}:{} as node {}.", config.master_address, config.master_port,
               config.node_rank);
-    if (TRY(keep(config, *front))) return {};
+    if (TRY(keep(keeper, *front))) return {};
     log::warning("Lost the front or the keeper. This host's workers have been stopped.");
   }
 }

@@ -11,7 +11,7 @@
 #include "common/base/overloaded.h"
 #include "common/ipc/cpu_shares.h"
 #include "common/ipc/network.h"
-#include "common/ipc/programs.h"
+#include "common/ipc/shelf.h"
 #include "keeper/worker_process.h"
 
 namespace relight::ipc {
@@ -89,10 +89,15 @@ class Keeper {
 
   void obey(const Dismiss&) {}
 
+  // The front repeats it, so a failure needs no remedy.
+  void obey(const Retain& order) const {
+    if (Result<Channel> shelf = visit_shelf(config_.shelf_door)) shelf->send(ToShelf{order});
+  }
+
   Result<WorkerProcess> start_process(const StartWorker& order) const {
     const CpuShare share = share_cpus(cpus_, cpu_quota_, order.seat, order.seats);
     return WorkerProcess::start(
-        config_.program_folder / worker_program(order.device),
+        config_.programs->worker(order.device), config_.shelf_door,
         {.seat = order.seat, .seats = order.seats, .cpus = share.cpus, .shares_cpus = share.shared},
         poller_);
   }
@@ -169,8 +174,25 @@ Result<UniqueFd> child_signals() {
 
 }  // namespace
 
+Result<std::shared_ptr<const Programs>> Programs::open(const std::filesystem::path& folder) {
+  auto programs = std::make_shared<Programs>();
+  programs->keeper = TRY(Program::open(folder / kKeeperProgram));
+  programs->cpu_worker = TRY(Program::open(folder / worker_program(DeviceKind::kCpu)));
+  programs->cuda_worker = TRY(Program::open(folder / worker_program(DeviceKind::kCuda)));
+  return programs;
+}
+
 Result<ProcessTree> start_keeper(const KeeperConfig& config, int socket) {
-  Command command{.program = config.program_folder / kKeeperProgram, .socket = socket};
+  const auto& [keeper, cpu_worker, cuda_worker] = *config.programs;
+  TRY(keeper.check_unchanged());
+  Command command{.program = keeper.path(),
+                  .socket = socket,
+                  .image = keeper.fd(),
+                  .bequests = {config.shelf_door}};
+  // The keeper would take whatever it is given for the original.
+  for (const Program* worker : {&cpu_worker, &cuda_worker}) {
+    command.bequests.push_back(worker->check_unchanged() ? worker->fd() : -1);
+  }
   if (!config.model_folder.empty()) command.arguments = {"--model", config.model_folder};
   for (const int cpu : config.cpus) {
     command.arguments.insert(command.arguments.end(), {"--cpu", std::to_string(cpu)});
@@ -181,7 +203,13 @@ Result<ProcessTree> start_keeper(const KeeperConfig& config, int socket) {
 Result<void> run_keeper(const std::filesystem::path& program_folder,
                         const std::vector<std::string>& arguments) {
   UniqueFd front = TRY(join_parent());
-  KeeperConfig config{.program_folder = program_folder};
+  const UniqueFd shelf_door = take_bequest(0);
+  const auto programs = std::make_shared<Programs>();
+  programs->cpu_worker =
+      Program::adopt(program_folder / worker_program(DeviceKind::kCpu), take_bequest(1));
+  programs->cuda_worker =
+      Program::adopt(program_folder / worker_program(DeviceKind::kCuda), take_bequest(2));
+  KeeperConfig config{.programs = programs, .shelf_door = shelf_door.get()};
   for (size_t i = 0; i + 1 < arguments.size(); i += 2) {
     if (arguments[i] == "--model") config.model_folder = arguments[i + 1];
     if (arguments[i] == "--cpu") config.cpus.push_back(std::stoi(arguments[i + 1]));

@@ -2,13 +2,13 @@
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <optional>
 
 #include "common/base/host_memory.h"
 #include "common/base/vault.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/keeper_messages.h"
+#include "common/ipc/program.h"
 
 namespace relight::ipc {
 
@@ -25,7 +25,7 @@ WorkerDied explain(const Ending& ending);
 // A worker as its keeper sees it.
 class WorkerProcess {
  public:
-  static Result<WorkerProcess> start(const std::filesystem::path& program, const Welcome& welcome,
+  static Result<WorkerProcess> start(const Program& program, int shelf_door, const Welcome& welcome,
                                      const Poller& poller);
 
   pid_t pid() const { return pid_; }

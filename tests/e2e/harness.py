@@ -227,10 +227,22 @@ class Server:
     `with Server(...) as server` waits until it is ready, unless `wait` is false. At the end it
     stops the server, and checks that no process is left and that no sanitizer complained.
     `prefix` is a command to run it under, and `client` has more arguments for httpx.Client.
-    It makes a Gate of its own, unless it must share one with other hosts.
+    It makes a Gate of its own, unless it must share one with other hosts. With `output`, a file
+    or a pipe, its log goes there.
     """
 
-    def __init__(self, *flags, model=SMOL, env=None, wait=True, prefix=(), client=None, gate=None):
+    def __init__(
+        self,
+        *flags,
+        model=SMOL,
+        env=None,
+        wait=True,
+        prefix=(),
+        client=None,
+        gate=None,
+        program=RELIGHT,
+        output=None,
+    ):
         self.model = str(model)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -246,7 +258,7 @@ class Server:
         self._folder = tempfile.TemporaryDirectory(prefix="relight-test-")
         self._log = Path(self._folder.name) / "server.log"
         self.gate = gate or Gate(self._folder.name)
-        command = [*prefix, RELIGHT, "serve", model, "--host", "127.0.0.1", "--port", self.port]
+        command = [*prefix, program, "serve", model, "--host", "127.0.0.1", "--port", self.port]
         if PATIENCE > 1:
             command += ["--hang-timeout", 5 * PATIENCE, "--recovery-timeout", 60 * PATIENCE]
         with self._log.open("wb") as log:
@@ -254,8 +266,8 @@ class Server:
                 [*map(str, command), *map(str, flags)],
                 env=environment(self.gate.env | (env or {})),
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output or log,
+                stderr=output or log,
             )
 
     def __enter__(self):

@@ -27,10 +27,10 @@ def start(server, tokens=TOKENS):
 
 
 @contextlib.contextmanager
-def held_open(server):
+def held_open(server, tokens=TOKENS):
     """Streams that have begun, and that go no further until the block ends."""
     with server.held():
-        yield start(server)
+        yield start(server, tokens)
 
 
 def outcome(streams):

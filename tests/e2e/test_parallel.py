@@ -1,11 +1,9 @@
 """One model on several workers. tests/cluster has those that need a network of their own."""
 
-import contextlib
 import ipaddress
 import json
 import shutil
 import signal
-import subprocess
 import time
 
 import psutil
@@ -14,7 +12,6 @@ from harness import (
     PATIENCE,
     RELIGHT,
     Gate,
-    environment,
     free_port,
     is_alive,
     refusal,
@@ -22,9 +19,9 @@ from harness import (
     wait_until,
 )
 from long_streams import LLAMA, MIXTRAL, faults, held_open, outcome, start
+from second_host import SECRET, host_flags, second_host
 
 QUICK_TO_JUDGE = ["--hang-timeout", PATIENCE]
-SECRET = {"RELIGHT_CLUSTER_SECRET": "open sesame"}
 PROMPT = list(range(5, 75))
 
 
@@ -112,12 +109,14 @@ def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve, t
 
 
 def test_a_replica_that_cannot_restart_holds_nothing_up_and_may_return_at_any_time(serve, tmp_path):
-    volume = shutil.copytree(LLAMA, tmp_path / "volume")
+    for name in ("relight", "relight-keeper", "relight-worker"):
+        shutil.copy(RELIGHT.with_name(name), tmp_path)
     flags = ["-dp", 2, "--enable-lora", "--recovery-timeout", 2 * PATIENCE]
-    server = serve(*flags, model=volume, env={"VLLM_ALLOW_RUNTIME_LORA_UPDATING": 1})
+    env = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": 1}
+    server = serve(*flags, model=LLAMA, env=env, program=tmp_path / "relight")
     calm = outcome(start(server))
     with held_open(server) as streams:
-        unmounted = volume.rename(tmp_path / "unmounted")
+        (tmp_path / "relight-worker").chmod(0o644)
         server.workers()[1].kill()
     assert outcome(streams) == calm
     time.sleep(3 * PATIENCE)  # Past the recovery timeout.
@@ -127,7 +126,7 @@ def test_a_replica_that_cannot_restart_holds_nothing_up_and_may_return_at_any_ti
     assert server.post("/v1/load_lora_adapter", **adapter).status_code == 200
     adapted = server.complete(PROMPT, model="a", logprobs=0)["choices"]
 
-    unmounted.rename(volume)
+    (tmp_path / "relight-worker").chmod(0o755)
     wait_until(lambda: server.metric("relight:serving") == 2, "the replica returns")
     served = server.metric("vllm:generation_tokens_total", engine="1")
     for salt in "xy":  # Replicas take turns.
@@ -144,20 +143,6 @@ def test_one_host_opens_no_port_but_the_servers(serve):
     server = serve("-tp", 2, "-pp", 2, model=LLAMA)
     server.complete(PROMPT)
     assert listening_addresses(server) == [("127.0.0.1", server.port)]
-
-
-def host_flags(port):
-    return ["serve", LLAMA, "--nnodes", 2, "--node-rank", 1, "--master-port", port, "--headless"]
-
-
-@contextlib.contextmanager
-def second_host(port, gate):
-    command = map(str, [RELIGHT, *host_flags(port)])
-    with subprocess.Popen(list(command), env=environment(SECRET | gate.env)) as host:
-        try:
-            yield host
-        finally:
-            host.kill()
 
 
 @pytest.mark.parametrize("layout", ["-tp", "-pp"])

@@ -140,7 +140,7 @@ def test_a_worker_frozen_again_and_again_convicts_no_request(tiny):
         stream = endless(server)
         for _ in range(3):
             server.kill_worker(stream, sig=signal.SIGSTOP)
-            wait_until(lambda: server.metric("relight:serving"), "work resumes")
+            server.gate.run_until(lambda: server.metric("relight:serving"), "work resumes")
     assert len(faults_logged(server)) == 3
     assert all("frozen from outside); restarting" in line for line in faults_logged(server))
     assert stream.error is None

@@ -102,7 +102,8 @@ Result<ProfiledModel> profile_steps(protocol::WorkerConfig config, const StepSha
   config.max_num_seqs = shapes.batch_size;
   config.max_num_batched_tokens = std::max(shapes.input_length, shapes.batch_size);
   const worker::RankSetup setup =
-      TRY(worker::set_up_rank(config, {}, device, TRY(device.memory_budget(kMemoryUtilization))));
+      TRY(worker::set_up_rank(config, Folder(config.model_folder), {}, device,
+                              TRY(device.memory_budget(kMemoryUtilization))));
   TRY(check(setup.model, config.max_model_len));
 
   LocalVault vault;

@@ -7,12 +7,13 @@
 #include "commands/replay/rerun.h"
 #include "commands/replay/script.h"
 #include "common/base/log.h"
+#include "common/ipc/shelf.h"
 #include "common/options/bindings.h"
 #include "common/options/setting_bindings.h"
 #include "common/options/settings.h"
+#include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
 #include "front/telemetry/crash_report.h"
-#include "worker/models/registry.h"
 
 namespace relight::replay {
 namespace {
@@ -46,7 +47,8 @@ options::Syntax syntax_of(ReplayFlags& flags) {
                     "As for `relight serve`. A report does not record these."}}}}};
 }
 
-Result<std::string> find_model(const ReplayFlags& flags, const engine::CrashReport& report) {
+Result<std::shared_ptr<PinnedFolder>> find_model(const ReplayFlags& flags,
+                                                 const engine::CrashReport& report) {
   std::string folder = report.worker.model_folder;
   if (!flags.model.empty()) {
     folder = TRY(hub::fetch({.name = flags.model}, hub::Contents::kModel));
@@ -55,13 +57,13 @@ Result<std::string> find_model(const ReplayFlags& flags, const engine::CrashRepo
                                folder);
   }
   // The workers would refuse tokens that the model lacks, and that would pass for the fault.
-  const int32_t vocabulary =
-      TRY(models::read_model_config(Folder(folder), report.worker.config_overrides)).vocabulary;
+  const engine::PinnedModel model = TRY(engine::pin_model(folder, report.worker.config_overrides));
+  const int32_t vocabulary = model.config.vocabulary;
   if (vocabulary != report.vocabulary) {
     return configuration_error("{} is not the report's model: it has {} tokens, not {}.", folder,
                                vocabulary, report.vocabulary);
   }
-  return folder;
+  return model.files;
 }
 
 std::string describe_fault(const protocol::Fault& fault) {
@@ -81,12 +83,22 @@ std::string describe_place(const engine::CrashReport& report, const Script& scri
 
 Result<int> replay_report(const ReplayFlags& flags, const std::filesystem::path& program_folder) {
   if (flags.report.empty()) return configuration_error("Name a crash report first.");
-  const engine::CrashReport report = TRY(engine::read_crash_report(flags.report));
+  engine::CrashReport report = TRY(engine::read_crash_report(flags.report));
+  const auto shelf = TRY(ipc::Shelf::create());
+  const auto model = TRY(find_model(flags, report));
+  TRY(shelf->put(model));
+  std::vector<std::shared_ptr<PinnedFolder>> adapters;
+  for (protocol::Adapter& adapter : report.adapters) {
+    adapters.push_back(TRY(engine::pin_adapter(adapter.files.path, report.worker.max_lora_rank)));
+    TRY(shelf->put(adapters.back()));
+    adapter.files = adapters.back()->manifest();
+  }
   ipc::ClusterConfig config{.program_folder = program_folder,
                             .device = flags.device.value_or(report.device),
                             .worker = report.worker,
+                            .shelf = shelf,
+                            .model_files = model->manifest(),
                             .keeper_timeout = flags.recovery.hang_timeout};
-  config.worker.model_folder = TRY(find_model(flags, report));
   config.worker.injected_faults = flags.recovery.injected_faults;
 
   log::info("Relight {} reported: {}. Replaying {} steps.", report.written_by,

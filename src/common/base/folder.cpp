@@ -1,31 +1,45 @@
 #include "common/base/folder.h"
 
-#include <algorithm>
+#include <sys/mman.h>
 
 #include "common/base/file.h"
+#include "common/base/pinned_folder.h"
 
 namespace relight {
 
+Result<MappedBytes> MappedBytes::of(int fd, uint64_t offset, size_t size) {
+  return map(size, PROT_READ, MAP_SHARED, fd, offset);
+}
+
+Result<MappedBytes> MappedBytes::unreadable(size_t size) {
+  return map(size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+Result<MappedBytes> MappedBytes::map(size_t size, int protection, int flags, int fd,
+                                     uint64_t offset) {
+  MappedBytes mapped;
+  if (size == 0) return mapped;
+  void* address = ::mmap(nullptr, size, protection, flags, fd, static_cast<off_t>(offset));
+  if (address == MAP_FAILED) return errno_error("map a file");
+  mapped.start_.reset(static_cast<std::byte*>(address),
+                      [size](std::byte* start) { ::munmap(start, size); });
+  mapped.size_ = size;
+  return mapped;
+}
+
+Folder::Folder(const std::filesystem::path& path) : source_(std::make_shared<PinnedFolder>(path)) {}
+
 bool Folder::contains(std::string_view name) const {
-  std::error_code absent;
-  return std::filesystem::exists(path_ / name, absent);
+  return !source_->find(std::string(name)).empty();
 }
 
 std::vector<std::string> Folder::list(std::string_view subfolder, std::string_view suffix) const {
-  std::vector<std::string> names;
-  std::error_code absent;
-  for (const std::filesystem::path& entry :
-       std::filesystem::directory_iterator(path_ / subfolder, absent)) {
-    if (entry.native().ends_with(suffix)) names.push_back(subfolder / entry.filename());
-  }
-  std::ranges::sort(names);
-  return names;
+  return source_->find(std::filesystem::path(subfolder) / fmt::format("*{}", suffix));
 }
 
 Result<std::string> Folder::read(std::string_view name) const {
-  Result<std::string> bytes = read_file(path_ / name);
-  if (!bytes) return configuration_error("{}", bytes.error().message);
-  return bytes;
+  const MappedBytes whole = TRY(source_->copy(name, {}));
+  return std::string(whole.text());
 }
 
 Result<std::string> Folder::read_text(std::string_view name) const {
@@ -39,6 +53,11 @@ Result<json::object> Folder::read_json(std::string_view name) const {
 Result<json::object> Folder::read_optional_json(std::string_view name) const {
   if (!contains(name)) return json::object();
   return read_json(name);
+}
+
+Result<MappedBytes> Folder::copy(std::string_view name, std::span<const ByteRange> ranges) const {
+  if (ranges.empty()) return MappedBytes();
+  return source_->copy(name, ranges);
 }
 
 }  // namespace relight

@@ -1,6 +1,5 @@
 #include "common/base/host_memory.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -24,12 +23,6 @@ Result<Mapping> Mapping::of(int fd, Access access) {
   void* address = ::mmap(nullptr, size, protection, MAP_SHARED, fd, 0);
   if (address == MAP_FAILED) return errno_error("map a file");
   return Mapping({static_cast<std::byte*>(address), size});
-}
-
-Result<Mapping> Mapping::of_file(const std::filesystem::path& path) {
-  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return errno_error("read " + path.string());
-  return of(file.get(), Access::kReadOnly);
 }
 
 Mapping::~Mapping() {

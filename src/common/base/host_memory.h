@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,7 +19,6 @@ class Mapping {
  public:
   // All of `fd`, shared with whoever else maps it.
   static Result<Mapping> of(int fd, Access access);
-  static Result<Mapping> of_file(const std::filesystem::path& path);
 
   Mapping() = default;
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}

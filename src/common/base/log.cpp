@@ -1,29 +1,17 @@
 #include "common/base/log.h"
 
-#include <spdlog/details/os.h>
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
-
 #include <array>
 #include <atomic>
+#include <ctime>
 #include <string>
 
+#include "common/base/log_output.h"
 #include "common/base/utf8.h"
 
 namespace relight::log {
 namespace {
 
 std::atomic<Level> threshold = Level::kInfo;
-
-spdlog::logger& logger() {
-  // Never destroyed: other threads may log while the process exits.
-  static auto* const instance = [] {
-    auto* made = new spdlog::logger("relight", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made->set_pattern("%v");
-    return made;
-  }();
-  return *instance;
-}
 
 std::string escape_controls(std::string_view message) {
   std::string escaped;
@@ -43,13 +31,21 @@ void set_level(Level level) { threshold = level; }
 
 Level level() { return threshold; }
 
+std::string format_line(Level level, std::string_view message) {
+  static constexpr std::array kNames = {"DEBUG", "INFO", "WARNING", "ERROR"};
+  const std::time_t seconds = std::time(nullptr);
+  std::tm now{};
+  ::localtime_r(&seconds, &now);
+  return fmt::format("{} {:02}-{:02} {:02}:{:02}:{:02} {}\n", kNames.at(static_cast<size_t>(level)),
+                     now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min, now.tm_sec,
+                     escape_controls(message));
+}
+
 void write(Level level, std::string_view message) {
   if (level < threshold) return;
-  static constexpr std::array kNames = {"DEBUG", "INFO", "WARNING", "ERROR"};
-  const std::tm now = spdlog::details::os::localtime();
-  logger().info("{} {:02}-{:02} {:02}:{:02}:{:02} {}", kNames.at(static_cast<size_t>(level)),
-                now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min, now.tm_sec,
-                escape_controls(message));
+  output(format_line(level, message));
+  // An error may be a process's last words.
+  if (level == Level::kError) flush(std::chrono::milliseconds(250));
 }
 
 }  // namespace relight::log

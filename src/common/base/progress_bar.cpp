@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 
-#include "common/base/log.h"
+#include "common/base/log_output.h"
 
 namespace relight {
 namespace {
@@ -34,7 +33,7 @@ ProgressBar::ProgressBar(std::string label, int64_t total, Unit unit, int64_t do
 
 ProgressBar::~ProgressBar() {
   draw(std::chrono::steady_clock::now());
-  if (on_terminal_) std::fputc('\n', stderr);
+  if (on_terminal_) log::output("\n");
 }
 
 void ProgressBar::advance(int64_t amount) {
@@ -66,7 +65,7 @@ void ProgressBar::draw(Time now) {
   std::string line = fmt::format("{} [{:{}}] {}", label_, bar, kBarWidth, figures);
   // A line that wraps cannot be drawn over.
   line.resize(std::min<size_t>(line.size(), terminal_width() - 1));
-  std::fputs(fmt::format("\r{}\x1b[K", line).c_str(), stderr);
+  log::output(fmt::format("\r{}\x1b[K", line));
 }
 
 }  // namespace relight

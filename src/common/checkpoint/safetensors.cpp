@@ -102,19 +102,30 @@ Result<void> check_tiling(std::vector<NamedTensor>& tensors, std::span<const std
 
 }  // namespace
 
+size_t header_bytes(std::string_view opening, size_t file_size) {
+  uint64_t length = 0;
+  if (opening.size() >= sizeof length) std::memcpy(&length, opening.data(), sizeof length);
+  if (length > kLargestHeader) return opening.size();
+  return std::clamp<size_t>(sizeof length + length, opening.size(), file_size);
+}
+
 Result<std::vector<NamedTensor>> parse_safetensors(std::span<const std::byte> file) {
-  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
-  if (text.starts_with("version https://git-lfs")) {
+  return parse_safetensors({reinterpret_cast<const char*>(file.data()), file.size()}, file);
+}
+
+Result<std::vector<NamedTensor>> parse_safetensors(std::string_view start,
+                                                   std::span<const std::byte> file) {
+  if (start.starts_with("version https://git-lfs")) {
     return configuration_error("it is a Git LFS pointer, which `git lfs pull` replaces");
   }
   uint64_t length = 0;
   if (file.size() < sizeof length) return configuration_error("it is too short to have a header");
-  std::memcpy(&length, file.data(), sizeof length);
+  std::memcpy(&length, start.data(), sizeof length);
   if (length > kLargestHeader) return configuration_error("it is not in the safetensors format");
   if (length > file.size() - sizeof length) {
     return configuration_error("it is cut short, before the end of its header");
   }
-  const Result<json::value> header = parse_json(text.substr(sizeof length, length));
+  const Result<json::value> header = parse_json(start.substr(sizeof length, length));
   if (!header || !header->is_object())
     return configuration_error("its header is not a JSON object");
 

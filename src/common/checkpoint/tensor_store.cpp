@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "common/base/json.h"
@@ -10,6 +11,45 @@
 #include "common/checkpoint/safetensors.h"
 
 namespace relight::checkpoint {
+namespace {
+
+Result<MappedBytes> copy_header(const Folder& folder, std::string_view file,
+                                const MappedBytes& all) {
+  const size_t size = all.bytes().size();
+  const MappedBytes opening =
+      TRY(folder.copy(file, std::array{ByteRange{0, std::min(size, kSafetensorsOpening)}}));
+  return folder.copy(file, std::array{ByteRange{0, header_bytes(opening.text(), size)}});
+}
+
+bool is_read_by_every_worker(const NamedTensor& named) {
+  constexpr size_t kSmallBytes = 4096;
+  return named.tensor.shape.size() <= 1 || named.tensor.bytes.size() <= kSmallBytes ||
+         named.name.ends_with("g_idx");
+}
+
+// Points those tensors at their copies.
+Result<MappedBytes> copy_small_tensors(const Folder& folder, std::string_view file,
+                                       const MappedBytes& all, std::span<NamedTensor> tensors) {
+  std::vector<ByteRange> ranges;
+  for (const NamedTensor& named : tensors) {
+    if (!is_read_by_every_worker(named)) continue;
+    const auto offset = static_cast<uint64_t>(named.tensor.bytes.data() - all.bytes().data());
+    if (ranges.empty() || ranges.back().offset + ranges.back().size != offset) {
+      ranges.push_back({.offset = offset});
+    }
+    ranges.back().size += named.tensor.bytes.size();
+  }
+  MappedBytes copies = TRY(folder.copy(file, ranges));
+  std::span<const std::byte> rest = copies.bytes();
+  for (NamedTensor& named : tensors) {
+    if (!is_read_by_every_worker(named)) continue;
+    named.tensor.bytes = rest.first(named.tensor.bytes.size());
+    rest = rest.subspan(named.tensor.bytes.size());
+  }
+  return copies;
+}
+
+}  // namespace
 
 bool is_wide_float(DType dtype) {
   return dtype == DType::kBF16 || dtype == DType::kF16 || dtype == DType::kF32 ||
@@ -51,14 +91,16 @@ Result<TensorStore> TensorStore::open_folder(const Folder& folder) {
 
 Result<void> TensorStore::add_file(const Folder& folder, std::string_view file) {
   const std::filesystem::path path = folder.path_of(file);
-  Result<Mapping> mapping = Mapping::of_file(path);
-  if (!mapping) return configuration_error("{}", mapping.error().message);
-  Result<std::vector<NamedTensor>> parsed = parse_safetensors(mapping->bytes());
+  MappedBytes all = TRY(folder.map(file));
+  const MappedBytes header = TRY(folder.holds(file) ? copy_header(folder, file, all) : all);
+  Result<std::vector<NamedTensor>> parsed = parse_safetensors(header.text(), all.bytes());
   if (!parsed) {
     return configuration_error("Cannot use {}: {}. If it is damaged, download it again.",
                                path.string(), parsed.error().message);
   }
-  files_.push_back({path, *std::move(mapping)});
+  MappedBytes small;
+  if (folder.holds(file)) small = TRY(copy_small_tensors(folder, file, all, *parsed));
+  files_.push_back({path, std::move(all), std::move(small)});
   for (auto& [name, tensor] : *parsed) {
     if (!tensors_.try_emplace(name, Entry{std::move(tensor), files_.size() - 1}).second) {
       return complain(name, fmt::format("is also in {}", path.string()));

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "common/base/folder.h"
-#include "common/base/host_memory.h"
 #include "common/base/result.h"
 #include "common/base/stored_tensor.h"
 
@@ -19,6 +18,9 @@ using Shape = std::vector<int64_t>;
 
 // The tensors of a checkpoint, mapped and not yet read. It notes which are asked for, so that one
 // that nothing needs can be reported.
+//
+// A worker that replaces another may be unable to read the file, so outside a back end's packing
+// look only at the values of scalars, vectors, `g_idx` and tensors of at most 4 KiB.
 class TensorStore {
  public:
   // A model's weights, in one file or in shards.
@@ -45,7 +47,8 @@ class TensorStore {
  private:
   struct File {
     std::filesystem::path path;
-    Mapping mapping;
+    MappedBytes all;
+    MappedBytes small_tensors;
   };
   struct Entry {
     StoredTensor tensor;

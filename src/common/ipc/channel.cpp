@@ -74,6 +74,13 @@ void Channel::send_encoded(std::string_view message, std::vector<UniqueFd> fds) 
   flush();
 }
 
+Result<void> Channel::send_empty(int socket, UniqueFd fd) {
+  const Header header{.magic = kMagic};
+  const std::string_view bytes(reinterpret_cast<const char*>(&header), sizeof header);
+  if (send_with(socket, bytes, descriptors(std::move(fd))) < 0) return errno_error("pass a socket");
+  return {};
+}
+
 void Channel::flush() {
   while (!outgoing_.empty()) {
     Outgoing& frame = outgoing_.front();

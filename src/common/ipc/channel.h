@@ -56,6 +56,10 @@ class Channel {
   }
   void send_encoded(std::string_view message, std::vector<UniqueFd> fds = {});
 
+  // An empty message with a descriptor, on a socket that other processes write to as well. It goes
+  // whole or not at all, and a failure leaves the socket open.
+  static Result<void> send_empty(int socket, UniqueFd fd);
+
   // The next message, if all of it has come. An error means garbage, and closes the channel.
   template <typename Message>
   Result<std::optional<Message>> receive() {

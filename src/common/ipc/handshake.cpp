@@ -11,7 +11,6 @@
 #include "common/base/check.h"
 #include "common/base/host_memory.h"
 #include "common/base/version.h"
-#include "common/ipc/programs.h"
 #include "common/protocol/codec.h"
 
 namespace relight::ipc {
@@ -50,10 +49,11 @@ std::string random_token() {
   return to_hex(bytes);
 }
 
-Result<std::string> identify_build(const std::filesystem::path& program_folder) {
+Result<std::string> identify_build(const Program& keeper, const Program& worker) {
   std::string digest(version());
-  for (const std::string_view program : {kKeeperProgram, worker_program(DeviceKind::kCpu)}) {
-    digest = hmac(digest, TRY(Mapping::of_file(program_folder / program)).bytes());
+  for (const Program* program : {&keeper, &worker}) {
+    if (program->fd() < 0) return configuration_error("{} is missing.", program->path().string());
+    digest = hmac(digest, TRY(Mapping::of(program->fd(), Access::kReadOnly)).bytes());
   }
   return fmt::format("{}+{:.12}", version(), digest);
 }

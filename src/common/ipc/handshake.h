@@ -8,12 +8,12 @@
 //   front: Admission or Rejection
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <variant>
 
 #include "common/base/result.h"
+#include "common/ipc/program.h"
 
 namespace relight::ipc {
 
@@ -57,7 +57,7 @@ bool secrets_match(std::string_view a, std::string_view b);
 // 128 random bits in hexadecimal.
 std::string random_token();
 
-// The version, and a digest of the keeper and the worker in that folder.
-Result<std::string> identify_build(const std::filesystem::path& program_folder);
+// The version, and a digest of the two programs.
+Result<std::string> identify_build(const Program& keeper, const Program& worker);
 
 }  // namespace relight::ipc

@@ -1,5 +1,6 @@
 #include "common/ipc/keeper_link.h"
 
+#include "common/ipc/borrowed_folder.h"
 #include "common/ipc/handshake.h"
 #include "common/ipc/last_words.h"
 #include "common/ipc/network.h"
@@ -24,6 +25,7 @@ Result<Channel> dial_front(const Invitation& invitation) {
 Result<KeeperLink> KeeperLink::open() {
   KeeperLink link;
   link.keeper_ = Channel(TRY(join_parent()));
+  link.shelf_door_ = take_bequest(0);
   link.welcome_ = std::get<Welcome>(TRY(link.keeper_.await<KeeperToWorker>()));
   link.page_ = TRY(Mapping::of(link.keeper_.take_descriptor().get(), Access::kReadWrite));
   prepare_for_death(link.page());
@@ -39,6 +41,10 @@ Result<KeeperLink::Duty> KeeperLink::await_duty() {
     duty.front = TRY(dial_front(assignment.invitation));
   }
   return duty;
+}
+
+Result<Folder> KeeperLink::borrow(const FolderManifest& manifest, Certainty certainty) {
+  return borrow_folder(shelf_door_.get(), manifest, certainty, page().progress);
 }
 
 Result<int> KeeperLink::find(const std::string& name) {

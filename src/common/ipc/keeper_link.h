@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "common/base/folder.h"
 #include "common/base/host_memory.h"
 #include "common/base/vault.h"
 #include "common/ipc/channel.h"
@@ -27,6 +28,9 @@ class KeeperLink final : public Vault {
   // A standby waits here.
   Result<Duty> await_duty();
 
+  // From this host's shelf: see `borrow_folder`.
+  Result<Folder> borrow(const FolderManifest& manifest, Certainty certainty);
+
   Result<int> find(const std::string& name) override;
   Result<void> keep(const std::string& name, UniqueFd fd) override;
 
@@ -34,6 +38,7 @@ class KeeperLink final : public Vault {
   KeeperLink() = default;
 
   Channel keeper_;
+  UniqueFd shelf_door_;
   Welcome welcome_;
   Mapping page_;
   LocalVault copies_;

@@ -11,6 +11,7 @@
 #include "common/base/progress.h"
 #include "common/base/result.h"
 #include "common/ipc/programs.h"
+#include "common/ipc/shelf_messages.h"
 #include "common/protocol/fault.h"
 #include "common/protocol/setup.h"
 
@@ -45,7 +46,8 @@ struct StopWorker {
 struct Probe {};
 struct Dismiss {};
 
-using ToKeeper = std::variant<StartWorker, StartStandby, StopWorker, Probe, Dismiss>;
+// A Retain is for the host's shelf.
+using ToKeeper = std::variant<StartWorker, StartStandby, StopWorker, Probe, Dismiss, Retain>;
 
 // To the front. A keeper answers in order and a seat is started only once it has been reaped, so
 // these need no epoch.

@@ -19,6 +19,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kParentSocket = 3;
+constexpr int kImage = 4;
+constexpr int kFirstBequest = 5;
 constexpr const char* kParentVariable = "RELIGHT_PARENT_PID";
 // A process that is stuck in a driver cannot be killed, and must not hold up the front's exit.
 constexpr Duration kExitPatience = 5s;
@@ -41,10 +43,25 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
 }
 
 Result<pid_t> spawn_with_flags(const Command& command, int flags) {
+  std::vector<int> passed = {command.socket, command.image};
+  passed.insert(passed.end(), command.bequests.begin(), command.bequests.end());
+  const int end = kParentSocket + static_cast<int>(passed.size());
+  // One that lies where another is to go would be overwritten before its turn.
+  std::vector<UniqueFd> moved;
+  for (int& fd : passed) {
+    if (fd < 0 || fd >= end) continue;
+    fd = moved.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, end)).get();
+    if (fd < 0) return errno_error("start " + command.program.string());
+  }
+
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  if (command.socket >= 0) posix_spawn_file_actions_adddup2(&files, command.socket, kParentSocket);
-  posix_spawn_file_actions_addclosefrom_np(&files, kParentSocket + (command.socket >= 0 ? 1 : 0));
+  for (int place = kParentSocket; const int fd : passed) {
+    if (fd >= 0) posix_spawn_file_actions_adddup2(&files, fd, place);
+    if (fd < 0) posix_spawn_file_actions_addclose(&files, place);
+    ++place;
+  }
+  posix_spawn_file_actions_addclosefrom_np(&files, end);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   if (command.silent) {
     posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
@@ -63,10 +80,12 @@ Result<pid_t> spawn_with_flags(const Command& command, int flags) {
   std::vector<std::string> arguments = command.arguments;
   arguments.insert(arguments.begin(), command.program);
   std::vector<std::string> environment = child_environment();
+  const std::string file =
+      command.image >= 0 ? fmt::format("/proc/self/fd/{}", kImage) : command.program.string();
   pid_t pid = 0;
   const int error =
-      ::posix_spawnp(&pid, command.program.c_str(), &files, &attributes,
-                     null_terminated(arguments).data(), null_terminated(environment).data());
+      ::posix_spawnp(&pid, file.c_str(), &files, &attributes, null_terminated(arguments).data(),
+                     null_terminated(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error == 0) return pid;
@@ -92,7 +111,15 @@ Result<UniqueFd> join_parent() {
     return configuration_error("{} is started by the server. Run `relight serve MODEL` instead.",
                                program_invocation_short_name);
   }
+  // A program that was run from a descriptor is named after its number.
+  ::prctl(PR_SET_NAME, program_invocation_short_name);
+  ::fcntl(kImage, F_SETFD, FD_CLOEXEC);
   return UniqueFd(kParentSocket);
+}
+
+UniqueFd take_bequest(int index) {
+  const int fd = kFirstBequest + index;
+  return UniqueFd(::fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 ? fd : -1);
 }
 
 Result<ProcessTree> ProcessTree::start(const Command& command) {

@@ -19,7 +19,10 @@ namespace relight::ipc {
 struct Command {
   std::filesystem::path program;  // A bare name is looked up on the PATH.
   std::vector<std::string> arguments;
-  int socket = -1;  // The child's only descriptor beyond the standard three: see `join_parent`.
+  // The child's only descriptors beyond the standard three. Each may be -1.
+  int socket = -1;            // See `join_parent`.
+  int image = -1;             // The program's open file, which is run whatever is now at its path.
+  std::vector<int> bequests;  // See `take_bequest`.
   bool silent = false;
 };
 
@@ -27,8 +30,12 @@ struct Command {
 Result<pid_t> spawn(const Command& command);
 
 // For a spawned child: arranges to be killed when the spawning thread ends, and returns the socket
-// to it. Fails if the program was started in some other way, or the parent has gone already.
+// to it. It also restores the name that `ps` shows. Fails if the program was started in some other
+// way, or the parent has gone already.
 Result<UniqueFd> join_parent();
+
+// That one of the parent's `bequests`, or none. Call it before this process opens anything.
+UniqueFd take_bequest(int index);
 
 // A child and all that it spawns. They have a session of their own, out of reach of the terminal's
 // Ctrl-C, and the caller inherits those that the child leaves behind. Destroying it ends them.

@@ -23,6 +23,7 @@ namespace relight::protocol {
 
 struct Load {
   WorkerConfig config;
+  FolderManifest model_files;
   std::vector<Adapter> adapters;
   Epoch epoch = 0;
   int32_t rank = 0;            // Stage by stage: stage × tensor_parallel_size + tensor rank.
@@ -65,6 +66,7 @@ struct AdapterFailed {
 
 struct Failure {
   Error error;
+  bool files_changed = false;  // What it packed cannot be trusted, and the next would fail too.
 };
 
 using FromWorker = std::variant<BudgetMeasured, RankReport, KvAttached, StepResult, AdapterAdded,

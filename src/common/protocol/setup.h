@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/folder_manifest.h"
 #include "common/base/sampling.h"
 #include "common/protocol/step.h"
 
@@ -13,14 +14,14 @@ namespace relight::protocol {
 
 struct Adapter {
   AdapterId id = kNoAdapter;
-  std::string folder;
+  FolderManifest files;
 
   bool operator==(const Adapter&) const = default;
 };
 
 // The same for every rank of a group.
 struct WorkerConfig {
-  std::string model_folder;
+  std::string model_folder;      // For reports. Workers borrow the `Load`'s files.
   std::string config_overrides;  // A JSON object merged over config.json, or empty.
   std::string dtype;             // "auto", "bfloat16", "float16" or "float32".
   std::string quantization;      // Empty, or what to quantize to at load: "fp8", "int8" or "int4".

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/checkpoint/adapter_config.h"
+#include "common/ipc/shelf.h"
+#include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
 
 namespace relight::engine {
@@ -15,8 +16,9 @@ auto named(const std::string& name) {
 
 }  // namespace
 
-Adapters::Adapters(const options::Settings& settings, std::vector<std::string> model_names)
-    : settings_(settings), model_names_(std::move(model_names)) {}
+Adapters::Adapters(const options::Settings& settings, std::vector<std::string> model_names,
+                   ipc::Shelf& shelf)
+    : settings_(settings), model_names_(std::move(model_names)), shelf_(shelf) {}
 
 Result<AdapterRef> Adapters::prepare(const AdapterInfo& info, bool replace) {
   if (!settings_.lora.enable_lora) {
@@ -37,11 +39,11 @@ Result<AdapterRef> Adapters::prepare(const AdapterInfo& info, bool replace) {
                                       .download_dir = settings_.model.download_dir,
                                       .token = settings_.model.hf_token},
                                      hub::Contents::kAdapter));
-  TRY(checkpoint::read_adapter_config(folder, settings_.lora.max_lora_rank));
+  const auto files = TRY(pin_adapter(folder, settings_.lora.max_lora_rank));
+  TRY(shelf_.put(files));
   const std::scoped_lock lock(mutex_);
-  auto adapter = std::make_shared<const Adapter>(
-      Adapter{.info = info,
-              .for_workers = {.id = ++last_id_, .folder = std::filesystem::absolute(folder)}});
+  auto adapter = std::make_shared<const Adapter>(Adapter{
+      .info = info, .for_workers = {.id = ++last_id_, .files = files->manifest()}, .files = files});
   std::erase_if(prepared_, [](const auto& old) { return old.expired(); });
   prepared_.push_back(adapter);
   return adapter;

@@ -6,16 +6,22 @@
 #include <string>
 #include <vector>
 
+#include "common/base/pinned_folder.h"
 #include "common/base/result.h"
 #include "common/options/settings.h"
 #include "common/protocol/setup.h"
 #include "front/request/status.h"
+
+namespace relight::ipc {
+class Shelf;
+}
 
 namespace relight::engine {
 
 struct Adapter {
   AdapterInfo info;
   protocol::Adapter for_workers;
+  std::shared_ptr<const PinnedFolder> files;
 };
 
 // A request holds one while it runs, so that unloading an adapter fails nobody.
@@ -24,7 +30,8 @@ using AdapterRef = std::shared_ptr<const Adapter>;
 // The LoRA adapters that requests may name. It may be used from any thread.
 class Adapters {
  public:
-  Adapters(const options::Settings& settings, std::vector<std::string> model_names);
+  Adapters(const options::Settings& settings, std::vector<std::string> model_names,
+           ipc::Shelf& shelf);
 
   // Finds or downloads an adapter and checks it. Requests cannot name it until it is published.
   Result<AdapterRef> prepare(const AdapterInfo& info, bool replace);
@@ -42,6 +49,7 @@ class Adapters {
  private:
   const options::Settings& settings_;
   const std::vector<std::string> model_names_;
+  ipc::Shelf& shelf_;
   mutable std::mutex mutex_;
   protocol::AdapterId last_id_ = protocol::kNoAdapter;
   std::vector<AdapterRef> published_;

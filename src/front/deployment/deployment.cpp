@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/base/json.h"
+#include "common/ipc/shelf.h"
 #include "front/request/request.h"
 
 namespace relight::engine {
@@ -110,7 +111,7 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
   std::string quantization = TRY(quantization_at_load(settings.model, model.config));
   std::string dtype = TRY(model_dtype(settings, model.config.stored_dtype));
   return protocol::WorkerConfig{
-      .model_folder = model.folder,
+      .model_folder = model.files->path(),
       .config_overrides = to_json(settings.model.hf_overrides),
       .dtype = std::move(dtype),
       .quantization = std::move(quantization),
@@ -162,11 +163,16 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
                                    : settings.sampling.max_logprobs;
   const protocol::WorkerConfig worker = TRY(worker_config(settings, model, replica, max_logprobs));
   const int32_t can_run = step.sequences * parallel.data_parallel_size;
+  // Last, since it reads all the weights.
+  const auto shelf = TRY(ipc::Shelf::create());
+  TRY(shelf->put(model.files));
 
   return Deployment{
       .cluster = {.program_folder = program_folder,
                   .device = device,
                   .worker = worker,
+                  .shelf = shelf,
+                  .model_files = model.files->manifest(),
                   .groups = parallel.data_parallel_size,
                   .cpus = parallel.cpus,
                   .keeper_timeout = settings.recovery.hang_timeout,

@@ -5,6 +5,7 @@
 
 #include "common/base/json.h"
 #include "common/base/log.h"
+#include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
 #include "worker/models/registry.h"
 
@@ -71,7 +72,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                                       .download_dir = asked.download_dir,
                                       .token = asked.hf_token},
                                      hub::Contents::kModel));
-  auto config = TRY(models::read_model_config(folder, to_json(asked.hf_overrides)));
+  auto [files, config] = TRY(pin_model(folder, to_json(asked.hf_overrides)));
   config.embedding.pooling = asked.pooling.value_or(config.embedding.pooling);
   config.embedding.normalize = asked.normalize_embeddings.value_or(config.embedding.normalize);
   if (asked.runner == options::Runner::kGenerate && !config.can_generate) {
@@ -79,16 +80,19 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                                asked.model);
   }
 
+  const auto defaults = std::make_shared<PinnedFolder>(folder);
   auto generation = TRY(
-      checkpoint::read_generation_config(folder, settings.sampling.generation_config,
+      checkpoint::read_generation_config(Folder(defaults), settings.sampling.generation_config,
                                          to_json(settings.sampling.override_generation_config)));
-  const auto tokenizer_folder = TRY(fetch_tokenizer(asked, folder));
+  const auto tokenizer_files = std::make_shared<PinnedFolder>(TRY(fetch_tokenizer(asked, folder)));
+  const Folder tokenizer_folder(tokenizer_files);
   auto tokenizer = TRY(text::Tokenizer::load(tokenizer_folder, config.embedding.lowercase));
   auto chat_template =
       TRY(text::ChatTemplate::load(tokenizer_folder, tokenizer, template_options(settings.chat)));
 
   ServedModel model{.names = asked.served_model_names,
-                    .folder = std::filesystem::absolute(folder),
+                    .files = std::move(files),
+                    .text_files = {defaults, tokenizer_files},
                     .config = std::move(config),
                     .generation = std::move(generation),
                     .tokenizer = std::move(tokenizer),

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "common/base/pinned_folder.h"
 #include "common/base/result.h"
 #include "common/checkpoint/generation_config.h"
 #include "common/checkpoint/model_config.h"
@@ -18,7 +18,9 @@ namespace relight::engine {
 // All that the front knows of the model: the checkpoint's own word, with the flags' overrides.
 struct ServedModel {
   std::vector<std::string> names;
-  std::filesystem::path folder;
+  std::shared_ptr<PinnedFolder> files;  // What workers read.
+  // What only the front reads, which other hosts need not have.
+  std::vector<std::shared_ptr<PinnedFolder>> text_files;
   checkpoint::ModelConfig config;
   checkpoint::GenerationConfig generation;
   text::Tokenizer tokenizer;
@@ -29,7 +31,7 @@ struct ServedModel {
   int32_t max_model_len = 0;  // With `--max-model-len auto`, memory may allow less.
 };
 
-// Downloads the model if need be. It reads no weights.
+// Downloads the model if need be. Of the weights it reads only headers and small tensors.
 Result<ServedModel> load_served_model(const options::Settings& settings);
 
 }  // namespace relight::engine

@@ -46,7 +46,7 @@ Commons::Commons(options::Settings given, ServedModel served, Deployment planned
     : settings(std::move(given)),
       model(std::move(served)),
       deployment(std::move(planned)),
-      adapters(settings, model.names),
+      adapters(settings, model.names, *deployment.cluster.shelf),
       admission(deployment.max_queued_requests, deployment.max_queued_tokens),
       metrics(model.names.front(), deployment),
       board(std::max(settings.recovery.hang_timeout, kShortestSilence)),

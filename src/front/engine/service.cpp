@@ -97,7 +97,7 @@ class Service final : public Engine {
     const ServedModel& model = commons_.model;
     return {.names = model.names,
             .root = commons_.settings.model.model,
-            .folder = model.folder,
+            .folder = model.files->path(),
             .max_model_len = commons_.context,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,

@@ -168,7 +168,17 @@ std::optional<Error> Fleet::failure() const {
   for (const ReplicaRunner& runner : runners_) {
     if (runner.refusal()) return runner.refusal();
   }
-  return failure_;
+  if (failure_) return failure_;
+  // The status is one that gets the server started again, on the files as they are now.
+  std::optional<Error> obstacle;
+  for (const ReplicaRunner& runner : runners_) {
+    if (runner.obstacle()) {
+      obstacle = {.kind = ErrorKind::kUnavailable, .message = runner.obstacle()->message};
+    } else if (runner.replica().stats().phase != core::Phase::kFailed) {
+      return std::nullopt;
+    }
+  }
+  return obstacle;
 }
 
 void Fleet::load_adapter(AdapterRef adapter, std::function<void(Result<void>)> done) {

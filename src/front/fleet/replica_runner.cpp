@@ -112,6 +112,7 @@ void ReplicaRunner::on_ready(Time now, bool kv_survived) {
                           .overlaps_steps = overlaps && deployment_.overlap_steps,
                           .kv_survived = kv_survived});
   is_ready_ = true;
+  obstacle_.reset();
   if (!std::exchange(was_ever_ready_, true)) {
     metrics_.on_kv_planned(index_, kv_->blocks);
     log_layout();
@@ -121,7 +122,8 @@ void ReplicaRunner::on_ready(Time now, bool kv_survived) {
 
 void ReplicaRunner::on_refused(Time now, const Error& error) {
   if (was_ever_ready_) {
-    // What loaded once may load again, as when a network volume comes back.
+    // While other replicas serve, it may wait for its files to be put back.
+    obstacle_ = error;
     replica_.on_fault(now, {.cause = protocol::FaultCause::kCrash, .detail = error.message});
   } else if (!refusal_) {
     refusal_ = error;

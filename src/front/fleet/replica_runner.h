@@ -43,6 +43,8 @@ class ReplicaRunner {
 
   // Why the first workers cannot serve, if trying again would not help.
   const std::optional<Error>& refusal() const { return refusal_; }
+  // Why it cannot start again, though it once did.
+  const std::optional<Error>& obstacle() const { return obstacle_; }
   // Known once the first workers have loaded.
   const std::optional<KvPlan>& kv() const { return kv_; }
   std::vector<WorkerStatus> workers() const;
@@ -66,6 +68,7 @@ class ReplicaRunner {
   std::vector<protocol::RankReport> ranks_;
   std::optional<KvPlan> kv_;
   std::optional<Error> refusal_;
+  std::optional<Error> obstacle_;
   bool was_ever_ready_ = false;
   bool is_ready_ = false;
   bool has_news_ = false;

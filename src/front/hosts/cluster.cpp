@@ -1,4 +1,5 @@
 #include "common/ipc/programs.h"
+#include "common/ipc/shelf.h"
 #include "common/protocol/injected_fault.h"
 #include "front/hosts/gate.h"
 #include "front/hosts/process_group.h"
@@ -11,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kCudaProbePatience = 60s;
+constexpr Duration kRetainPeriod = 1s;
 
 int32_t ranks_per_group(const ClusterConfig& config) {
   return config.worker.tensor_parallel_size * config.worker.pipeline_parallel_size;
@@ -44,6 +46,8 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
   explicit ProcessCluster(Poller poller) : poller_(std::move(poller)) {}
 
   Result<void> set_up(const ClusterConfig& config) {
+    programs_ = TRY(Programs::open(config.program_folder));
+    shelf_ = config.shelf;
     if (config.use_ray) {
       ray_.emplace(TRY(RayDriver::start(config, config.groups * ranks_per_group(config))));
       const std::string secret = random_token();
@@ -54,7 +58,7 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
     }
     for (int32_t node = 0; node < (ray_ ? ray_->hosts() : config.hosts); ++node) {
       std::optional<KeeperConfig> local;
-      if (node == 0 && !ray_) local = {config.program_folder, config.cpus};
+      if (node == 0 && !ray_) local = {programs_, shelf_->door(), config.cpus};
       hosts_.push_back(std::make_unique<Host>(node, local, config.keeper_timeout, poller_));
     }
     seat_groups(config);
@@ -74,7 +78,10 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
         if (news.loss) group->on_keeper_lost(*host, *news.loss);
       }
     }
-    if (gate_) gate_->service(now, *this);
+    if (gate_) {
+      gate_->service(now, *this);
+      tell_hosts_what_to_retain(now);
+    }
     for (const auto& group : groups_) group->service(now);
     if (ray_ && ray_->has_ended()) {
       for (const auto& group : groups_) group->on_hosts_unobtainable(RayDriver::ended_early());
@@ -83,7 +90,7 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
 
  private:
   Result<void> open_gate(const ClusterConfig& config, Endpoint endpoint, std::string secret) {
-    const auto build = TRY(identify_build(config.program_folder));
+    const auto build = TRY(identify_build(programs_->keeper, programs_->cpu_worker));
     Result<Gate> gate = Gate::open({.endpoint = std::move(endpoint),
                                     .secret = std::move(secret),
                                     .build = build,
@@ -98,6 +105,15 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
     return {};
   }
 
+  // Repeating it covers a host that was away when an adapter was unloaded.
+  void tell_hosts_what_to_retain(Time now) {
+    if (now < retain_due_) return;
+    retain_due_ = now + kRetainPeriod;
+    for (const auto& host : hosts_) {
+      if (!host->is_local()) host->send(shelf_->contents());
+    }
+  }
+
   // Ranks fill the hosts in order, which keeps a stage's ranks together.
   void seat_groups(const ClusterConfig& config) {
     const int32_t size = ranks_per_group(config);
@@ -109,8 +125,8 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
         ranks[rank].seat = (index * size + rank) % seats;
       }
       groups_.push_back(std::make_unique<ProcessGroup>(
-          ProcessGroup::Config{index, config.device, config.worker, seats}, std::move(ranks),
-          poller_));
+          ProcessGroup::Config{index, config.device, config.worker, config.model_files, seats},
+          std::move(ranks), poller_));
     }
   }
 
@@ -135,6 +151,9 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
   }
 
   Poller poller_;
+  std::shared_ptr<const Programs> programs_;
+  std::shared_ptr<Shelf> shelf_;
+  Time retain_due_;
   std::optional<RayDriver> ray_;
   std::optional<Gate> gate_;
   std::vector<std::unique_ptr<Host>> hosts_;

@@ -84,6 +84,7 @@ void ProcessGroup::offer_link(std::string_view ticket, Channel& link) {
 
 protocol::Load ProcessGroup::load_order(int32_t rank) const {
   protocol::Load load{.config = config_.worker,
+                      .model_files = config_.model_files,
                       .adapters = first_adapters_,
                       .epoch = epoch_,
                       .rank = rank,
@@ -158,6 +159,7 @@ void ProcessGroup::stop(bool discard_memory) {
         .error = make_error(ErrorKind::kUnavailable,
                             "The workers restarted while loading the adapter. Try again.")});
   }
+  discard_memory |= std::exchange(weights_are_suspect_, false);
   if (discard_memory) kv_is_whole_ = false;
   for (Rank& rank : ranks_) {
     rank.host->send(StopWorker{.seat = rank.seat, .discard_memory = discard_memory});

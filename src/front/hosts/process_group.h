@@ -19,6 +19,7 @@ class ProcessGroup final : public WorkerGroup {
     int32_t index = 0;
     DeviceKind device = DeviceKind::kCpu;
     protocol::WorkerConfig worker;
+    FolderManifest model_files;
     int32_t seats_per_host = 1;
   };
 
@@ -80,6 +81,7 @@ class ProcessGroup final : public WorkerGroup {
   void on_adapter_answered(protocol::AdapterId id);
 
   void on_error(int32_t rank, const Error& error);
+  void on_files_changed(const Error& error);
   void fail(protocol::Fault fault);
   void check_reaping(Time now);
   void emit(GroupEvent event);
@@ -99,6 +101,7 @@ class ProcessGroup final : public WorkerGroup {
 
   uint64_t steps_ = 0;
   bool has_been_ready_ = false;
+  bool weights_are_suspect_ = false;
   bool kv_is_whole_ = false;  // No rank's pool has been lost since the group was last ready.
 };
 

@@ -66,6 +66,7 @@ void ProcessGroup::read_links() {
 
 void ProcessGroup::on_message(int32_t rank, protocol::FromWorker message) {
   if (const auto* failure = std::get_if<protocol::Failure>(&message)) {
+    if (failure->files_changed) return on_files_changed(failure->error);
     return on_error(rank, failure->error);
   }
   if (phase_ == Phase::kLoading) {
@@ -74,7 +75,7 @@ void ProcessGroup::on_message(int32_t rank, protocol::FromWorker message) {
       ranks_[rank].memory_budget = budget->bytes;
       return;
     }
-    // An adapter whose files have gone since it was first loaded must not take the model with it.
+    // An adapter that a new host cannot get must not take the model with it.
     if (const auto* failed = std::get_if<protocol::AdapterFailed>(&message)) {
       if (!has_been_ready_) return on_error(rank, failed->error);
       return emit(event::AdapterLoaded{.id = failed->id, .error = failed->error});
@@ -162,6 +163,12 @@ void ProcessGroup::on_adapter_answered(protocol::AdapterId id) {
   const std::vector<protocol::AdapterFailed> failures = take_answers<protocol::AdapterFailed>();
   if (!failures.empty()) answer.error = failures.front().error;
   emit(std::move(answer));
+}
+
+void ProcessGroup::on_files_changed(const Error& error) {
+  weights_are_suspect_ = true;
+  phase_ = Phase::kBroken;
+  emit(event::Refused{error});
 }
 
 // Before the group has ever served, only the loss of a peer is worth another try. Afterwards the

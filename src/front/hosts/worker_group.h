@@ -17,10 +17,14 @@
 
 namespace relight::ipc {
 
+class Shelf;
+
 struct ClusterConfig {
   std::filesystem::path program_folder;  // Holds relight-keeper and the workers.
   DeviceKind device = DeviceKind::kCpu;
   protocol::WorkerConfig worker;
+  std::shared_ptr<Shelf> shelf;  // It has the model's files, and each adapter's.
+  FolderManifest model_files;
   int32_t groups = 1;     // Data-parallel replicas.
   std::vector<int> cpus;  // For this host's workers to share; empty is all that may be used.
   Duration keeper_timeout{};
@@ -58,7 +62,8 @@ struct Faulted {
   protocol::Fault fault;
 };
 
-// A worker met something that starting again will not cure, such as a damaged checkpoint.
+// A worker met something that starting again will not cure, such as a damaged checkpoint or
+// overwritten weights.
 struct Refused {
   Error error;
 };

@@ -1,5 +1,3 @@
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
-
 relight_library(intake
   SOURCES admission.cpp fingerprint.cpp guide.cpp intake.cpp prompt_encoder.cpp sampling_rules.cpp
   USES deployment

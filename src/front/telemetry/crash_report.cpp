@@ -44,7 +44,7 @@ void fields(Is<protocol::Fault> auto& fault, auto&& field) {
 
 void fields(Is<protocol::Adapter> auto& adapter, auto&& field) {
   field("id", adapter.id);
-  field("folder", adapter.folder);
+  field("folder", adapter.files.path);
 }
 
 void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {

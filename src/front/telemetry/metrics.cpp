@@ -12,8 +12,10 @@
 #include <charconv>
 #include <cmath>
 #include <deque>
+#include <mutex>
 #include <vector>
 
+#include "common/base/log_output.h"
 #include "front/intake/admission.h"
 
 namespace relight::engine {
@@ -209,6 +211,9 @@ struct Metrics::Families {
   std::deque<ReplicaSeries> replicas;
   Counter& culprits_refused = model.counter(
       "relight:culprits_refused_total", "Requests, retries included, refused for killing workers.");
+  Counter& dropped_log_lines = model.counter("relight:log_lines_dropped_total",
+                                             "Lines that were dropped since nothing read the log.");
+  std::mutex raising{};  // Scrapes may overlap.
 
   Counter& rejections(std::string_view reason) const {
     return model.with({{"reason", std::string(reason)}})
@@ -367,6 +372,10 @@ void Metrics::add_totals_to(Status& status) const {
 }
 
 std::string Metrics::text() const {
+  {
+    const std::scoped_lock lock(families_->raising);
+    raise_to(families_->dropped_log_lines, log::dropped_lines());
+  }
   return with_pythons_bucket_labels(
       prometheus::TextSerializer().Serialize(families_->registry.Collect()));
 }

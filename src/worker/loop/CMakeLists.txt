@@ -1,5 +1,5 @@
 relight_library(worker
-  SOURCES fault_injector.cpp group_communicator.cpp rank_setup.cpp run.cpp sequence.cpp
+  SOURCES fault_injector.cpp group_communicator.cpp model_files.cpp rank_setup.cpp run.cpp sequence.cpp
           shared_memory_communicator.cpp slot_table.cpp step.cpp step_gate.cpp step_loop.cpp
           worker.cpp
   USES models ipc)

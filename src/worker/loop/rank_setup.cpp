@@ -32,10 +32,10 @@ Result<Value> look_up(const std::array<Spelling<Value>, kCount>& table, std::str
 
 }  // namespace
 
-Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid grid,
-                              const backend::Device& device, int64_t memory_budget) {
+Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, const Folder& folder,
+                              RankGrid grid, const backend::Device& device, int64_t memory_budget) {
   const checkpoint::ModelConfig model =
-      TRY(models::read_model_config(Folder(config.model_folder), config.config_overrides));
+      TRY(models::read_model_config(folder, config.config_overrides));
   const DType dtype = TRY(choose_dtype(config, device, model.stored_dtype));
   const Encoding encoding = TRY(look_up(kQuantizations, "--quantization", config.quantization));
   return RankSetup{.model = model,
@@ -56,7 +56,7 @@ Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid gri
                                .stages = grid.stages,
                                .memory_budget = memory_budget,
                                .enforce_eager = config.enforce_eager},
-                   .loading = {.folder = Folder(config.model_folder),
+                   .loading = {.folder = folder,
                                .dtype = dtype,
                                .quantize_to = encoding,
                                .max_model_len = config.max_model_len,

@@ -17,8 +17,8 @@ struct RankSetup {
   models::LoadOptions loading;
 };
 
-Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, RankGrid grid,
-                              const backend::Device& device, int64_t memory_budget);
+Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, const Folder& folder,
+                              RankGrid grid, const backend::Device& device, int64_t memory_budget);
 
 Result<DType> choose_dtype(const protocol::WorkerConfig& config, const backend::Device& device,
                            DType stored);

@@ -97,8 +97,7 @@ Result<void> StepLoop::answer_all() {
 
 void StepLoop::add_adapter(const protocol::Adapter& adapter) {
   if (!parts_.adapters.contains(adapter.id)) {
-    const Result<void> loaded =
-        parts_.model.load_adapter(adapter.id, Folder(adapter.folder), parts_.max_lora_rank);
+    const Result<void> loaded = parts_.load_adapter(adapter);
     if (!loaded) {
       return parts_.front.send(
           protocol::FromWorker{protocol::AdapterFailed{adapter.id, loaded.error()}});

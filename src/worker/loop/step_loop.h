@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <set>
 #include <vector>
 
@@ -27,7 +28,7 @@ class StepLoop {
     models::Model& model;
     Progress& progress;
     Limits limits;
-    int32_t max_lora_rank = 0;
+    std::function<Result<void>(const protocol::Adapter&)> load_adapter;
     std::set<protocol::AdapterId> adapters;  // Those that are loaded.
     FaultInjector injector;
     bool may_spin = false;

@@ -1,6 +1,7 @@
 #include "worker/loop/worker.h"
 
 #include "worker/loop/group_communicator.h"
+#include "worker/loop/model_files.h"
 #include "worker/loop/step_loop.h"
 
 namespace relight::worker {
@@ -25,7 +26,7 @@ Result<Order> Worker::await() {
 Result<void> Worker::serve() {
   load_ = TRY(await<protocol::Load>());
   log::set_level(load_.log_level);
-  if (!duty_.model_folder.empty()) load_.config.model_folder = duty_.model_folder;
+  if (!duty_.model_folder.empty()) load_.model_files.path = duty_.model_folder;
   TRY(load_model());
   load_adapters();
   report();
@@ -37,7 +38,10 @@ Result<void> Worker::serve() {
 
 Result<void> Worker::load_model() {
   const int64_t budget = TRY(memory_budget());
-  setup_ = TRY(set_up_rank(load_.config, grid_of(load_), device_, budget));
+  ModelFiles files(keeper_, load_.model_files);
+  const Result<Folder> folder = files.open(/*is_first=*/load_.memory_budget == 0);
+  if (!folder) return blame_files(folder.error());
+  setup_ = TRY(set_up_rank(load_.config, *folder, grid_of(load_), device_, budget));
   communicator_ = TRY(open_group_communicator(load_, keeper_, duty_));
   backend_ = TRY(device_.make_backend(setup_.backend, {.vault = keeper_,
                                                        .progress = keeper_.page().progress,
@@ -49,7 +53,14 @@ Result<void> Worker::load_model() {
     loading_page->loaded_share = static_cast<float>(share);
   };
   model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_));
-  return {};
+  const Result<void> confirmed = files.confirm();
+  return confirmed ? confirmed : blame_files(confirmed.error());
+}
+
+Error Worker::blame_files(const Error& error) {
+  if (error.kind == ErrorKind::kConfiguration)
+    tell(protocol::Failure{error, /*files_changed=*/true});
+  return error;
 }
 
 Result<int64_t> Worker::memory_budget() {
@@ -61,14 +72,18 @@ Result<int64_t> Worker::memory_budget() {
 
 void Worker::load_adapters() {
   for (const protocol::Adapter& adapter : load_.adapters) {
-    const Result<void> loaded =
-        model_->load_adapter(adapter.id, Folder(adapter.folder), load_.config.max_lora_rank);
+    const Result<void> loaded = load_adapter(adapter);
     if (loaded) {
       adapters_.insert(adapter.id);
     } else {
       tell(protocol::AdapterFailed{adapter.id, loaded.error()});
     }
   }
+}
+
+Result<void> Worker::load_adapter(const protocol::Adapter& adapter) {
+  const Folder folder = TRY(keeper_.borrow(adapter.files, ipc::Certainty::kNone));
+  return model_->load_adapter(adapter.id, folder, load_.config.max_lora_rank);
 }
 
 void Worker::report() {
@@ -112,7 +127,7 @@ Result<void> Worker::run_steps(int32_t blocks) {
                               .is_encoder = setup_.model.is_encoder,
                               .pools_whole_sequences = config.pooling != Pooling::kLast,
                               .overlaps_steps = overlaps_steps()},
-                   .max_lora_rank = config.max_lora_rank,
+                   .load_adapter = [this](const auto& adapter) { return load_adapter(adapter); },
                    .adapters = adapters_,
                    .injector = std::move(injector),
                    .may_spin = !keeper_.welcome().shares_cpus})

@@ -178,14 +178,14 @@ TEST(Cluster, SaysWhatIsWrongWithItsConfiguration) {
 
 TEST(Cluster, EveryAdapterIsAnsweredOnce) {
   TestCluster cluster(layout(2));
-  cluster.group().load_adapter({1, "early"});
+  cluster.group().load_adapter({1, {.path = "early"}});
   cluster.bring_up();
   EXPECT_FALSE(cluster.expect<event::AdapterLoaded>().error);
-  cluster.group().load_adapter({2, "bad"});
+  cluster.group().load_adapter({2, {.path = "bad"}});
   EXPECT_EQ(cluster.expect<event::AdapterLoaded>().error.value().message, "No adapter.");
 
   cluster.act(Act::kSpin);
-  cluster.group().load_adapter({3, "late"});
+  cluster.group().load_adapter({3, {.path = "late"}});
   cluster.group().stop(false);
   const auto answer = cluster.expect<event::AdapterLoaded>();
   EXPECT_EQ(answer.id, 3);

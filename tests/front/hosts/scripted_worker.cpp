@@ -76,7 +76,7 @@ Result<void> serve() {
     if (const auto* plan = std::get_if<StepPlan>(&order)) {
       perform(*plan, load.rank, front, keeper.page());
     } else if (const auto* adapter = std::get_if<Adapter>(&order)) {
-      front.send(adapter->folder == "bad"
+      front.send(adapter->files.path == "bad"
                      ? FromWorker{AdapterFailed{adapter->id, configuration_error("No adapter.")}}
                      : FromWorker{AdapterAdded{adapter->id}});
     } else {

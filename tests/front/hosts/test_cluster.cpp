@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "common/ipc/shelf.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"
 
@@ -25,6 +26,7 @@ const fs::path& test_programs() {
 ClusterConfig layout(int tensor_ranks, int stages, int groups) {
   return {.program_folder = test_programs(),
           .worker = {.tensor_parallel_size = tensor_ranks, .pipeline_parallel_size = stages},
+          .shelf = must(Shelf::create()),
           .groups = groups,
           .keeper_timeout = 1000h};
 }

@@ -94,7 +94,9 @@ struct StepLoops : testing::Test {
                         .block_size = 16,
                         .blocks = 8,
                         .overlaps_steps = overlaps};
-    StepLoop loop({link, device, device, device, progress, limits, 0, {}, std::move(injector)});
+    const auto load_adapter = [&](const auto&) { return device.load_adapter(1, {}, 0); };
+    StepLoop loop(
+        {link, device, device, device, progress, limits, load_adapter, {}, std::move(injector)});
     EXPECT_TRUE(fails_with(loop.run(), "closed"));
     return device.calls;
   }
