@@ -80,7 +80,9 @@ void WorkerProcess::answer_requests(Vault& vault) {
 
   const std::string& name = (*request)->name;
   std::vector<UniqueFd> found;
-  if (UniqueFd given = channel_.take_descriptor()) {
+  if ((*request)->discards) {
+    if (!vault.discard(name, (*request)->spared)) return kill();
+  } else if (UniqueFd given = channel_.take_descriptor()) {
     if (!vault.keep(name, std::move(given))) return kill();
   } else if (const Result<int> kept = vault.find(name); kept && *kept >= 0) {
     found.emplace_back(::fcntl(*kept, F_DUPFD_CLOEXEC, 0));

@@ -3,9 +3,10 @@
 import json
 import math
 import shutil
+from pathlib import Path
 
 import pytest
-from harness import ROOT, concurrently, refusal
+from harness import ROOT, concurrently, refusal, wait_until
 
 FIXTURES = ROOT / "tests/fixtures"
 LORAS = ["--enable-lora", "--max-loras", 2, "--lora-modules"]
@@ -76,6 +77,58 @@ def test_adapters_share_a_batch_and_survive_a_killed_worker(serve):
         streams = [generate(server, 200, model=model) for model in models]
         server.kill_worker(*streams)
     assert [outcome(stream) for stream in streams] == alone
+
+
+def test_adapters_of_tables_and_saved_modules_are_sharded_and_survive_kills(serve):
+    names = ["lora-tables", "lora-saved-modules", "lora-tokens-by-module"]
+    modules = [f"{name}={FIXTURES / name}" for name in names]
+    flags = ["--dtype", "float32", "--tensor-parallel-size", 2, "--enable-lora", "--max-loras", 3]
+    server = serve(*flags, "--lora-modules", *modules, model=FIXTURES / "qwen2")
+    for name in names:
+        assert logprob_error(server, name, model=name) < 1e-4
+
+    models = [*names, server.model]
+    alone = [outcome(generate(server, 40, model=model)) for model in models]
+    for kill in (server.kill_worker, server.kill_keeper):
+        with server.held():
+            streams = [generate(server, 40, model=model) for model in models]
+            kill(*streams)
+        assert [outcome(stream) for stream in streams] == alone
+
+
+def test_an_unloaded_adapter_is_freed_once_its_last_request_ends(serve):
+    server = serve(
+        "--dtype",
+        "float32",
+        "--enable-lora",
+        model=FIXTURES / "qwen2",
+        env={"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"},
+    )
+
+    def holds_adapter(process):
+        open_files = [str(fd.resolve()) for fd in Path(f"/proc/{process.pid}/fd").iterdir()]
+        mapped = Path(f"/proc/{process.pid}/maps").read_text()
+        return any("relight-adapter." in text for text in [*open_files, mapped])
+
+    def holders():
+        return sum(map(holds_adapter, server.keepers() + server.workers()))
+
+    # A worker that replaced another loads it, and so cannot look at the model's own tables.
+    server.kill_worker()
+    server.complete("Hello")
+    path = str(FIXTURES / "lora-tables")
+    assert server.post("/v1/load_lora_adapter", lora_name="a", lora_path=path).status_code == 200
+    assert logprob_error(server, "lora-tables", model="a") < 1e-4
+    alone = outcome(generate(server, 40, model="a"))
+    with server.held():
+        stream = generate(server, 40, model="a")
+        stream.started(2)
+        assert server.post("/v1/unload_lora_adapter", lora_name="a").status_code == 200
+        assert holders() == 2
+        server.kill_worker(stream)
+    assert outcome(stream) == alone
+    wait_until(lambda: not holders(), "the adapter's memory to be freed")
+    assert logprob_error(server, "qwen2") < 1e-4
 
 
 @pytest.mark.parametrize(

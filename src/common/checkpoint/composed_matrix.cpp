@@ -39,6 +39,29 @@ class Fused final : public MatrixSource {
   MatrixLayout layout_;
 };
 
+class Gathered final : public MatrixSource {
+ public:
+  Gathered(std::vector<Source> parts, std::vector<RowOfPart> rows)
+      : parts_(std::move(parts)), rows_(std::move(rows)), layout_(parts_[0]->layout()) {
+    for (const Source& part : parts_) RELIGHT_CHECK(stored_alike(layout_, part->layout()));
+    layout_.rows = std::ssize(rows_);
+  }
+
+  const MatrixLayout& layout() const override { return layout_; }
+
+  void read(int64_t first_row, int64_t count, const MatrixRows& out) const override {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto [part, row] = rows_[first_row + i];
+      parts_[part]->read(row, 1, out.slice(layout_, i, 1));
+    }
+  }
+
+ private:
+  std::vector<Source> parts_;
+  std::vector<RowOfPart> rows_;
+  MatrixLayout layout_;
+};
+
 class Deinterleaved final : public MatrixSource {
  public:
   Deinterleaved(Source matrix, int64_t period, Range rows)
@@ -136,6 +159,10 @@ bool stored_alike(const MatrixLayout& a, const MatrixLayout& b) {
 Source fused(std::vector<Source> parts) {
   if (parts.size() == 1) return std::move(parts[0]);
   return std::make_unique<Fused>(std::move(parts));
+}
+
+Source gathered(std::vector<Source> parts, std::vector<RowOfPart> rows) {
+  return std::make_unique<Gathered>(std::move(parts), std::move(rows));
 }
 
 Source deinterleaved(Source matrix, int64_t period, Range rows) {

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/base/json.h"
-#include "common/checkpoint/adapter_config.h"
+#include "common/checkpoint/adapter.h"
 #include "common/checkpoint/safetensors.h"
 
 namespace relight::checkpoint {

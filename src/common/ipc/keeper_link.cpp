@@ -61,4 +61,11 @@ Result<void> KeeperLink::keep(const std::string& name, UniqueFd fd) {
   return copies_.keep(name, UniqueFd());
 }
 
+Result<void> KeeperLink::discard(const std::string& prefix,
+                                 const std::vector<std::string>& spared) {
+  keeper_.send(VaultRequest{.name = prefix, .discards = true, .spared = spared});
+  TRY(keeper_.await<KeeperToWorker>());
+  return copies_.discard(prefix, spared);
+}
+
 }  // namespace relight::ipc

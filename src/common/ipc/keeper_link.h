@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "common/base/folder.h"
 #include "common/base/host_memory.h"
@@ -33,6 +34,7 @@ class KeeperLink final : public Vault {
 
   Result<int> find(const std::string& name) override;
   Result<void> keep(const std::string& name, UniqueFd fd) override;
+  Result<void> discard(const std::string& prefix, const std::vector<std::string>& spared) override;
 
  private:
   KeeperLink() = default;

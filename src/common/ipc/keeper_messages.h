@@ -110,6 +110,8 @@ using KeeperToWorker = std::variant<Welcome, Assignment, VaultAnswer>;
 // From a worker. With a descriptor it means "keep this", and without one "find it".
 struct VaultRequest {
   std::string name;
+  bool discards = false;  // It means Vault::discard instead.
+  std::vector<std::string> spared;
 };
 
 }  // namespace relight::ipc

@@ -6,6 +6,7 @@
 //   AttachKv  ->  KvAttached
 //   StepPlan  ->  StepResult
 //   Adapter   ->  AdapterAdded or AdapterFailed
+//   KeepAdapters, which has no answer
 //
 // A rank may send Failure in place of any answer, and then waits to be killed.
 
@@ -38,13 +39,18 @@ struct AttachKv {
   int32_t blocks = 0;
 };
 
+// No request will name any other again.
+struct KeepAdapters {
+  std::vector<AdapterId> ids;
+};
+
 // How ranks on different hosts find each other: the front repeats it to the whole group.
 struct PeerNote {
   std::string key;
   std::string value;
 };
 
-using ToWorker = std::variant<Load, AttachKv, StepPlan, Adapter, PeerNote>;
+using ToWorker = std::variant<Load, AttachKv, StepPlan, Adapter, KeepAdapters, PeerNote>;
 
 // Later workers could not measure it, because the weights and KV have taken the memory.
 struct BudgetMeasured {

@@ -100,4 +100,13 @@ std::vector<protocol::Adapter> Adapters::in_use() const {
   return adapters;
 }
 
+std::vector<protocol::AdapterId> Adapters::ids_in_use() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<protocol::AdapterId> ids;
+  for (const auto& candidate : prepared_) {
+    if (const AdapterRef adapter = candidate.lock()) ids.push_back(adapter->for_workers.id);
+  }
+  return ids;
+}
+
 }  // namespace relight::engine

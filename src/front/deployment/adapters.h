@@ -45,6 +45,7 @@ class Adapters {
   std::vector<AdapterInfo> list() const;
   // What a new worker must load: every one that is published, being loaded or held by a request.
   std::vector<protocol::Adapter> in_use() const;
+  std::vector<protocol::AdapterId> ids_in_use() const;  // In ascending order.
 
  private:
   const options::Settings& settings_;

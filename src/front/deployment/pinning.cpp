@@ -1,6 +1,6 @@
 #include "front/deployment/pinning.h"
 
-#include "common/checkpoint/adapter_config.h"
+#include "common/checkpoint/adapter.h"
 #include "common/checkpoint/tensor_store.h"
 #include "worker/models/registry.h"
 
@@ -16,7 +16,7 @@ Result<PinnedModel> pin_model(const std::filesystem::path& folder, std::string_v
 Result<std::shared_ptr<PinnedFolder>> pin_adapter(const std::filesystem::path& folder,
                                                   int32_t max_rank) {
   auto files = std::make_shared<PinnedFolder>(folder, PinnedFolder::LargeFiles::kCopied);
-  TRY(checkpoint::read_adapter_config(Folder(files), max_rank));
+  TRY(checkpoint::read_adapter(Folder(files), max_rank));
   return files;
 }
 

@@ -57,6 +57,7 @@ std::vector<core::Event> ReplicaRunner::absorb(Time now) {
                },
                report);
   }
+  free_unused_adapters();
   return carry_out(replica_.take_events());
 }
 
@@ -135,6 +136,16 @@ void ReplicaRunner::send_new_adapters() {
   for (const protocol::Adapter& adapter : adapters_.in_use()) {
     if (adapter_outcomes_.try_emplace(adapter.id).second) group_.load_adapter(adapter);
   }
+}
+
+// An adapter's last user may be a request on any thread, so this looks rather than being told.
+void ReplicaRunner::free_unused_adapters() {
+  if (!is_ready_ || adapter_outcomes_.empty()) return;
+  const std::vector<protocol::AdapterId> ids = adapters_.ids_in_use();
+  const auto is_unused = [&](const auto& known) {
+    return !std::ranges::binary_search(ids, known.first);
+  };
+  if (std::erase_if(adapter_outcomes_, is_unused) > 0) group_.keep_adapters(ids);
 }
 
 void ReplicaRunner::on_adapter(const ipc::event::AdapterLoaded& answer) {

@@ -29,6 +29,7 @@ class ProcessGroup final : public WorkerGroup {
   void attach_kv(int32_t blocks) override;
   void send(const protocol::StepPlan& plan) override;
   void load_adapter(const protocol::Adapter& adapter) override;
+  void keep_adapters(const std::vector<protocol::AdapterId>& ids) override;
   void stop(bool discard_memory) override;
   int32_t slowest_rank() const override;
   bool is_frozen() const override;

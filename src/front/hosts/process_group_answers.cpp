@@ -40,6 +40,10 @@ void ProcessGroup::load_adapter(const protocol::Adapter& adapter) {
   ask({Request::Kind::kAdapter, static_cast<uint64_t>(adapter.id)}, adapter);
 }
 
+void ProcessGroup::keep_adapters(const std::vector<protocol::AdapterId>& ids) {
+  if (phase_ == Phase::kReady) broadcast(protocol::KeepAdapters{ids});
+}
+
 void ProcessGroup::ask(Request request, const protocol::ToWorker& message) {
   requests_.push_back(request);
   broadcast(message);

@@ -102,6 +102,8 @@ class WorkerGroup {
   virtual void send(const protocol::StepPlan& plan) = 0;
   // Takes effect in order with the plans.
   virtual void load_adapter(const protocol::Adapter& adapter) = 0;
+  // Frees all others. A group that is not ready ignores it, since it starts with only those in use.
+  virtual void keep_adapters(const std::vector<protocol::AdapterId>& ids) = 0;
 
   // Kills every rank. With `discard_memory` the keepers forget the group's weights and KV too.
   virtual void stop(bool discard_memory) = 0;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/base/result.h"
+#include "worker/backend/adapter_storage.h"
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/operations.h"
 #include "worker/backend/step_runner.h"
@@ -19,19 +20,20 @@ struct DeviceUsage {
   bool overlaps_steps = false;
 };
 
-// All that a model needs of a device: four interfaces, which draw on one memory budget.
+// All that a model needs of a device: a few interfaces, which draw on one memory budget.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual WeightStorage& weights() = 0;
+  virtual AdapterStorage& adapters() = 0;
   virtual CacheStorage& caches() = 0;  // After finish_loading.
   virtual StepRunner& steps() = 0;
   virtual Operations operations() = 0;
 
   virtual Result<Activations> allocate_activations(int32_t width) = 0;
   // Allocates what the operations need for the loaded weights, and makes those read-only. It is
-  // called again after each adapter that is loaded later.
+  // called again after adapters are loaded or unloaded.
   virtual Result<void> finish_loading(const KvShape& kv) = 0;
 
   virtual DeviceUsage usage() const = 0;

@@ -19,15 +19,6 @@ enum class WeightUse : uint8_t {
   kByHead,  // project_heads: load_experts is given a matrix for each head.
 };
 
-// One adapter's update to some of a matrix's rows: scale × b × a.
-struct LoraUpdate {
-  int32_t adapter = 0;
-  int64_t first_row = 0;
-  const MatrixSource* a = nullptr;  // [rank, the matrix's inputs], kFloat.
-  const MatrixSource* b = nullptr;  // [the rows it updates, rank], kFloat.
-  float scale = 1;
-};
-
 // Packs weights into an arena that outlives the worker, under a name that is unique on this rank.
 // If an earlier worker completed that name, the source is not read. Whatever would pass the memory
 // budget fails before it is touched. The back end owns what these return.
@@ -43,8 +34,6 @@ class WeightStorage {
                                        WeightUse use) = 0;
   virtual Result<Vector> load_vector(std::string_view name, int64_t size,
                                      FunctionRef<void(std::span<float>)> fill) = 0;
-  // After the next Backend::finish_loading, products add this for the rows that name its adapter.
-  virtual Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) = 0;
 };
 
 }  // namespace relight::backend

@@ -1,5 +1,6 @@
 #include "worker/loop/step_loop.h"
 
+#include <algorithm>
 #include <thread>
 
 namespace relight::worker {
@@ -50,6 +51,10 @@ void StepLoop::work_until_order() const {
 Result<void> StepLoop::obey(protocol::ToWorker order) {
   if (auto* plan = std::get_if<protocol::StepPlan>(&order)) return launch(std::move(*plan));
   TRY(answer_all());
+  if (const auto* kept = std::get_if<protocol::KeepAdapters>(&order)) {
+    std::erase_if(parts_.adapters, [&](auto id) { return std::ranges::count(kept->ids, id) == 0; });
+    return parts_.model.keep_adapters(kept->ids);
+  }
   add_adapter(std::get<protocol::Adapter>(order));
   return {};
 }

@@ -1,5 +1,7 @@
 #include "worker/loop/worker.h"
 
+#include <algorithm>
+
 #include "worker/loop/group_communicator.h"
 #include "worker/loop/model_files.h"
 #include "worker/loop/step_loop.h"
@@ -28,7 +30,7 @@ Result<void> Worker::serve() {
   log::set_level(load_.log_level);
   if (!duty_.model_folder.empty()) load_.model_files.path = duty_.model_folder;
   TRY(load_model());
-  load_adapters();
+  TRY(load_adapters());
   report();
 
   const int32_t blocks = TRY(await<protocol::AttachKv>()).blocks;
@@ -48,6 +50,7 @@ Result<void> Worker::load_model() {
                                                        .host_communicator = communicator_.get()}));
   keeper_.page().device_is_open = true;
 
+  if (load_.config.max_loras > 0) setup_.loading.adapter_vault = &keeper_;
   loading_page = &keeper_.page();
   setup_.loading.report_progress = [](double share) {
     loading_page->loaded_share = static_cast<float>(share);
@@ -70,7 +73,11 @@ Result<int64_t> Worker::memory_budget() {
   return bytes;
 }
 
-void Worker::load_adapters() {
+Result<void> Worker::load_adapters() {
+  // Some may have been unloaded while no worker ran.
+  std::vector<protocol::AdapterId> ids(load_.adapters.size());
+  std::ranges::transform(load_.adapters, ids.begin(), &protocol::Adapter::id);
+  TRY(model_->keep_adapters(ids));
   for (const protocol::Adapter& adapter : load_.adapters) {
     const Result<void> loaded = load_adapter(adapter);
     if (loaded) {
@@ -79,6 +86,7 @@ void Worker::load_adapters() {
       tell(protocol::AdapterFailed{adapter.id, loaded.error()});
     }
   }
+  return {};
 }
 
 Result<void> Worker::load_adapter(const protocol::Adapter& adapter) {

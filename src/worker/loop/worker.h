@@ -24,7 +24,7 @@ class Worker {
   Result<void> load_model();
   Result<int64_t> memory_budget();
   Error blame_files(const Error& error);
-  void load_adapters();
+  Result<void> load_adapters();
   Result<void> load_adapter(const protocol::Adapter& adapter);
   void report();
   Result<void> run_steps(int32_t blocks);

@@ -1,9 +1,10 @@
+file(GLOB adapters CONFIGURE_DEPENDS adapters/*.cpp)
 file(GLOB parts CONFIGURE_DEPENDS parts/*.cpp)
 file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
 
 # It uses only the seam and no device, so the front links it too, to learn what a model needs.
 relight_library(models
-  SOURCES adapters.cpp family.cpp loader.cpp model.cpp network.cpp registry.cpp rope.cpp shares.cpp
-          ${parts} ${families}
+  SOURCES family.cpp loader.cpp model.cpp network.cpp registry.cpp rope.cpp shares.cpp
+          ${adapters} ${parts} ${families}
   USES backend checkpoint)
 relight_runs_once(relight_models)

@@ -143,7 +143,7 @@ Weight* Loader::matrix(const Parts& parts, WeightUse use, Encoding quantize_to) 
 
 const Weight* Loader::linear(const Parts& parts, WeightUse use) {
   Weight* weight = matrix(parts, use, options_.quantize_to);
-  if (targets_ != nullptr) targets_->add(parts, weight);
+  if (targets_ != nullptr) targets_->add(parts, {weight}, use == WeightUse::kGated);
   return weight;
 }
 
@@ -173,6 +173,20 @@ const Weight* Loader::token_table(const std::string& module, WeightUse use, bool
   const Projection table(module, config_.vocabulary, config_.hidden_size);
   return matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
                 integers ? Encoding::kInt8 : Encoding::kFloat);
+}
+
+void Loader::adapt_vocabulary(const std::string& tokens, const Weight* lookup,
+                              const std::string& head, const Weight* product, bool tied) {
+  if (targets_ == nullptr) return;
+  const auto share_of = [&](const std::string& module) {
+    const Projection table(module, config_.vocabulary, config_.hidden_size);
+    return Parts{table.outputs(share_of_vocabulary(config_.vocabulary, rank()))};
+  };
+  targets_->tokens = tokens;
+  targets_->head = head;
+  targets_->add(share_of(tokens), {lookup, /*is_lookup=*/true});
+  targets_->add(share_of(head), {product});
+  if (tied) targets_->matrices[head].stored.module = tokens;
 }
 
 const Weight* Loader::position_table(const PositionTensors& tensors) {
@@ -218,6 +232,15 @@ backend::Norm Loader::norm(const std::string& module, NormStyle style, int32_t s
                      .subtract_mean = style.kind == NormKind::kLayer};
   if (norm.subtract_mean) norm.bias = vector(module + (from_tensorflow ? ".beta" : ".bias"), size);
   return norm;
+}
+
+backend::Norm Loader::norm(const std::string& module, NormStyle style) {
+  const backend::Norm handle = norm(module, style, config_.hidden_size);
+  if (targets_ != nullptr) {
+    targets_->norms[module] = {handle, config_.hidden_size,
+                               style.kind == NormKind::kRmsPlusOne ? 1.0F : 0.0F};
+  }
+  return handle;
 }
 
 backend::Rope Loader::rope(const checkpoint::RopeConfig& config) {

@@ -13,7 +13,7 @@
 #include "common/checkpoint/model_config.h"
 #include "common/checkpoint/tensor_store.h"
 #include "worker/backend/backend.h"
-#include "worker/models/adapters.h"
+#include "worker/models/adapters/targets.h"
 #include "worker/models/model.h"
 #include "worker/models/projection.h"
 
@@ -89,6 +89,9 @@ class Loader {
   // This rank's share of a matrix with a row for each token.
   const backend::Weight* token_table(const std::string& module, backend::WeightUse use,
                                      bool quantizable = true);
+  // Lets adapters change the two tables. A weight is null if this stage does not use it so.
+  void adapt_vocabulary(const std::string& tokens, const backend::Weight* lookup,
+                        const std::string& head, const backend::Weight* product, bool tied);
   const backend::Weight* position_table(const PositionTensors& tensors);
 
   // `size` values, which `arrange` makes from all those of the tensor.
@@ -101,9 +104,8 @@ class Loader {
   }
 
   backend::Norm norm(const std::string& module, NormStyle style, int32_t size);
-  backend::Norm norm(const std::string& module, NormStyle style) {
-    return norm(module, style, config_.hidden_size);
-  }
+  // One of the stream's size, for RowOperations, which adapters may replace.
+  backend::Norm norm(const std::string& module, NormStyle style);
   // Layers with equal configs share one table.
   backend::Rope rope(const checkpoint::RopeConfig& config);
   // The largest value in those of these tensors that exist, or 1.

@@ -1,6 +1,9 @@
 #include "worker/models/model.h"
 
+#include <optional>
+
 #include "common/checkpoint/model_config.h"
+#include "worker/models/adapters/adapters.h"
 #include "worker/models/family.h"
 #include "worker/models/registry.h"
 
@@ -46,6 +49,11 @@ class Stage final : public Model {
     stream_.residual = TRY(backend_.allocate_activations(config_.hidden_size));
     kv_ = loader.kv_shape();
     TRY(backend_.finish_loading(kv_));
+    if (options_.adapter_vault != nullptr) {
+      adapters_.emplace(adapter_targets_, options_.dtype, *options_.adapter_vault,
+                        backend_.adapters());
+      TRY(adapters_->take_fingerprints(store, config_.quantization));
+    }
     loader.report_progress(1);
     return {};
   }
@@ -67,11 +75,15 @@ class Stage final : public Model {
   }
 
   Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) override {
-    Result<void> loaded = load_lora_adapter(id, folder, max_rank, adapter_targets_, options_.dtype,
-                                            backend_.weights());
-    // Even a part of an adapter has made the weights writable.
-    const Result<void> finished = backend_.finish_loading(kv_);
-    return loaded ? finished : loaded;
+    if (!adapters_) return configuration_error("Adapters need --enable-lora.");
+    TRY(adapters_->load(id, folder, max_rank));
+    return backend_.finish_loading(kv_);
+  }
+
+  Result<void> keep_adapters(std::span<const int32_t> ids) override {
+    if (!adapters_) return {};
+    TRY(adapters_->keep_only(ids));
+    return backend_.finish_loading(kv_);
   }
 
  private:
@@ -94,6 +106,7 @@ class Stage final : public Model {
   Stream stream_;
   backend::KvShape kv_;
   AdapterTargets adapter_targets_;
+  std::optional<Adapters> adapters_;
 };
 
 }  // namespace

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "common/base/folder.h"
 #include "common/base/result.h"
+#include "common/base/vault.h"
 #include "worker/backend/backend.h"
 
 namespace relight::checkpoint {
@@ -25,6 +27,8 @@ struct LoadOptions {
   int32_t stage = 0;
   int32_t stages = 1;
 
+  Vault* adapter_vault = nullptr;  // The back end's, or null if no adapter will be loaded.
+
   // Told how much of this rank's share has been loaded, from 0 to 1.
   void (*report_progress)(double) = nullptr;
 };
@@ -39,6 +43,8 @@ class Model {
 
   // A PEFT adapter. On failure the model serves as before.
   virtual Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) = 0;
+  // Gives back the memory of all other adapters, whichever worker loaded them.
+  virtual Result<void> keep_adapters(std::span<const int32_t> ids) = 0;
 };
 
 // Ends with Backend::finish_loading.

@@ -27,6 +27,8 @@ void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& ne
              : load.token_table(tensors.head, backend::WeightUse::kLinear, tensors.quantizable);
   }
   if (tied || !generates) load.ignore(tensors.head);
+  load.adapt_vocabulary(tensors.tokens, load.is_first_stage() ? network.tokens : nullptr,
+                        tensors.head, network.head.weight, tied);
 }
 
 }  // namespace relight::models

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/base/check.h"
-#include "common/checkpoint/adapter_config.h"
+#include "common/checkpoint/adapter.h"
 #include "common/checkpoint/dequantize.h"
 #include "common/checkpoint/generation_config.h"
 #include "common/checkpoint/model_config.h"
@@ -77,7 +77,7 @@ void fuzz(std::string_view input) {
   folder.write("adapter_config.json", settings);
   folder.write("model.safetensors", weights);
   static_cast<void>(read_generation_config(folder.path()));
-  static_cast<void>(read_adapter_config(folder.path(), 16));
+  static_cast<void>(read_adapter(folder.path(), 16));
   const Result<ModelConfig> config = read_model_config(folder.path());
   if (!config) return;
   RELIGHT_CHECK(config->default_max_length >= 1 &&

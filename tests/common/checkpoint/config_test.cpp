@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "common/checkpoint/adapter_config.h"
 #include "common/checkpoint/generation_config.h"
 #include "common/checkpoint/model_config.h"
 #include "tests/support/checkpoint_copy.h"
@@ -167,20 +166,6 @@ TEST(GenerationConfig, GivesDefaultsUnlessToldNotToAndAlwaysTheEosTokens) {
   EXPECT_EQ(neutral.eos_tokens, (std::vector<Token>{2, 5}));
   EXPECT_TRUE(
       fails_with(read_generation_config(copy.path(), "auto", R"({"top_p": 2})"), "top_p is 2"));
-}
-
-TEST(AdapterConfig, RefusesByNameAllButPlainLora) {
-  for (const std::string key : {"use_dora", "lora_bias", "modules_to_save", "target_parameters"}) {
-    const CheckpointCopy copy("tiny-lora-a");
-    copy.edit("adapter_config.json", fmt::format(R"({{"{}": true}})", key));
-    EXPECT_TRUE(fails_with(read_adapter_config(copy.path(), 16), key));
-  }
-  const CheckpointCopy copy("tiny-lora-a");
-  EXPECT_TRUE(fails_with(read_adapter_config(copy.path(), 2), "--max-lora-rank is 2"));
-  std::filesystem::remove(copy.path() / kAdapterWeightsFile);
-  EXPECT_TRUE(fails_with(read_adapter_config(copy.path(), 16), kAdapterWeightsFile));
-  copy.edit("adapter_config.json", R"({"init_lora_weights": "pissa"})");
-  EXPECT_TRUE(fails_with(read_adapter_config(copy.path(), 16), "pissa"));
 }
 
 }  // namespace

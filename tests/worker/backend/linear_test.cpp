@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <deque>
+#include <map>
 
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
@@ -80,6 +81,26 @@ TEST_P(Operations, LinearMatchesTheReferenceInEveryForm) {
   }
 }
 
+TEST_P(Operations, Fp4LosesNothingOfInputsThatEightBitsHold) {
+  // Every block has the largest code, and the first two rows have no other.
+  Table rows = {Row(kInputs, 127), Row(kInputs, -127), Row(kInputs)};
+  for (int i = 0; i < kInputs; ++i) rows[2][i] = i % 32 == 0 ? 127 : random.below(255) - 127;
+  for (const Encoding encoding : {Encoding::kMxfp4, Encoding::kNvfp4}) {
+    Rig rig(target());
+    const TestMatrix matrix(random, kOutputs, kInputs, dtype(), {"fp4", encoding});
+    const Weight* weight = rig.load(matrix);
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(kOutputs);
+    rig.finish();
+    const Table actual = rig.run(in, count_up(3), out, [&] {
+      rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
+    });
+    const Table expected =
+        map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
+    EXPECT_TRUE(is_near(actual, expected, std::max(tolerance(), 1e-4)));
+  }
+}
+
 TEST_P(Operations, EveryActivationWorksPlainAndGated) {
   const Table rows = random.table(5, kInputs, 2);
   Rig rig(target());
@@ -122,19 +143,25 @@ TEST_P(Operations, EachRowGetsTheUpdatesOfItsOwnAdapter) {
     // Adapter 1 updates both halves, adapter 2 the second, and adapter 3 other matrices.
     const auto adapter_of = [](int row) { return row / 3 % 4; };
     Table sums = map_rows(rows, [&](const Row& row) { return multiply(base.plain(), row); });
+    std::map<int, AdapterParts> adapters;
     for (const auto [adapter, first, rank] :
          {std::array{1, 0, 8}, std::array{1, kOutputs, 8}, std::array{2, kOutputs, 16}}) {
-      const TestMatrix a(random, rank, kInputs, dtype());
-      const TestMatrix b(random, kOutputs, rank, dtype());
-      must(rig->weights().load_lora(
-          fmt::format("lora.{}.{}", adapter, first), *weight,
-          {.adapter = adapter, .first_row = first, .a = &a, .b = &b, .scale = 0.75F}));
+      LoraUpdate& added = adapters[adapter].updates.emplace_back(
+          LoraUpdate{.target = {weight},
+                     .first_row = first,
+                     .a = std::make_unique<TestMatrix>(random, rank, kInputs, dtype()),
+                     .b = std::make_unique<TestMatrix>(random, kOutputs, rank, dtype()),
+                     .scale = 0.75F});
+      const auto& a = static_cast<const TestMatrix&>(*added.a);
+      const auto& b = static_cast<const TestMatrix&>(*added.b);
       for (int row = 0; row < kRows; ++row) {
         if (adapter_of(row) != adapter) continue;
         const Row update = multiply(b.plain(), multiply(a.plain(), rows[row]));
         for (int i = 0; i < kOutputs; ++i) sums[row][first + i] += 0.75F * update[i];
       }
     }
+    for (const auto& [id, parts] : adapters)
+      must(rig->adapters().load(id, fmt::format("a{}", id), parts));
     must(rig->finish_loading({.layers = 1, .kv_heads = 1, .head_size = 64, .heads = 1}));
 
     // At most max_loras adapters are in a batch.

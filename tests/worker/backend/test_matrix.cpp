@@ -132,7 +132,7 @@ void TestMatrix::store_quantized_row(Random& random, int64_t inputs) {
 void TestMatrix::store_fp4_row(Random& random, int64_t inputs) {
   const bool is_mx = layout_.encoding == Encoding::kMxfp4;
   // MXFP4's block scales are far outside the range of F16, and NVFP4's reach the top of FP8's.
-  const float typical = (is_mx ? 0x1p28F : 0x1p-9F) / std::sqrt(static_cast<float>(inputs));
+  const float typical = (is_mx ? 0x1p28F : 0x1.6p-10F) / std::sqrt(static_cast<float>(inputs));
   scales_.push_back(typical * random.between(0.75F, 1));
   Row& weights = plain_.weights.emplace_back(inputs);
   float scale = 0;

@@ -50,6 +50,7 @@ class SlowDevice final : public StepRunner, public CacheStorage, public models::
     calls += "adapter ";
     return {};
   }
+  Result<void> keep_adapters(std::span<const int32_t>) override { return {}; }
 
   void forward() override {}
   int64_t bytes_per_block() const override { return 0; }

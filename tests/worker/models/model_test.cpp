@@ -3,9 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <deque>
+#include <map>
 
 #include "common/checkpoint/model_config.h"
+#include "common/checkpoint/safetensors.h"
 #include "tests/support/checkpoint_copy.h"
 #include "tests/worker/models/ranks.h"
 #include "worker/models/shares.h"
@@ -224,8 +228,14 @@ TEST(Checkpoint, CannotOutrunItsLearnedPositions) {
                          "only 128 positions"));
 }
 
+constexpr std::array kAdapters = {
+    "tiny-lora-a",     "tiny-lora-b",      "phi3-lora",          "gpt2-lora",
+    "lora-tables",     "lora-tied-tables", "lora-tied-together", "lora-saved-modules",
+    "lora-saved-gpt2", "lora-saved-tied",  "lora-tokens",        "lora-tokens-by-module",
+    "tokens-alone"};
+
 TEST(Lora, MatchesPeftInEveryLayout) {
-  for (const char* name : {"tiny-lora-a", "tiny-lora-b", "phi3-lora", "gpt2-lora"}) {
+  for (const char* name : kAdapters) {
     const std::filesystem::path base = fixture(expected_of(name).at("base").as_string());
     for (const auto& [tensor_ranks, stages] : {std::pair(1, 1), {4, 2}}) {
       const std::vector<float> logprobs =
@@ -266,14 +276,71 @@ TEST(Lora, AnAdapterThatDoesNotFitIsRefusedAndChangesNothing) {
     return rank.model().load_adapter(1, copy.path(), TestRank::kMaxLoraRank);
   };
   EXPECT_TRUE(fails_with(load_renamed("layers.1.", "layers.2."), "layers.2."));
-  EXPECT_TRUE(fails_with(load_renamed("model.layers.1.mlp.up_proj", "lm_head"), "lm_head.lora_A"));
-  EXPECT_TRUE(
-      fails_with(load_renamed("v_proj.lora_B", "v_proj.other"), "lora_B.weight is missing"));
-  EXPECT_TRUE(fails_with(rank.model().load_adapter(1, fixture("phi3-lora"), 8), "has the shape"));
+  EXPECT_TRUE(fails_with(load_renamed("model.layers.1.mlp.up_proj", "lm_head"), "lm_head.lora_B"));
+  EXPECT_TRUE(fails_with(load_renamed("v_proj.lora_B", "v_proj.other"), "lacks the other matrix"));
+  EXPECT_TRUE(fails_with(rank.model().load_adapter(1, fixture("lora-tables"), 8), "has the shape"));
   EXPECT_TRUE(
       fails_with(rank.model().load_adapter(1, fixture("tiny-lora-b"), 4), "--max-lora-rank"));
   EXPECT_EQ(rank.backend().usage().weight_bytes, bytes);
   EXPECT_EQ(rank.score(prompt()), before);
+}
+
+TEST(Lora, AdaptersOfEveryKindShareABatchAndAttachAgainWithoutTheirFiles) {
+  std::map<std::string, std::vector<const char*>> by_base;
+  for (const char* name : kAdapters)
+    by_base[expected_of(name).at("base").as_string().c_str()].push_back(name);
+  for (const auto& [base, names] : by_base) {
+    LocalVault vault;
+    std::deque<CheckpointCopy> copies;
+    for (const char* name : names) copies.emplace_back(name);
+    std::vector<std::vector<float>> alone;
+    for (const bool is_first : {true, false}) {
+      TestRank rank({fixture(base)}, 0, vault);
+      must(rank.load());
+      const auto count = static_cast<int32_t>(names.size());
+      if (is_first) alone.push_back(rank.score(prompt())[0]);
+      for (int32_t id = 1; id <= count; ++id) {
+        must(rank.model().load_adapter(id, copies[id - 1].path(), TestRank::kMaxLoraRank));
+        if (is_first) alone.push_back(rank.score(prompt(), {id})[0]);
+      }
+      for (int32_t id = 1; id <= count; ++id) {
+        const int32_t next = id % count + 1;
+        EXPECT_EQ(rank.score(prompt(), {id, 0, next, id}),
+                  (std::vector{alone[id], alone[0], alone[next], alone[id]}))
+            << names[id - 1];
+      }
+      // Vectors are read by every worker.
+      for (const CheckpointCopy& copy : copies) {
+        if (!is_first) break;
+        std::string file = must(read_file(copy.path() / "adapter_model.safetensors"));
+        const auto tensors = must(checkpoint::parse_safetensors(std::as_bytes(std::span(file))));
+        for (const auto& [name, tensor] : tensors) {
+          if (tensor.shape.size() < 2) continue;
+          std::fill_n(const_cast<std::byte*>(tensor.bytes.data()), tensor.bytes.size(),
+                      std::byte{0});
+        }
+        copy.write("adapter_model.safetensors", file);
+      }
+    }
+  }
+}
+
+TEST(Lora, ASavedTableTakesMemoryOnlyForItsChangedRowsAndAnUnloadedAdapterNone) {
+  LocalVault vault;
+  TestRank rank({fixture("qwen3")}, 0, vault);
+  must(rank.load());
+  const auto bytes = [&] { return rank.backend().usage().weight_bytes; };
+  const int64_t model_bytes = bytes();
+  must(rank.model().load_adapter(1, fixture("lora-tokens"), TestRank::kMaxLoraRank));
+  const int64_t first_bytes = bytes();
+  EXPECT_LT(first_bytes - model_bytes, 384 * 32 * sizeof(float));
+  const auto before = rank.score(prompt(), {1});
+  must(rank.model().load_adapter(2, fixture("lora-saved-tied"), TestRank::kMaxLoraRank));
+  EXPECT_GE(must(vault.find("adapter.2.weights")), 0);
+  must(rank.model().keep_adapters(std::array{1}));
+  EXPECT_EQ(bytes(), first_bytes);
+  EXPECT_EQ(must(vault.find("adapter.2.weights")), -1);
+  EXPECT_EQ(rank.score(prompt(), {1}), before);
 }
 
 TEST(Shares, OfAnyWidthTileItAndNoneIsEmpty) {

@@ -88,7 +88,8 @@ Result<void> TestRank::load() {
                             .tensor_rank = rank_ % deployment_.tensor_ranks,
                             .tensor_ranks = deployment_.tensor_ranks,
                             .stage = rank_ / deployment_.tensor_ranks,
-                            .stages = deployment_.stages};
+                            .stages = deployment_.stages,
+                            .adapter_vault = &services_.vault};
   device_ = TRY(deployment_.open_device ? deployment_.open_device(rank_)
                                         : backend::open_cpu_device({.cpus = {::sched_getcpu()}}));
   backend_ = TRY(device_->make_backend({.dtype = options.dtype,

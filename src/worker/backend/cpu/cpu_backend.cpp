@@ -39,6 +39,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   }
 
   WeightStorage& weights() override { return *store_; }
+  AdapterStorage& adapters() override { return adapters_; }
   CacheStorage& caches() override { return *cache_; }
   StepRunner& steps() override { return *this; }
   Operations operations() override { return {row_passes_, linear_, mixture_, attender_, *this}; }
@@ -70,7 +71,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
                 fmt::format("CPU ({}, {} thread{})", title_, threads, threads == 1 ? "" : "s"),
             .weight_bytes = weights,
             .buffer_bytes = buffers,
-            .bytes_left = left - std::min(store_->bytes_for_more_adapters(), left / 2)};
+            .bytes_left = left - std::min(adapters_.bytes_for_more(*store_), left / 2)};
   }
 
  private:
@@ -157,8 +158,9 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
 
   Reducer reducer_{context_, communicator_};
   Multiplier multiplier_{context_};
-  RowPasses row_passes_{context_, reducer_};
-  Linear linear_{context_, multiplier_, reducer_};
+  AdapterStore adapters_{context_, vault_};
+  Linear linear_{context_, multiplier_, reducer_, adapters_};
+  RowPasses row_passes_{context_, reducer_, linear_, adapters_};
   Mixture mixture_{context_, multiplier_, linear_, reducer_};
   Attender attender_{context_, multiplier_, reducer_};
   OutputHead head_{context_, linear_, communicator_};

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "worker/backend/cpu/adapters.h"
 #include "worker/backend/cpu/collectives.h"
 #include "worker/backend/cpu/context.h"
 #include "worker/backend/cpu/matmul.h"
@@ -9,11 +10,11 @@
 
 namespace relight::backend::cpu {
 
-// Multiplies rows of the batch by a weight, with the updates of each row's adapter.
+// Multiplies rows of the batch by a weight, with the changes of each row's adapter.
 class Linear final : public ProductOperations {
  public:
-  Linear(Context& context, Multiplier& multiplier, Reducer& reducer)
-      : context_(context), multiplier_(multiplier), reducer_(reducer) {}
+  Linear(Context& context, Multiplier& multiplier, Reducer& reducer, const AdapterStore& adapters)
+      : context_(context), multiplier_(multiplier), reducer_(reducer), adapters_(adapters) {}
 
   Result<void> allocate(const WeightStore& store);
 
@@ -26,20 +27,37 @@ class Linear final : public ProductOperations {
   // `in` holds the batch's rows, or picks among them.
   void apply(Rows out, Rows in, int64_t rows, const Weight& weight,
              Activation activation = Activation::kNone);
+  // Adds the adapters' updates to what `embed` read from `table`, whose first row is for `first`.
+  void update_embeddings(Rows hidden, const Weight& table, Token first, float scale);
 
  private:
-  // Returns no rows if no adapter applies.
-  Rows sum_updates(Rows in, int64_t rows, const PackedWeight& weight);
-  // Lists the products for each run of rows whose adapter has an `nth` update of the weight.
-  void list_updates(Rows in, int64_t rows, const PackedWeight& weight, int nth, Rows sums);
+  // Neighbouring rows whose adapter changes the weight at hand.
+  struct Run {
+    int64_t begin = 0;
+    int64_t size = 0;
+    const WeightChanges* changes = nullptr;
+  };
+
+  void find_runs(Rows in, int64_t rows, AdaptedWeight target);
+  void apply_adapted(Product product, const Weight& weight);
+  // Returns no rows if no run has an update.
+  Rows sum_updates(const Product& product);
+  void replace_outputs(const Product& product, const WeightChanges& changes);
 
   Context& context_;
   Multiplier& multiplier_;
   Reducer& reducer_;
+  const AdapterStore& adapters_;
+
   Rows low_rank_;
+  int64_t capacity_ = 0;  // Of each of the next two.
   float* sums_ = nullptr;
+  float* replaced_ = nullptr;
+  std::vector<Run> runs_;
   std::vector<Product> shrinks_;
   std::vector<Product> expansions_;
+  std::vector<int32_t> members_;
+  std::vector<int32_t> picks_;
 };
 
 }  // namespace relight::backend::cpu

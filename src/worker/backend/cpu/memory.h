@@ -21,6 +21,7 @@ class Memory {
   explicit Memory(int64_t budget) : budget_(budget) {}
 
   Result<void> charge(Purpose purpose, int64_t bytes);
+  void refund(Purpose purpose, int64_t bytes) { charged_[static_cast<int>(purpose)] -= bytes; }
   int64_t charged(Purpose purpose) const { return charged_[static_cast<int>(purpose)]; }
   int64_t budget() const { return budget_; }
 

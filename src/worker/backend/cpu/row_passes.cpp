@@ -1,5 +1,6 @@
 #include "worker/backend/cpu/row_passes.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "common/base/check.h"
@@ -11,6 +12,16 @@ namespace {
 
 // A table's row is scattered over its panel: this many times the work of a plain pass.
 constexpr int64_t kUnpackCost = 8;
+
+void look_up(const PackedMatrix& table, const WeightChanges* changes, Token token, float* out) {
+  if (changes != nullptr) {
+    const auto found = std::ranges::equal_range(changes->replaced_rows, token);
+    if (!found.empty()) {
+      return changes->replacement->unpack_row(found.begin() - changes->replaced_rows.begin(), out);
+    }
+  }
+  table.unpack_row(token, out);
+}
 
 }  // namespace
 
@@ -24,13 +35,14 @@ void RowPasses::embed(Activations hidden, Activations residual, const Weight& ta
     const Token token = context_.batch.tokens[row] - first;
     float* out = Rows(hidden)[row];
     if (token >= 0 && token < matrix.rows()) {
-      matrix.unpack_row(token, out);
+      look_up(matrix, adapters_.changes(row, {&table, /*is_lookup=*/true}), token, out);
       kernels().scale_and_cap(out, out, scale, 0, hidden.width);
     } else {
       std::fill_n(out, hidden.width, 0.0F);
     }
     std::fill_n(Rows(residual)[row], residual.width, 0.0F);
   });
+  linear_.update_embeddings(hidden, table, first, scale);
   reducer_.all_reduce(context_.values_of(hidden));
 }
 
@@ -56,7 +68,7 @@ void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& n
     kernels().add_scaled(stream, branch, join.branch_scale, hidden.width);
     if (join.sum_scale != 1)
       kernels().scale_and_cap(stream, stream, join.sum_scale, 0, hidden.width);
-    kernels().normalize(branch, stream, norm, hidden.width);
+    kernels().normalize(branch, stream, adapters_.adapted(row, norm), hidden.width);
     if (join.normalize_residual) std::copy_n(branch, hidden.width, stream);
   });
 }
@@ -64,7 +76,7 @@ void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& n
 void RowPasses::norm_into(Activations out, Activations in, const Norm& norm) {
   const Stopwatch timed(context_.profile, "norm");
   context_.for_rows(context_.rows(), in.width, [&](int64_t row) {
-    kernels().normalize(Rows(out)[row], Rows(in)[row], norm, in.width);
+    kernels().normalize(Rows(out)[row], Rows(in)[row], adapters_.adapted(row, norm), in.width);
   });
 }
 

@@ -2,12 +2,14 @@
 
 #include "worker/backend/cpu/collectives.h"
 #include "worker/backend/cpu/context.h"
+#include "worker/backend/cpu/linear.h"
 
 namespace relight::backend::cpu {
 
 class RowPasses final : public RowOperations {
  public:
-  RowPasses(Context& context, Reducer& reducer) : context_(context), reducer_(reducer) {}
+  RowPasses(Context& context, Reducer& reducer, Linear& linear, const AdapterStore& adapters)
+      : context_(context), reducer_(reducer), linear_(linear), adapters_(adapters) {}
 
   void embed(Activations hidden, Activations residual, const Weight& table, float scale) override;
   void add_positions(Activations hidden, const Weight& table) override;
@@ -21,6 +23,8 @@ class RowPasses final : public RowOperations {
 
   Context& context_;
   Reducer& reducer_;
+  Linear& linear_;
+  const AdapterStore& adapters_;
 };
 
 }  // namespace relight::backend::cpu

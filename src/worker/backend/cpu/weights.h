@@ -12,19 +12,10 @@
 
 namespace relight::backend::cpu {
 
-// What one adapter adds to the rows from `first_row`: b × a, with the scale in `b`.
-struct LowRankUpdate {
-  int32_t adapter = 0;
-  int64_t first_row = 0;
-  PackedMatrix a;
-  PackedMatrix b;
-};
-
 struct PackedWeight final : Weight {
   WeightUse use = WeightUse::kLinear;
   bool is_experts = false;
   std::vector<PackedMatrix> matrices;  // One, or one an expert.
-  std::vector<LowRankUpdate> updates;
 
   const PackedMatrix& matrix() const { return matrices.front(); }
   // Each row goes through `top_k` of the matrices, which are taken to be equally likely.
@@ -35,7 +26,7 @@ inline const PackedWeight& packed(const Weight& weight) {
   return static_cast<const PackedWeight&>(weight);
 }
 
-// Packs weights into arenas that outlive the worker, or finds them there.
+// Packs weights into an arena that outlives the worker, or finds them there.
 class WeightStore final : public WeightStorage {
  public:
   static Result<WeightStore> open(Context& context, Vault& vault);
@@ -46,25 +37,21 @@ class WeightStore final : public WeightStorage {
                                WeightUse use) override;
   Result<Vector> load_vector(std::string_view name, int64_t size,
                              FunctionRef<void(std::span<float>)> fill) override;
-  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) override;
-  Result<void> protect();
+  Result<void> protect() { return arena_.protect(Access::kReadOnly); }
 
   const std::deque<PackedWeight>& weights() const { return weights_; }
-  // What as many adapters as a batch may name would add to those that are loaded.
-  int64_t bytes_for_more_adapters() const;
 
  private:
-  WeightStore(Context& context, Arena model, Arena adapters);
+  WeightStore(Context& context, Arena arena) : context_(&context), arena_(std::move(arena)) {}
 
   Result<Weight*> load(std::string_view name, std::span<const MatrixSource* const> sources,
                        WeightUse use, bool is_experts);
-  Result<Arena::Span> claim(Arena& arena, std::string_view name, size_t bytes);
-  Result<void> place(Arena& arena, std::string_view name, std::span<PackedMatrix> matrices,
+  Result<Arena::Span> claim(std::string_view name, size_t bytes);
+  Result<void> place(std::string_view name, std::span<PackedMatrix> matrices,
                      std::span<const MatrixSource* const> sources);
 
   Context* context_;
-  Arena model_;
-  Arena adapters_;  // Apart, so that the model stays read-only while one loads.
+  Arena arena_;
   std::deque<PackedWeight> weights_;
 };
 

@@ -1,6 +1,7 @@
 # The host's side. It links with relight_cuda_card below, or with the tests' stand-in for that.
 relight_library(cuda
   SOURCES
+    adapters.cpp
     by_head.cpp
     context.cpp
     cuda_backend.cpp
@@ -9,7 +10,9 @@ relight_library(cuda
     experts.cpp
     kv_cache.cpp
     linear.cpp
+    matrix_writer.cpp
     paged_attention.cpp
+    plan/adapter_tiles.cpp
     plan/attention_plan.cpp
     plan/budget.cpp
     plan/draw_plan.cpp

@@ -19,6 +19,7 @@ struct Step {
 
   StepRows rows() const {
     return {.tokens = plan.tokens.in(packet),
+            .adapters = plan.adapters.in(packet),
             .positions = plan.positions.in(packet),
             .remaining = plan.remaining.in(packet),
             .page_starts = plan.page_starts.in(packet),

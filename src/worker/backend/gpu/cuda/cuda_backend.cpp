@@ -36,6 +36,7 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
   ~CudaBackend() override { cudaStreamSynchronize(stream_); }
 
   WeightStorage& weights() override { return weights_; }
+  AdapterStorage& adapters() override { return adapters_; }
   CacheStorage& caches() override { return kv_; }
   StepRunner& steps() override { return *this; }
   Operations operations() override { return {row_passes_, linear_, mixer_, attention_, *this}; }
@@ -56,25 +57,27 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
     TRY(sampler_.reserve(widest_));
     TRY(uploader_.reserve(max_step_packet_bytes(step_limits())));
     for (Flight& flight : flights_) TRY(sampler_.reserve_output(flight.output));
+    TRY(adapters_.publish());
     return weights_.seal();
   }
 
   DeviceUsage usage() const override {
     const Budget& budget = context_->budget;
+    const int64_t whole_chunks = round_up(weights_.bytes(), context_->chunk_bytes);
     return {.description = context_->card.describe(),
-            .weight_bytes = weights_.bytes(),
-            .buffer_bytes = budget.buffer_bytes(),
-            .bytes_left = budget.left_for_kv(weights_.bytes() + weights_.room_for_adapters()),
+            .weight_bytes = weights_.bytes() + adapters_.bytes(),
+            .buffer_bytes = budget.buffer_bytes() - adapters_.bytes(),
+            .bytes_left = budget.left_for_kv(whole_chunks + adapters_.room_for_more(weights_)),
             .overlaps_steps = true};
   }
 
  private:
   Result<void> prepare(const Batch& batch) override {
     RELIGHT_CHECK(launched_ - collected_ < flights_.size());
-    step_.plan = plan_step(batch, step_limits(), weights_.adapter_indices());
+    step_.plan = plan_step(batch, step_limits(), adapters_.indices());
     step_.packet = TRY(uploader_.upload(step_.plan.packet));
     Flight& flight = newest();
-    flight.draws = plan_draws(batch.draws, sampler_.limits());
+    flight.draws = plan_draws(batch.draws, sampler_.limits(), step_.plan.adapter_of_row);
     flight.sampled = false;
     flight.embedding_count = 0;
     // Most models never pool, and pinning memory slows a recovery.
@@ -191,12 +194,13 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
   std::vector<DeviceBuffer> activations_;
   int32_t widest_ = 0;
 
-  Linear linear_{*context_};
+  Adapters adapters_{*context_};
+  Linear linear_{*context_, adapters_};
   ExpertMixer mixer_{*context_, linear_};
   KvCache kv_{*context_};
   PagedAttention attention_{*context_, kv_};
   Sampler sampler_{*context_, linear_};
-  RowPasses row_passes_{*context_, sampler_};
+  RowPasses row_passes_{*context_, sampler_, linear_, adapters_};
   Uploader uploader_{*context_};
   Graphs graphs_;
 

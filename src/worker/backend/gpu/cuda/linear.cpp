@@ -68,8 +68,20 @@ void Linear::apply_gated(Rows out, Rows in, const PackedWeight& weight, Activati
                 {.out = out, .activation = activation, .gated = true}, in, weight, step);
 }
 
-void Linear::project(Rows out, Rows in, const Matrix& matrix, int32_t count) {
-  finish(start(out, in, matrix, count), count);
+void Linear::update_embeddings(const Embedding& embedding, const WeightChanges& changes) {
+  const Step& step = context_.step;
+  if (step.plan.adapter_tiles.count == 0) return;
+  for (const WeightChanges::Update& update : changes.updates) {
+    embed_by_adapter(low_rank(), update.a, embedding, step.rows(), context_.stream);
+    expand(embedding.hidden, update, step.plan.adapter_tiles.in(step.packet));
+  }
+}
+
+void Linear::project(Rows out, Rows in, const PackedWeight& weight, int32_t count,
+                     const Grouping& adapters) {
+  finish(start(out, in, weight.matrix, count), count);
+  const WeightChanges* changes = adapters_.changes({&weight});
+  if (changes != nullptr && adapters.tile_count > 0) adapt(out, in, *changes, adapters);
 }
 
 void Linear::project_alike(Rows out, Rows in, const Matrix& matrix, int32_t count) {
@@ -80,13 +92,14 @@ void Linear::apply_through(Rows sums, const Epilogue& wanted, Rows in, const Pac
                            const Step& step) {
   const int32_t count = step.plan.rows;
   Epilogue rest = start(sums, in, weight.matrix, count);
-  if (step.plan.adapter_tile_count > 0 && !weight.lora.empty()) {
-    // Adapters add to sums that have been scaled.
-    if (rest.row_scales != nullptr) {
+  const WeightChanges* changes = adapters_.changes({&weight});
+  if (changes != nullptr && step.plan.adapter_tiles.count > 0) {
+    // Updates add to sums that have been scaled, and a replacement brings its own bias.
+    if (rest.row_scales != nullptr || changes->replacements != nullptr) {
       finish(rest, count);
       rest = {.in = sums};
     }
-    add_adapters(sums, in, weight, step);
+    adapt(sums, in, *changes, step.plan.adapter_tiles.in(step.packet));
   }
   rest.out = wanted.out;
   rest.activation = wanted.activation;
@@ -150,29 +163,34 @@ void Linear::multiply_dense(Rows out, Rows in, Rows weights, int32_t count) {
       out, in, weights, count, {workspace_.data(), workspace_.size()}, context_.stream));
 }
 
-void Linear::add_adapters(Rows out, Rows in, const PackedWeight& weight, const Step& step) {
-  const int32_t rank = context_.config.max_lora_rank;
-  const Rows low_rank = low_rank_.rows(in.type, step.plan.rows, rank);
-  const auto by_adapter = [&](const DeviceBuffer& table) {
-    return Grouping{.matrices = table.data<Matrix>(),
-                    .tiles = step.plan.adapter_tiles.in(step.packet),
-                    .members = step.plan.adapter_members.in(step.packet),
-                    .tile_count = step.plan.adapter_tile_count};
+void Linear::adapt(Rows out, Rows in, const WeightChanges& changes, const Grouping& tiles) {
+  const auto multiply_by = [&](const Matrix* table, int32_t most_rows, Rows to) {
+    Product product{
+        .out = to, .in = in, .matrix = {.rows = most_rows, .type = in.type}, .grouping = tiles};
+    product.grouping.matrices = table;
+    multiply(product, context_.stream);
   };
-  for (const LoraPart& part : weight.lora) {
-    if (part.b_table.size() == 0) continue;  // Left by an adapter that failed to load.
-    multiply({.out = low_rank,
-              .in = in,
-              .matrix = {.rows = rank, .type = in.type},
-              .grouping = by_adapter(part.a_table)},
-             context_.stream);
-    multiply({.out = columns_of(out, part.first_row, part.rows),
-              .in = low_rank,
-              .matrix = {.rows = part.rows, .type = in.type},
-              .grouping = by_adapter(part.b_table),
-              .accumulate = true},
-             context_.stream);
+  if (changes.replacements != nullptr)
+    multiply_by(changes.replacements, changes.most_replaced, out);
+  for (const WeightChanges::Update& update : changes.updates) {
+    multiply_by(update.a, low_rank().width, low_rank());
+    expand(out, update, tiles);
   }
+}
+
+Rows Linear::low_rank() const {
+  const BackendConfig& config = context_.config;
+  return low_rank_.rows(config.dtype, config.max_rows, config.max_lora_rank);
+}
+
+void Linear::expand(Rows out, const WeightChanges::Update& update, Grouping tiles) {
+  tiles.matrices = update.b;
+  multiply({.out = columns_of(out, update.first_row, update.rows),
+            .in = low_rank(),
+            .matrix = {.rows = update.rows, .type = context_.config.dtype},
+            .grouping = tiles,
+            .accumulate = true},
+           context_.stream);
 }
 
 void Linear::finish(const Epilogue& epilogue, int32_t count) {

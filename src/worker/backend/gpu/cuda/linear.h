@@ -1,5 +1,7 @@
 #pragma once
 
+#include "worker/backend/gpu/cuda/adapters.h"
+#include "worker/backend/gpu/cuda/kernels/lookup.h"
 #include "worker/backend/gpu/cuda/kernels/matmul.h"
 #include "worker/backend/gpu/cuda/kernels/rows.h"
 #include "worker/backend/gpu/cuda/weights.h"
@@ -9,7 +11,7 @@ namespace relight::backend::cuda {
 // Products with one matrix, in any encoding, with their adapters, bias and activation.
 class Linear final : public ProductOperations {
  public:
-  explicit Linear(Context& context) : context_(context) {}
+  Linear(Context& context, const Adapters& adapters) : context_(context), adapters_(adapters) {}
 
   Result<void> reserve(const Weights& weights);
 
@@ -24,9 +26,13 @@ class Linear final : public ProductOperations {
   void apply_gated(Rows out, Rows in, const PackedWeight& weight, Activation activation,
                    const Step& step);
 
-  // For rows that are not the step's, and so without adapters.
-  void project(Rows out, Rows in, const Matrix& matrix, int32_t count);
-  // The same on our own kernel, whose sums do not depend on `count`.
+  // Adds the adapters' updates to what was embedded.
+  void update_embeddings(const Embedding& embedding, const WeightChanges& changes);
+
+  // For rows that are not the step's, and so have their own tiles of adapters.
+  void project(Rows out, Rows in, const PackedWeight& weight, int32_t count,
+               const Grouping& adapters);
+  // Without adapters, and on our own kernel, whose sums do not depend on `count`.
   void project_alike(Rows out, Rows in, const Matrix& matrix, int32_t count);
 
  private:
@@ -40,10 +46,13 @@ class Linear final : public ProductOperations {
   Product in_order(Rows out, Rows in, const Matrix& matrix, int32_t count);
   void multiply_expanded(const Product& product);
   void multiply_dense(Rows out, Rows in, Rows weights, int32_t count);
-  void add_adapters(Rows out, Rows in, const PackedWeight& weight, const Step& step);
+  void adapt(Rows out, Rows in, const WeightChanges& changes, const Grouping& tiles);
+  Rows low_rank() const;
+  void expand(Rows out, const WeightChanges::Update& update, Grouping tiles);
   void finish(const Epilogue& epilogue, int32_t count);
 
   Context& context_;
+  const Adapters& adapters_;
   DeviceBuffer workspace_;
   DeviceBuffer gate_and_up_;
   DeviceBuffer arranged_;

@@ -8,7 +8,8 @@ namespace relight::backend::cuda {
 class RowPasses final : public RowOperations {
  public:
   // The sampler has the tokens that the host has not yet read.
-  RowPasses(Context& context, Sampler& sampler) : context_(context), sampler_(sampler) {}
+  RowPasses(Context& context, Sampler& sampler, Linear& linear, const Adapters& adapters)
+      : context_(context), sampler_(sampler), linear_(linear), adapters_(adapters) {}
 
   void embed(Activations hidden, Activations residual, const Weight& table, float scale) override;
   void add_positions(Activations hidden, const Weight& table) override;
@@ -18,8 +19,12 @@ class RowPasses final : public RowOperations {
   void multiply(Activations product, Activations factor) override;
 
  private:
+  AdaptedNorm adapted(const Norm& norm) const;
+
   Context& context_;
   Sampler& sampler_;
+  Linear& linear_;
+  const Adapters& adapters_;
 };
 
 }  // namespace relight::backend::cuda

@@ -48,7 +48,8 @@ Result<void> Sampler::draw(Rows hidden, const Head& head, const DrawPlan& plan,
     const std::byte* packet = TRY(uploader_.upload(slice.packet));
     const Rows picked = picked_.rows(hidden.type, slice.count, hidden.width);
     pick_rows(picked, hidden, slice.rows.in(packet), slice.count, context_.stream);
-    const Rows logits = TRY(compute_logits(picked, packed(*head.weight).matrix, slice.count));
+    const Rows logits = TRY(
+        compute_logits(picked, packed(*head.weight), slice.count, slice.adapter_tiles.in(packet)));
     draw_tokens({.logits = logits,
                  .work = work_.data<float>(),
                  .scale = head.scale,
@@ -66,17 +67,18 @@ Result<void> Sampler::draw(Rows hidden, const Head& head, const DrawPlan& plan,
   return {};
 }
 
-Result<Rows> Sampler::compute_logits(Rows picked, Matrix matrix, int32_t count) {
+Result<Rows> Sampler::compute_logits(Rows picked, const PackedWeight& head, int32_t count,
+                                     const Grouping& adapters) {
   const BackendConfig& config = context_.config;
   const Rows logits = logits_.rows(DType::kF32, count, config.vocabulary);
   if (config.tensor_ranks == 1) {
-    linear_.project(logits, picked, matrix, count);
+    linear_.project(logits, picked, head, count, adapters);
     return logits;
   }
   const Rows shards = work_.rows(DType::kF32, int64_t{config.tensor_ranks} * count, shard_width());
   const size_t shard_bytes = rows_bytes(DType::kF32, count, shard_width());
   const Rows mine = rows_from(shards, int64_t{config.tensor_rank} * count);
-  linear_.project(columns_of(mine, 0, matrix.rows), picked, matrix, count);
+  linear_.project(columns_of(mine, 0, head.matrix.rows), picked, head, count, adapters);
   context_.group->all_gather({static_cast<std::byte*>(mine.data), shard_bytes},
                              {work_.data(), config.tensor_ranks * shard_bytes});
   for (int32_t first = 0, rank = 0; first < logits.width; first += shard_width(), ++rank) {

@@ -28,7 +28,8 @@ class Sampler {
 
  private:
   int32_t shard_width() const { return ceil_div(limits_.vocabulary, context_.config.tensor_ranks); }
-  Result<Rows> compute_logits(Rows picked, Matrix matrix, int32_t count);
+  Result<Rows> compute_logits(Rows picked, const PackedWeight& head, int32_t count,
+                              const Grouping& adapters);
 
   Context& context_;
   Linear& linear_;

@@ -2,43 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <thread>
 
-#include "common/base/check.h"
-#include "common/base/machine.h"
 #include "worker/backend/gpu/cuda/plan/packing.h"
 #include "worker/backend/gpu/cuda/runtime/card_address_space.h"
 
 namespace relight::backend::cuda {
-namespace {
-
-constexpr int64_t kStagingBytes = 64 * kMiB;
-constexpr int64_t kBytesWorthAThread = kMiB / 4;
-constexpr int kMaxPackingThreads = 16;
-
-void pack_in_parallel(const MatrixSource& source, DType type, int64_t first, int64_t count,
-                      std::byte* values, MatrixTail& tail) {
-  static const int64_t max_threads = std::min(usable_cpu_count(), kMaxPackingThreads);
-  const int64_t row_bytes = packed_layout(source.layout()).row_bytes;
-  const int64_t share =
-      std::max(ceil_div(count, max_threads), ceil_div(kBytesWorthAThread, row_bytes));
-  const auto pack = [&](int64_t done) {
-    pack_rows(source, type, first + done, std::min(share, count - done), values + done * row_bytes,
-              tail);
-  };
-  std::vector<std::jthread> helpers;
-  for (int64_t done = share; done < count; done += share) helpers.emplace_back(pack, done);
-  pack(0);
-}
-
-LoraPart& part_for(PackedWeight& weight, int32_t first_row, int32_t rows) {
-  for (LoraPart& part : weight.lora) {
-    if (part.first_row == first_row && part.rows == rows) return part;
-  }
-  return weight.lora.emplace_back(LoraPart{.first_row = first_row, .rows = rows});
-}
-
-}  // namespace
 
 Result<Weights> Weights::open(Context& context) {
   auto space =
@@ -84,51 +52,9 @@ Result<Vector> Weights::load_vector(std::string_view name, int64_t size,
   return Vector{reinterpret_cast<const float*>(start), size};
 }
 
-Result<void> Weights::load_lora(std::string_view name, Weight& base, const LoraUpdate& update) {
-  auto& weight = static_cast<PackedWeight&>(base);
-  if (weight.experts > 0 || weight.use == WeightUse::kTable) {
-    return configuration_error("{} adapts experts or a token table, which is not supported.", name);
-  }
-  if (update.a->layout().rows > context_->config.max_lora_rank) {
-    return configuration_error("{} has rank {}, and --max-lora-rank is {}.", name,
-                               update.a->layout().rows, context_->config.max_lora_rank);
-  }
-  const std::vector<Matrix> pair = TRY(store_matrices(name, std::array{update.a, update.b}));
-  const size_t index =
-      adapter_indices_.try_emplace(update.adapter, adapter_indices_.size()).first->second;
-  LoraPart& part = part_for(weight, update.first_row, pair[1].rows);
-  part.a.resize(adapter_indices_.size());
-  part.b.resize(adapter_indices_.size());
-  part.a[index] = pair[0];
-  part.b[index] = pair[1];
-  part.b[index].gain = update.scale;
-  return {};
-}
-
 Result<void> Weights::seal() {
-  for (PackedWeight& weight : weights_) {
-    for (LoraPart& part : weight.lora) {
-      part.a.resize(adapter_indices_.size());
-      part.b.resize(adapter_indices_.size());
-      TRY(publish(part.a_table, part.a));
-      TRY(publish(part.b_table, part.b));
-    }
-  }
-  staging_ = {};
-  sealed_ = true;
+  writer_ = MatrixWriter(*context_);
   return arena_.protect(Access::kReadOnly);
-}
-
-int64_t Weights::room_for_adapters() const {
-  constexpr int64_t kMostParts = 3;
-  int64_t values_a_rank = 0;
-  for (const PackedWeight& weight : weights_) {
-    if (weight.use == WeightUse::kTable || weight.experts > 0) continue;
-    values_a_rank += weight.matrix.rows + kMostParts * weight.matrix.columns;
-  }
-  const BackendConfig& config = context_->config;
-  return values_a_rank * round_up(config.max_lora_rank, kRun) * config.max_loras *
-         static_cast<int64_t>(size_of(config.dtype));
 }
 
 // `write` must have finished when it returns, because the span then counts as complete.
@@ -139,7 +65,6 @@ Result<std::byte*> Weights::store(std::string_view name, size_t bytes,
   }
   const Arena::Span span = TRY(arena_.claim(name, bytes));
   if (!span.complete) {
-    if (std::exchange(sealed_, false)) TRY(arena_.protect(Access::kReadWrite));
     TRY(write(span.data));
     arena_.mark_complete(name);
   }
@@ -154,7 +79,7 @@ Result<std::vector<Matrix>> Weights::store_matrices(std::string_view name,
     offsets.push_back(offsets.back() + packed_layout(source->layout()).bytes);
   }
   const std::byte* start = TRY(store(name, offsets.back(), [&](std::byte* span) -> Result<void> {
-    for (size_t i = 0; i < sources.size(); ++i) TRY(write_matrix(*sources[i], span + offsets[i]));
+    for (size_t i = 0; i < sources.size(); ++i) TRY(writer_.write(*sources[i], span + offsets[i]));
     return {};
   }));
   std::vector<Matrix> matrices(sources.size());
@@ -162,22 +87,6 @@ Result<std::vector<Matrix>> Weights::store_matrices(std::string_view name,
     matrices[i] = view_of(sources[i]->layout(), context_->config.dtype, start + offsets[i]);
   }
   return matrices;
-}
-
-Result<void> Weights::write_matrix(const MatrixSource& source, std::byte* start) {
-  const MatrixLayout& layout = source.layout();
-  const PackedLayout packed = packed_layout(layout);
-  const int64_t piece = std::min(layout.rows, ceil_div(kStagingBytes, packed.row_bytes));
-  TRY(staging_.reserve(piece * packed.row_bytes));
-  MatrixTail tail = start_tail(layout);
-  for (int64_t first = 0; first < layout.rows; first += piece) {
-    const int64_t count = std::min(piece, layout.rows - first);
-    pack_in_parallel(source, context_->config.dtype, first, count, staging_.data(), tail);
-    TRY(context_->stream.copy_now(start + first * packed.row_bytes, staging_.data(),
-                                  count * packed.row_bytes));
-    context_->services.progress.advance();
-  }
-  return context_->stream.copy_now(start + packed.scales, tail.data(), tail.size());
 }
 
 // A table holds this worker's addresses, so it cannot live in the arena.

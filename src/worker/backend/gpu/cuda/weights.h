@@ -1,24 +1,13 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <vector>
 
 #include "common/base/arena.h"
 #include "worker/backend/gpu/cuda/context.h"
+#include "worker/backend/gpu/cuda/matrix_writer.h"
 
 namespace relight::backend::cuda {
-
-// The adapters' updates to the same rows of a matrix, such as the keys' part of a fused projection.
-struct LoraPart {
-  int32_t first_row = 0;
-  int32_t rows = 0;
-  // By adapter index. Those that leave these rows alone have empty matrices.
-  std::vector<Matrix> a;
-  std::vector<Matrix> b;
-  DeviceBuffer a_table;  // The same on the device, from finish_loading on.
-  DeviceBuffer b_table;
-};
 
 struct PackedWeight final : Weight {
   // For experts, it has no values: only the widest shape, and an input order if any has one.
@@ -26,7 +15,6 @@ struct PackedWeight final : Weight {
   WeightUse use = WeightUse::kLinear;
   int32_t experts = 0;
   DeviceBuffer expert_table;  // A Matrix for each.
-  std::vector<LoraPart> lora;
 
   int32_t outputs() const { return use == WeightUse::kGated ? matrix.rows / 2 : matrix.rows; }
 };
@@ -46,15 +34,11 @@ class Weights final : public WeightStorage {
                                WeightUse use) override;
   Result<Vector> load_vector(std::string_view name, int64_t size,
                              FunctionRef<void(std::span<float>)> fill) override;
-  Result<void> load_lora(std::string_view name, Weight& base, const LoraUpdate& update) override;
-  // Publishes the adapters, and makes the arena read-only.
+  // Makes the arena read-only.
   Result<void> seal();
 
   const std::deque<PackedWeight>& all() const { return weights_; }
-  const std::map<int32_t, int32_t>& adapter_indices() const { return adapter_indices_; }
   int64_t bytes() const { return arena_.used_bytes(); }
-  // What --max-loras more adapters of the largest rank could take.
-  int64_t room_for_adapters() const;
 
  private:
   Weights(Context& context, Arena arena) : context_(&context), arena_(std::move(arena)) {}
@@ -63,15 +47,12 @@ class Weights final : public WeightStorage {
                            FunctionRef<Result<void>(std::byte*)> write);
   Result<std::vector<Matrix>> store_matrices(std::string_view name,
                                              std::span<const MatrixSource* const> sources);
-  Result<void> write_matrix(const MatrixSource& source, std::byte* start);
   Result<void> publish(DeviceBuffer& table, const std::vector<Matrix>& matrices);
 
   Context* context_;
   Arena arena_;
-  bool sealed_ = false;
-  PinnedBuffer staging_;
+  MatrixWriter writer_{*context_};
   std::deque<PackedWeight> weights_;
-  std::map<int32_t, int32_t> adapter_indices_;
 };
 
 }  // namespace relight::backend::cuda

@@ -90,7 +90,7 @@ TEST(CudaModel, EveryArchitectureMatchesTransformers) {
 
 TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
   for (const char* name : {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",
-                           "gptq-4bit-reordered", "awq"}) {
+                           "gptq-4bit-reordered", "awq", "ct-mxfp4", "modelopt-mixed-experts"}) {
     EXPECT_LT(error_of(on_cuda(name)), kQuantizedError) << name;
   }
 }
@@ -108,6 +108,27 @@ TEST(CudaModel, AnAdapterLoadedAfterGraphsWereCapturedMatchesPeft) {
   EXPECT_LT(error(mixed[0], "tiny-lora-b"), kError);
   EXPECT_LT(error(mixed[1], "tiny-llama"), kError);
   EXPECT_LT(error(mixed[2], "tiny-lora-a"), kError);
+}
+
+TEST(CudaModel, AdaptersOfTablesAndSavedModulesMatchPeftAndGiveTheirMemoryBack) {
+  for (const auto& [base, first, second] :
+       {std::array{"qwen2", "lora-tables", "lora-saved-modules"},
+        std::array{"qwen3", "lora-tokens", "lora-saved-tied"}}) {
+    LocalVault vault;
+    TestRank rank(on_cuda(base), 0, vault);
+    must(rank.load());
+    const int64_t bytes = rank.backend().usage().weight_bytes;
+    must(rank.model().load_adapter(1, fixture(first), TestRank::kMaxLoraRank));
+    must(rank.model().load_adapter(2, fixture(second), TestRank::kMaxLoraRank));
+    const auto mixed = rank.score(prompt(), {2, 0, 1});
+    EXPECT_LT(error(mixed[0], second), kError) << second;
+    EXPECT_LT(error(mixed[1], base), kError) << base;
+    EXPECT_LT(error(mixed[2], first), kError) << first;
+    must(rank.model().keep_adapters(std::array{2}));
+    EXPECT_LT(error(score_in_steps(rank, 2), second), kError) << second;
+    must(rank.model().keep_adapters({}));
+    EXPECT_EQ(rank.backend().usage().weight_bytes, bytes);
+  }
 }
 
 TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {

@@ -66,11 +66,11 @@ TEST(StepPlan, StepsThatShareAGraphShareEveryAddressAndCount) {
     // The pages come last, so their place covers the size of all before them.
     const std::vector<size_t> arguments = {plan.pages.offset,
                                            plan.chunk_starts.offset,
-                                           plan.adapter_members.offset,
+                                           plan.adapter_tiles.members.offset,
                                            size_t(plan.rows),
                                            size_t(plan.prefill.count),
                                            size_t(plan.decode.count),
-                                           size_t(plan.adapter_tile_count)};
+                                           size_t(plan.adapter_tiles.count)};
     ASSERT_EQ(seen.try_emplace(*plan.graph, arguments).first->second, arguments);
   }
   EXPECT_LT(seen.size(), 100);

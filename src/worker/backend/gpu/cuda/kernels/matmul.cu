@@ -255,9 +255,11 @@ __global__ __launch_bounds__(kSplits* kWarp) void multiply_kernel(Product produc
     for (int split = 0; split < kSplits; ++split) sum += partials[split][member][i % Warp::kRows];
     if (work.matrix.block_scales != nullptr) sum *= work.matrix.scales[column];
     const int row = output_row(product.grouping, work.tile, member);
-    float rest = product.accumulate ? load(product.out, row, column) : 0;
+    const int32_t* order = work.matrix.output_order;
+    const int place = order == nullptr ? column : order[column];
+    float rest = product.accumulate ? load(product.out, row, place) : 0;
     if (work.matrix.bias != nullptr) rest += work.matrix.bias[column];
-    store(product.out, row, column, fmaf(sum, work.matrix.gain, rest));
+    store(product.out, row, place, fmaf(sum, work.matrix.gain, rest));
   }
 }
 

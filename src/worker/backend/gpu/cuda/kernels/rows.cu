@@ -37,9 +37,15 @@ __device__ __forceinline__ float reduce_row(const Rows& rows, Combine combine, T
 }
 
 __global__ __launch_bounds__(kMaxThreads) void normalize_kernel(Rows out, Rows hidden,
-                                                                Rows residual, Norm norm,
-                                                                Join join) {
+                                                                Rows residual, Norm norm, Join join,
+                                                                AdaptedNorm adapted) {
   const int row = blockIdx.x;
+  const auto adapt = [&](Vector& vector, const float* const* table) {
+    if (table == nullptr || adapted.adapters[row] < 0) return;
+    if (const float* values = table[adapted.adapters[row]]) vector.data = values;
+  };
+  adapt(norm.scale, adapted.scales);
+  adapt(norm.bias, adapted.biases);
   const int width = hidden.width;
   if (residual.data != nullptr) {
     for_each_run(width, [&](int column) {
@@ -188,8 +194,9 @@ __global__ void pick_kernel(Rows out, Rows in, const int32_t* picks) {
 }  // namespace
 
 void normalize(Rows out, Rows in, Rows residual, const Norm& norm, Join join, int32_t count,
-               cudaStream_t stream) {
-  launch(normalize_kernel, grid_of_rows(count, in.width), stream, out, in, residual, norm, join);
+               cudaStream_t stream, AdaptedNorm adapted) {
+  launch(normalize_kernel, grid_of_rows(count, in.width), stream, out, in, residual, norm, join,
+         adapted);
 }
 
 void add_rows(Rows sum, Rows term, float scale, int32_t count, cudaStream_t stream) {

@@ -10,10 +10,17 @@
 
 namespace relight::backend::cuda {
 
+// Other values for the rows of some adapters. A table may be null, and so may its entries.
+struct AdaptedNorm {
+  const int32_t* adapters = nullptr;  // Each row's index in the tables, or -1.
+  const float* const* scales = nullptr;
+  const float* const* biases = nullptr;
+};
+
 // If `residual` has data, `in` is first joined to it, and out = norm(residual). Otherwise out =
 // norm(in). `out` may be `in`.
 void normalize(Rows out, Rows in, Rows residual, const Norm& norm, Join join, int32_t count,
-               cudaStream_t stream);
+               cudaStream_t stream, AdaptedNorm adapted = {});
 
 // sum = (sum + term) × scale
 void add_rows(Rows sum, Rows term, float scale, int32_t count, cudaStream_t stream);

@@ -31,6 +31,8 @@ struct Matrix {
   const uint8_t* block_scales = nullptr;  // [blocks, rows], for FP4.
   const float* bias = nullptr;
   const int32_t* input_order = nullptr;
+  // For an adapter's replacement: the rows of the weight that these stand in for, ascending.
+  const int32_t* output_order = nullptr;
   int64_t row_bytes = 0;
   int32_t rows = 0;
   int32_t columns = 0;
@@ -65,6 +67,7 @@ struct Grouping {
 // The rows of a step, one entry each. plan/step_plan.h says what they hold.
 struct StepRows {
   const int32_t* tokens = nullptr;
+  const int32_t* adapters = nullptr;
   const int32_t* positions = nullptr;
   const int32_t* remaining = nullptr;
   const int32_t* page_starts = nullptr;

@@ -8,14 +8,14 @@ namespace {
 
 // Enough rows that the head's product is not bound by reading its weights.
 constexpr int32_t kSliceDraws = 256;
-constexpr size_t kPadding = 4 * Packet::kAlignment;
+constexpr size_t kPadding = 6 * Packet::kAlignment;
 
 std::span<const uint32_t> within(std::span<const uint32_t> mask, int32_t vocabulary) {
   return mask.first(std::min<size_t>(mask.size(), ceil_div(vocabulary, 32)));
 }
 
 size_t draw_bytes(size_t mask_words, size_t edits) {
-  return sizeof(int32_t) + sizeof(DrawTask) + mask_words * sizeof(uint32_t) +
+  return 2 * sizeof(int32_t) + sizeof(Tile) + sizeof(DrawTask) + mask_words * sizeof(uint32_t) +
          edits * sizeof(LogitEdit);
 }
 
@@ -48,9 +48,11 @@ DrawTask make_task(const Draw& draw, int32_t vocabulary) {
   return task;
 }
 
-void add_slice(DrawPlan& plan, std::span<const Draw> draws, int32_t vocabulary) {
+void add_slice(DrawPlan& plan, std::span<const Draw> draws, int32_t vocabulary,
+               std::span<const int32_t> adapter_of_row) {
   DrawSlice slice{.first = plan.draws(), .count = static_cast<int32_t>(draws.size())};
   std::vector<int32_t> rows;
+  std::vector<int32_t> adapters;
   std::vector<DrawTask> tasks;
   std::vector<uint32_t> masks;
   std::vector<LogitEdit> edits;
@@ -64,12 +66,14 @@ void add_slice(DrawPlan& plan, std::span<const Draw> draws, int32_t vocabulary) 
     if (!tasks.empty() && tasks.back().slot == task.slot) tasks.back().slot = -1;
     plan.top_starts.push_back(task.first_top + std::max(task.logprobs, 0));
     rows.push_back(draw.row);
+    if (!adapter_of_row.empty()) adapters.push_back(adapter_of_row[draw.row]);
     tasks.push_back(task);
   }
   slice.rows = slice.packet.add(rows);
   slice.tasks = slice.packet.add(tasks);
   slice.masks = slice.packet.add(masks);
   slice.edits = slice.packet.add(edits);
+  slice.adapter_tiles = place_adapter_tiles(slice.packet, adapters);
   plan.slices.push_back(std::move(slice));
 }
 
@@ -81,7 +85,8 @@ DrawLimits draw_limits(int32_t vocabulary, int32_t max_rows) {
   return {vocabulary, draws, kPadding + draws * draw_bytes(masks, 0) + draw_bytes(0, vocabulary)};
 }
 
-DrawPlan plan_draws(std::span<const Draw> draws, const DrawLimits& limits) {
+DrawPlan plan_draws(std::span<const Draw> draws, const DrawLimits& limits,
+                    std::span<const int32_t> adapter_of_row) {
   DrawPlan plan;
   while (!draws.empty()) {
     size_t count = 1;
@@ -90,7 +95,7 @@ DrawPlan plan_draws(std::span<const Draw> draws, const DrawLimits& limits) {
       bytes += draw_bytes(draws[count], limits.vocabulary);
       if (bytes > limits.slice_bytes) break;
     }
-    add_slice(plan, draws.first(count), limits.vocabulary);
+    add_slice(plan, draws.first(count), limits.vocabulary, adapter_of_row);
     draws = draws.subspan(count);
   }
   return plan;

@@ -8,7 +8,7 @@
 
 #include "worker/backend/batch.h"
 #include "worker/backend/gpu/cuda/kernels/draw_task.h"
-#include "worker/backend/gpu/cuda/plan/packet.h"
+#include "worker/backend/gpu/cuda/plan/adapter_tiles.h"
 
 namespace relight::backend::cuda {
 
@@ -28,6 +28,7 @@ struct DrawSlice {
   Placed<DrawTask> tasks;
   Placed<uint32_t> masks;
   Placed<LogitEdit> edits;
+  AdapterTiles adapter_tiles;
 };
 
 struct DrawPlan {
@@ -37,7 +38,9 @@ struct DrawPlan {
   int32_t draws() const { return static_cast<int32_t>(top_starts.size()) - 1; }
 };
 
-DrawPlan plan_draws(std::span<const Draw> draws, const DrawLimits& limits);
+// `adapter_of_row` is the step's, or empty.
+DrawPlan plan_draws(std::span<const Draw> draws, const DrawLimits& limits,
+                    std::span<const int32_t> adapter_of_row = {});
 
 std::vector<Drawn> read_draws(const DrawPlan& plan, const DrawResult* results,
                               const TokenLogprob* tops);

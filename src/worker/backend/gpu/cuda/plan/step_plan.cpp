@@ -66,30 +66,15 @@ void place_attention(StepPlan& plan, const Batch& batch, const AttentionShape& s
 }
 
 void place_adapters(StepPlan& plan, const Batch& batch, const std::map<int32_t, int32_t>& indices) {
-  std::map<int32_t, std::vector<int32_t>> rows_of_index;
+  plan.adapter_of_row.assign(plan.rows, -1);
   for (const SequenceSpan& span : batch.sequences) {
     const auto found = indices.find(span.adapter);
     if (found == indices.end()) continue;
-    for (int32_t i = 0; i < span.count; ++i) {
-      rows_of_index[found->second].push_back(span.first_row + i);
-    }
+    std::fill_n(plan.adapter_of_row.begin() + span.first_row, span.count, found->second);
   }
-  std::vector<Tile> tiles;
-  std::vector<int32_t> members;
-  for (const auto& [index, rows] : rows_of_index) {
-    for (size_t done = 0; done < rows.size(); done += kNarrowTile) {
-      tiles.push_back({index, static_cast<int32_t>(members.size() + done),
-                       static_cast<int32_t>(std::min<size_t>(kNarrowTile, rows.size() - done))});
-    }
-    members.insert(members.end(), rows.begin(), rows.end());
-  }
-  if (plan.graph && plan.graph->adapters) {
-    tiles.resize(std::min<size_t>(plan.rows, plan.rows / kNarrowTile + indices.size()));
-    members.resize(plan.rows);
-  }
-  plan.adapter_tiles = plan.packet.add(tiles);
-  plan.adapter_members = plan.packet.add(members);
-  plan.adapter_tile_count = tiles.size();
+  plan.adapters = plan.packet.add(plan.adapter_of_row);
+  plan.adapter_tiles = place_adapter_tiles(plan.packet, plan.adapter_of_row,
+                                           plan.graph && plan.graph->adapters ? indices.size() : 0);
 }
 
 void place_pooled(StepPlan& plan, const Batch& batch) {
@@ -125,8 +110,8 @@ StepPlan plan_step(const Batch& batch, const StepLimits& limits,
 }
 
 size_t max_step_packet_bytes(const StepLimits& limits) {
-  constexpr size_t kArrays = 20;
-  constexpr size_t kWordsPerRow = 7;
+  constexpr size_t kArrays = 21;
+  constexpr size_t kWordsPerRow = 8;
   constexpr size_t kWordsPerItem = 4;
   const size_t rows = limits.max_rows + 1;
   const size_t items = limits.flashinfer ? max_work_items(limits.max_rows, *limits.flashinfer) : 0;

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "worker/backend/batch.h"
 #include "worker/backend/gpu/cuda/kernels/views.h"
+#include "worker/backend/gpu/cuda/plan/adapter_tiles.h"
 #include "worker/backend/gpu/cuda/plan/attention_plan.h"
 #include "worker/backend/gpu/cuda/plan/packet.h"
 
@@ -64,10 +66,9 @@ struct StepPlan {
   Placed<int32_t> chunk_keys;
   Placed<int32_t> chunk_starts;
 
-  // The rows that have an adapter, in tiles whose `matrix` is that adapter's index.
-  Placed<Tile> adapter_tiles;
-  Placed<int32_t> adapter_members;
-  int32_t adapter_tile_count = 0;
+  std::vector<int32_t> adapter_of_row;  // Its index, or -1.
+  Placed<int32_t> adapters;             // The same.
+  AdapterTiles adapter_tiles;
 
   Placed<PooledSpan> pooled;
   int32_t pooled_count = 0;

@@ -102,8 +102,8 @@ Result<int64_t> chunk_granularity(const Card& card) {
 }
 
 Result<std::unique_ptr<AddressSpace>> card_address_space(const Card& card, int64_t chunk_bytes,
-                                                         Progress& progress) {
-  const size_t reserved = round_up(card.memory, chunk_bytes);
+                                                         Progress& progress, int64_t most_bytes) {
+  const size_t reserved = round_up(most_bytes > 0 ? most_bytes : card.memory, chunk_bytes);
   CUdeviceptr base = 0;
   TRY(check(card.driver.cuMemAddressReserve(&base, reserved, 0, 0, 0), "reserve addresses"));
   return std::make_unique<CardAddressSpace>(card, base, reserved, chunk_bytes, progress);
