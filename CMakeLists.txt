@@ -28,7 +28,7 @@ set(folders
 if(RELIGHT_FRONT)
   list(APPEND folders
     common/options common/client
-    front/hosts front/hub front/text front/threads front/request front/deployment
+    front/hosts front/hub front/text front/threads front/budget front/request front/deployment
     front/intake front/telemetry front/fleet front/runs front/engine
     edge/status_page front/api edge/http
     commands/batch commands/bench commands/replay commands/drill commands/cli)

@@ -43,6 +43,8 @@ Result<std::unique_ptr<engine::Engine>> start_engine(options::Settings settings,
   options::SchedulerSettings& scheduler = settings.scheduler;
   scheduler.max_num_queued_reqs = scheduler.max_num_queued_reqs.value_or(INT32_MAX);
   scheduler.max_num_queued_tokens = scheduler.max_num_queued_tokens.value_or(INT64_MAX / 2);
+  settings.memory.request_memory_bytes =
+      settings.memory.request_memory_bytes.value_or(INT64_MAX / 2);
   std::unique_ptr<engine::Engine> engine = TRY(engine::Engine::start(settings, program_folder));
   while (!TRY(engine->wait_until_ready(1s))) {
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/base/log.h"
+#include "common/base/machine.h"
 
 namespace relight::engine {
 namespace {
@@ -25,11 +26,8 @@ std::vector<ReplicaRunner> make_runners(Commons& commons, ipc::Cluster& cluster)
   return runners;
 }
 
-RunLimits run_limits(const Deployment& deployment) {
-  const core::ReplicaConfig& replica = deployment.replica;
-  return {.lanes = replica.max_num_seqs * deployment.cluster.groups,
-          .shared_prompt_tokens = replica.prefix_caching ? replica.block_size + 1
-                                                         : std::numeric_limits<int32_t>::max()};
+int32_t shared_prompt_tokens(const core::ReplicaConfig& replica) {
+  return replica.prefix_caching ? replica.block_size + 1 : std::numeric_limits<int32_t>::max();
 }
 
 std::unique_ptr<Tracer> make_tracer(const options::LogSettings& settings) {
@@ -47,7 +45,9 @@ Commons::Commons(options::Settings given, ServedModel served, Deployment planned
       model(std::move(served)),
       deployment(std::move(planned)),
       adapters(settings, model.names, *deployment.cluster.shelf),
-      admission(deployment.max_queued_requests, deployment.max_queued_tokens),
+      budget(std::make_shared<Budget>(settings)),
+      admission(deployment.max_queued_requests, deployment.max_queued_tokens,
+                budget->has_rival_tenants()),
       metrics(model.names.front(), deployment),
       board(std::max(settings.recovery.hang_timeout, kShortestSilence)),
       request_log(settings.logs),
@@ -61,10 +61,12 @@ Driver::Driver(Commons& commons, std::unique_ptr<ipc::Cluster> cluster)
                commons.metrics, commons.board),
       fleet_(make_runners(commons, *cluster_), journal_),
       masks_(commons.loop, fleet_),
-      workshop_{
-          .model = commons.model, .fleet = fleet_, .masks = masks_, .metrics = commons.metrics},
-      runs_(workshop_, run_limits(commons.deployment), commons.loop, commons.request_log,
-            tracer_.get()),
+      workshop_{.model = commons.model,
+                .fleet = fleet_,
+                .masks = masks_,
+                .metrics = commons.metrics,
+                .shared_prompt_tokens = shared_prompt_tokens(commons.deployment.replica)},
+      runs_(workshop_, commons.loop, commons.request_log, tracer_.get()),
       stats_line_(commons.settings.logs, commons.deployment.cluster.device, commons.metrics),
       clock_(real_now()),
       now_(clock_.at(real_now())),
@@ -144,6 +146,7 @@ void Driver::become_ready() {
     if (runner.kv())
       commons_.context = std::min(commons_.context.load(), runner.kv()->max_model_len);
   }
+  commons_.budget->fit_to(memory_limits().available);
   commons_.admission.open();
 }
 

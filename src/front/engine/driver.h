@@ -10,6 +10,7 @@
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/options/settings.h"
+#include "front/budget/budget.h"
 #include "front/deployment/adapters.h"
 #include "front/deployment/deployment.h"
 #include "front/deployment/served_model.h"
@@ -39,6 +40,7 @@ struct Commons {
   const Deployment deployment;
 
   Adapters adapters;
+  const std::shared_ptr<Budget> budget;
   Admission admission;
   Metrics metrics;
   StatusBoard board;

@@ -10,6 +10,7 @@
 
 #include "common/base/result.h"
 #include "common/options/settings.h"
+#include "front/budget/budget.h"
 #include "front/request/reply.h"
 #include "front/request/request.h"
 #include "front/request/status.h"
@@ -60,6 +61,7 @@ class Engine {
 
   virtual ModelInfo model() const = 0;
   virtual const text::Tokenizer& tokenizer() const = 0;
+  virtual Budget& budget() const = 0;
   virtual Health health() const = 0;
   virtual Status status() const = 0;
   virtual std::string metrics() const = 0;  // In Prometheus's text format.

@@ -10,7 +10,9 @@
 #include "common/base/log.h"
 #include "front/engine/driver.h"
 #include "front/engine/engine.h"
+#include "front/intake/cost.h"
 #include "front/intake/intake.h"
+#include "front/telemetry/tenant_metrics.h"
 #include "front/threads/task_pool.h"
 
 namespace relight::engine {
@@ -46,20 +48,11 @@ class Service final : public Engine {
   }
 
   Reply submit(Request request) override {
-    const auto mailbox = std::make_shared<Mailbox>();
-    Result<std::unique_ptr<Admission::Ticket>> ticket = commons_.admission.admit();
-    if (!ticket) {
-      count_rejection(ticket.error(), Admission::kTooManyRequests);
-      mailbox->put(ticket.error());
-      return Reply(mailbox);
+    if (!request.account) request.account = commons_.budget->open(Tenant::kLocal);
+    const auto mailbox = std::make_shared<Mailbox>(request.account);
+    if (const Result<void> queued = queue(std::move(request), mailbox); !queued) {
+      mailbox->put(queued.error());
     }
-    // Grammars can be slow to compile, and must not hold up requests that have none.
-    TaskPool& pool = request.constraint ? constrained_intake_ : plain_intake_;
-    pool.post([this, arrival = std::make_shared<Arrival>(
-                         Arrival{.request = std::move(request),
-                                 .time = std::chrono::steady_clock::now(),
-                                 .mailbox = mailbox,
-                                 .ticket = *std::move(ticket)})] { take_in(*arrival); });
     return Reply(mailbox);
   }
 
@@ -107,6 +100,8 @@ class Service final : public Engine {
 
   const text::Tokenizer& tokenizer() const override { return commons_.model.tokenizer; }
 
+  Budget& budget() const override { return *commons_.budget; }
+
   Health health() const override { return commons_.board.health(); }
 
   Status status() const override {
@@ -116,7 +111,9 @@ class Service final : public Engine {
     return status;
   }
 
-  std::string metrics() const override { return commons_.metrics.text(); }
+  std::string metrics() const override {
+    return commons_.metrics.text() + tenant_metrics(*commons_.budget, commons_.model.names.front());
+  }
 
  private:
   struct Arrival {
@@ -124,6 +121,7 @@ class Service final : public Engine {
     Time time;
     std::shared_ptr<Mailbox> mailbox;
     std::unique_ptr<Admission::Ticket> ticket;
+    Charge charge;
   };
 
   // Children die with the thread that spawned them, so the cluster lives on this one.
@@ -142,15 +140,39 @@ class Service final : public Engine {
     return commons_.loop.post([this, message = std::move(message)] { message(*driver_); });
   }
 
+  Result<void> queue(Request request, const std::shared_ptr<Mailbox>& mailbox) {
+    const Tenant& tenant = request.account->tenant();
+    Result<std::unique_ptr<Admission::Ticket>> ticket = commons_.admission.admit(tenant);
+    if (!ticket) {
+      count_rejection(ticket.error(), Admission::kTooManyRequests);
+      return ticket.error();
+    }
+    Charge charge(request.account);
+    TRY(charge.add(bytes_of(request), "its fields"));
+    const Effort effort{.tenant = tenant.id(),
+                        .weight = tenant.weight(),
+                        .size = charge.bytes() + intake_.effort_of_grammar(request)};
+    auto arrival = std::make_shared<Arrival>(Arrival{.request = std::move(request),
+                                                     .time = std::chrono::steady_clock::now(),
+                                                     .mailbox = mailbox,
+                                                     .ticket = *std::move(ticket),
+                                                     .charge = std::move(charge)});
+    intake_threads_.post([this, arrival = std::move(arrival)] { take_in(*arrival); }, effort);
+    return {};
+  }
+
   void take_in(Arrival& arrival) {
     Result<Job> prepared = prepare(arrival);
+    // First, so that a client's next request finds room.
+    arrival.request = {};
+    arrival.charge = {};
     if (!prepared) {
-      arrival.ticket.reset();  // First, so that a client's next request finds room.
+      arrival.ticket.reset();
       return arrival.mailbox->put(prepared.error());
     }
     const auto job = std::make_shared<Job>(*std::move(prepared));
     job->arrived = arrival.time;
-    job->mailbox = arrival.mailbox;
+    job->mailbox = std::move(arrival.mailbox);
     job->ticket = std::move(arrival.ticket);
     commons_.request_log.on_received(*job);
     // The driver runs for as long as any ticket is out.
@@ -182,8 +204,7 @@ class Service final : public Engine {
   std::optional<Driver> driver_;  // Only `thread_` touches it.
   std::thread thread_;
   std::atomic<bool> abandoning_ = false;
-  TaskPool plain_intake_{kIntakeThreads};
-  TaskPool constrained_intake_{kIntakeThreads};
+  TaskPool intake_threads_{kIntakeThreads, kIntakeThreads};
 };
 
 }  // namespace

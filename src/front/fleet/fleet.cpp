@@ -143,8 +143,10 @@ void Fleet::on_output(core::event::Output output) {
 
 void Fleet::on_fault(ReplicaRunner& from, const core::event::FaultSeen& seen) {
   FaultJournal::Touched touched;
+  ++faults_;
   for (const auto& [id, placement] : placements_) {
     if (placement.runner != &from) continue;
+    placement.listener->on_fault(faults_);
     const std::string& request = placement.listener->request_id();
     touched.waiting.insert(request);
     if (std::ranges::count(seen.in_flight, id) > 0) touched.in_flight.insert(request);

@@ -23,6 +23,8 @@ class SequenceListener {
   virtual const std::string& request_id() const = 0;
   virtual void on_scheduled(int32_t replica, int32_t cached_tokens) = 0;
   virtual void on_output(core::event::Output output) = 0;
+  // Its workers have failed. Faults are numbered from 1.
+  virtual void on_fault(uint64_t number) = 0;
   virtual void on_failed(const Error& error) = 0;
 
  protected:
@@ -91,6 +93,7 @@ class Fleet {
   std::unordered_map<core::SequenceId, Placement> placements_;
   std::vector<AdapterLoad> adapter_loads_;
   core::SequenceId last_id_ = 0;
+  uint64_t faults_ = 0;
   Time now_;
   size_t replicas_lost_ = 0;
   std::optional<Error> failure_;

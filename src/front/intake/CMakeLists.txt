@@ -1,4 +1,4 @@
 relight_library(intake
-  SOURCES admission.cpp fingerprint.cpp guide.cpp intake.cpp prompt_encoder.cpp sampling_rules.cpp
+  SOURCES admission.cpp cost.cpp fingerprint.cpp guide.cpp intake.cpp prompt_encoder.cpp sampling_rules.cpp
   USES deployment
   PRIVATE PkgConfig::XXHASH)

@@ -4,23 +4,25 @@
 
 namespace relight::engine {
 
-Admission::Admission(int64_t max_requests, int64_t max_tokens)
-    : max_requests_(max_requests), max_tokens_(max_tokens) {}
+Admission::Admission(int64_t max_requests, int64_t max_tokens, bool has_rival_tenants)
+    : requests_(max_requests, has_rival_tenants), tokens_(max_tokens, has_rival_tenants) {}
 
-Result<std::unique_ptr<Admission::Ticket>> Admission::admit() {
+Result<std::unique_ptr<Admission::Ticket>> Admission::admit(const Tenant& tenant) {
   const std::scoped_lock lock(mutex_);
   if (refusal_) return *refusal_;
   if (!opened_) {
     return make_error(ErrorKind::kUnavailable, "The model is still loading. Try again shortly.");
   }
-  if (requests_ >= max_requests_) {
-    return make_error(ErrorKind::kOverloaded,
-                      "The server is busy: {} requests are open, which is its limit "
-                      "(--max-num-queued-reqs). Try again shortly.",
-                      requests_);
+  if (!requests_.has_room(tenant, 1, 1)) {
+    return make_error(
+        ErrorKind::kOverloaded,
+        "The server is busy: {} requests are open of {} (--max-num-queued-reqs){}. Try again "
+        "shortly.",
+        requests_.used(), requests_.limit(),
+        requests_.used() < requests_.limit() ? ", and the rest are for other keys" : "");
   }
-  ++requests_;
-  return std::make_unique<Ticket>(*this);
+  requests_.take(tenant, 1);
+  return std::make_unique<Ticket>(*this, tenant);
 }
 
 void Admission::open() {
@@ -35,32 +37,33 @@ void Admission::close(const Error& refusal) {
 
 int64_t Admission::open_requests() const {
   const std::scoped_lock lock(mutex_);
-  return requests_;
+  return requests_.used();
 }
 
 Admission::Ticket::~Ticket() {
   const std::scoped_lock lock(admission_.mutex_);
-  --admission_.requests_;
-  admission_.tokens_ -= tokens_;
+  admission_.requests_.take(tenant_, -1);
+  admission_.tokens_.take(tenant_, -tokens_);
 }
 
 Result<void> Admission::Ticket::queue_tokens(int64_t tokens) {
   const std::scoped_lock lock(admission_.mutex_);
-  if (admission_.tokens_ > 0 && admission_.tokens_ + tokens > admission_.max_tokens_) {
-    return make_error(
-        ErrorKind::kOverloaded,
-        "The server is busy: {} prompt tokens are waiting, and {} more would pass its "
-        "limit of {} (--max-num-queued-tokens). Try again shortly.",
-        admission_.tokens_, tokens, admission_.max_tokens_);
+  SharedPool& pool = admission_.tokens_;
+  if (pool.used() > 0 && !pool.has_room(tenant_, tokens, tokens)) {
+    return make_error(ErrorKind::kOverloaded,
+                      "The server is busy: {} prompt tokens are waiting, and {} more would leave "
+                      "too little of its "
+                      "limit of {} (--max-num-queued-tokens). Try again shortly.",
+                      pool.used(), tokens, pool.limit());
   }
-  admission_.tokens_ += tokens;
+  pool.take(tenant_, tokens);
   tokens_ += tokens;
   return {};
 }
 
 void Admission::Ticket::release_tokens(int64_t tokens) {
   const std::scoped_lock lock(admission_.mutex_);
-  admission_.tokens_ -= tokens;
+  admission_.tokens_.take(tenant_, -tokens);
   tokens_ -= tokens;
 }
 

@@ -7,10 +7,13 @@
 #include <string_view>
 
 #include "common/base/result.h"
+#include "front/budget/shared_pool.h"
+#include "front/budget/tenant.h"
 
 namespace relight::engine {
 
-// The bound on open requests and on prompt tokens that wait. It may be used from any thread.
+// The bound on open requests and on prompt tokens that wait, each shared as a SharedPool is. It may
+// be used from any thread.
 class Admission {
  public:
   static constexpr std::string_view kTooManyRequests = "max_num_queued_reqs";
@@ -19,7 +22,7 @@ class Admission {
   // One request's place in the queue, which it keeps until this is destroyed.
   class Ticket {
    public:
-    explicit Ticket(Admission& admission) : admission_(admission) {}
+    Ticket(Admission& admission, const Tenant& tenant) : admission_(admission), tenant_(tenant) {}
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
@@ -30,12 +33,13 @@ class Admission {
 
    private:
     Admission& admission_;
+    const Tenant& tenant_;
     int64_t tokens_ = 0;
   };
 
-  Admission(int64_t max_requests, int64_t max_tokens);
+  Admission(int64_t max_requests, int64_t max_tokens, bool has_rival_tenants);
 
-  Result<std::unique_ptr<Ticket>> admit();
+  Result<std::unique_ptr<Ticket>> admit(const Tenant& tenant);
 
   // Requests are admitted from `open` until `close`, which is final and says what they are told.
   void open();
@@ -43,13 +47,11 @@ class Admission {
   int64_t open_requests() const;
 
  private:
-  const int64_t max_requests_;
-  const int64_t max_tokens_;
   mutable std::mutex mutex_;
   bool opened_ = false;
   std::optional<Error> refusal_;
-  int64_t requests_ = 0;
-  int64_t tokens_ = 0;
+  SharedPool requests_;
+  SharedPool tokens_;
 };
 
 }  // namespace relight::engine

@@ -30,11 +30,14 @@ uint64_t fingerprint_parameters(const Request& request, const core::SequenceSpec
   hash = add(add(add(hash, params.stop_tokens), params.allowed_tokens), params.logit_bias);
   for (const std::vector<Token>& word : params.bad_words) hash = add(hash, word);
   for (const std::string& stop : asked.stop) hash = add(hash, stop);
-  if (request.constraint) {
-    hash = add(hash, request.constraint->source);
-    for (const std::string& choice : request.constraint->choices) hash = add(hash, choice);
-  }
+  if (request.constraint) hash = add(hash, std::array{fingerprint_constraint(*request.constraint)});
   return add(hash, request.cache_salt);
+}
+
+uint64_t fingerprint_constraint(const text::Constraint& constraint) {
+  uint64_t hash = add(static_cast<uint64_t>(constraint.kind), constraint.source);
+  for (const std::string& choice : constraint.choices) hash = add(hash, choice);
+  return hash;
 }
 
 uint64_t fingerprint_prompt(uint64_t of_parameters, std::span<const Token> prompt) {

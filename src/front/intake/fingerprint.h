@@ -15,4 +15,6 @@ namespace relight::engine {
 uint64_t fingerprint_parameters(const Request& request, const core::SequenceSpec& pattern);
 uint64_t fingerprint_prompt(uint64_t of_parameters, std::span<const Token> prompt);
 
+uint64_t fingerprint_constraint(const text::Constraint& constraint);
+
 }  // namespace relight::engine

@@ -3,15 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "common/base/numeric.h"
+#include "front/core/block_hash.h"
+#include "front/intake/cost.h"
 #include "front/intake/fingerprint.h"
 
 namespace relight::engine {
 namespace {
 
 constexpr int64_t kNoSeed = -1;
+constexpr size_t kRememberedGrammars = 256;
+// Any new grammar is compiled twice, once in a fork.
+constexpr int64_t kEffortOfAnyGrammar = 256 << 10;
+constexpr int64_t kEffortPerGrammarByte = 16;
 
 Result<int32_t> resolve_dimensions(std::optional<int64_t> asked,
                                    const checkpoint::ModelConfig& config) {
@@ -62,13 +69,20 @@ Intake::Intake(const options::Settings& settings, const ServedModel& model,
 Result<Job> Intake::prepare(const Request& request, int32_t context) {
   Job job{.id = request.id,
           .traceparent = request.traceparent,
+          .account = request.account,
+          .charge = Charge(request.account),
+          .prompt_charge = Charge(request.account),
+          .reply_charge = Charge(request.account),
+          .rendering = request.rendering,
           .task = request.task,
           .streamed = request.streamed,
           .stream_interval =
               std::max<int64_t>(request.stream_interval, settings_.reply.stream_interval)};
   job.adapter = TRY(adapters_.find(request.model));
   if (job.adapter) job.pattern.adapter = job.adapter->for_workers.id;
-  job.pattern.cache_salt = request.cache_salt;
+  job.pattern.cache_salt = salt_for(request);
+  job.pattern.tenant = request.account->tenant().id();
+  job.pattern.weight = request.account->tenant().weight();
   job.pattern.priority = request.priority;
   if (request.prompts.empty() || std::ssize(request.prompts) > kMaxChoices) {
     return invalid_request(request.names.prompt, "'{}' must hold from 1 to {} prompts.",
@@ -112,8 +126,14 @@ Result<void> Intake::prepare_generation(const Request& request, int32_t context,
   job.n = static_cast<int32_t>(asked.n);
   job.use_beam_search = asked.use_beam_search && max_tokens > 0;
   job.length_penalty = asked.length_penalty;
-  job.guide = TRY(make_guide(request));
-  job.pattern.needs_masks = job.guide.has_value() && max_tokens > 0;
+  std::optional<text::Matcher> matcher = TRY(compile(request));
+  const auto matcher_bytes = static_cast<int64_t>(matcher ? matcher->bytes() : 0);
+  if (matcher || (request.reasoning && request.reasoning->token_budget)) {
+    job.guide = std::make_shared<const Guide>(
+        TRY(Guide::create(model_, std::move(matcher), request.reasoning)));
+  }
+  job.pattern.needs_masks = job.guide != nullptr && max_tokens > 0;
+  TRY(charge_for_running(request, deployment_, matcher_bytes, job));
   job.detokenizing = request.detokenizing;
   job.stop_strings = text::StopStrings(asked.stop, request.detokenizing.include_stop_in_output);
   if (!asked.ignore_eos && !model_.eos_tokens.empty()) {
@@ -130,13 +150,14 @@ Result<void> Intake::prepare_embedding(const Request& request, int32_t context, 
   if (job.pattern.indivisible) {
     context = std::min(context, deployment_.replica.max_num_batched_tokens);
   }
-  return encode_prompts(request,
-                        {.field = request.names.prompt,
-                         .context = context,
-                         .max_tokens = context,
-                         .tokens_that_fit = context,
-                         .side_to_drop = Side::kRight},
-                        job);
+  TRY(encode_prompts(request,
+                     {.field = request.names.prompt,
+                      .context = context,
+                      .max_tokens = context,
+                      .tokens_that_fit = context,
+                      .side_to_drop = Side::kRight},
+                     job));
+  return charge_for_running(request, deployment_, 0, job);
 }
 
 Result<int32_t> Intake::resolve_max_tokens(const Request& request, int32_t context) const {
@@ -159,22 +180,45 @@ Result<void> Intake::encode_prompts(const Request& request, const PromptRoom& ro
                                     Job& job) const {
   for (const Prompt& prompt : request.prompts) {
     EncodedPrompt encoded = TRY(encoder_.encode_to_fit(prompt, request.tokenizing, room));
+    TRY(job.prompt_charge.add(bytes_of(encoded), "its prompts"));
+    encoded.tokens.shrink_to_fit();  // It may have been truncated.
     job.prompts.push_back({.tokens = encoded.tokens});
     job.accepted.prompts.push_back(std::move(encoded));
   }
   return {};
 }
 
-Result<std::optional<Guide>> Intake::make_guide(const Request& request) const {
-  const bool has_budget = request.reasoning && request.reasoning->token_budget;
-  if (!request.constraint && !has_budget) return std::optional<Guide>();
-  std::optional<text::Matcher> matcher;
-  if (request.constraint) {
-    text::Constraint constraint = *request.constraint;
-    constraint.disable_any_whitespace |= settings_.sampling.disable_any_whitespace;
-    matcher = TRY(grammars_.compile(constraint));
-  }
-  return std::optional<Guide>(TRY(Guide::create(model_, std::move(matcher), request.reasoning)));
+Result<std::optional<text::Matcher>> Intake::compile(const Request& request) {
+  if (!request.constraint) return std::optional<text::Matcher>();
+  text::Constraint constraint = *request.constraint;
+  constraint.disable_any_whitespace |= settings_.sampling.disable_any_whitespace;
+  std::optional<text::Matcher> matcher = TRY(grammars_.compile(constraint));
+
+  const uint64_t fingerprint = fingerprint_constraint(constraint);
+  const std::scoped_lock lock(mutex_);
+  std::erase(lately_compiled_, fingerprint);
+  lately_compiled_.push_back(fingerprint);
+  if (lately_compiled_.size() > kRememberedGrammars) lately_compiled_.pop_front();
+  return matcher;
+}
+
+int64_t Intake::effort_of_grammar(const Request& request) const {
+  if (!request.constraint) return 0;
+  const uint64_t fingerprint = fingerprint_constraint(*request.constraint);
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::count(lately_compiled_, fingerprint) > 0) return 0;
+  return kEffortOfAnyGrammar + (kEffortPerGrammarByte * bytes_of(*request.constraint));
+}
+
+// A digest, so that choices do not each hold a long salt. It has a secret key, so that no salt can
+// be made to collide with another tenant's.
+std::string Intake::salt_for(const Request& request) const {
+  const uint64_t tenant =
+      settings_.memory.share_prefixes_between_keys ? 0 : request.account->tenant().id();
+  const core::BlockHash digest =
+      core::sip_hash({.low = deployment_.replica.hash_seed, .high = tenant},
+                     std::as_bytes(std::span(request.cache_salt)));
+  return {reinterpret_cast<const char*>(&digest), sizeof digest};
 }
 
 uint64_t Intake::seed_for(const Sampling& sampling) {

@@ -2,6 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
 
 #include "common/base/result.h"
 #include "common/options/settings.h"
@@ -23,7 +27,11 @@ class Intake {
   Intake(const options::Settings& settings, const ServedModel& model, const Deployment& deployment,
          const Adapters& adapters);
 
+  // The request must have an account, to which the job is charged.
   Result<Job> prepare(const Request& request, int32_t context);
+  // How long compiling its grammar may take, as the bytes of text that would take as long to
+  // tokenize. It is quick.
+  int64_t effort_of_grammar(const Request& request) const;
 
   const PromptEncoder& encoder() const { return encoder_; }
 
@@ -32,7 +40,8 @@ class Intake {
   Result<void> prepare_embedding(const Request& request, int32_t context, Job& job) const;
   Result<int32_t> resolve_max_tokens(const Request& request, int32_t context) const;
   Result<void> encode_prompts(const Request& request, const PromptRoom& room, Job& job) const;
-  Result<std::optional<Guide>> make_guide(const Request& request) const;
+  Result<std::optional<text::Matcher>> compile(const Request& request);
+  std::string salt_for(const Request& request) const;
   uint64_t seed_for(const Sampling& sampling);
 
   const options::Settings& settings_;
@@ -43,6 +52,8 @@ class Intake {
   const SamplingRules rules_;
   const text::GrammarCompiler grammars_;
   std::atomic<uint64_t> seeds_given_ = 0;
+  mutable std::mutex mutex_;
+  std::deque<uint64_t> lately_compiled_;  // Fingerprints, of grammars that are likely to be cached.
 };
 
 }  // namespace relight::engine

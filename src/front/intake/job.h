@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/base/clock.h"
 #include "common/base/sampling.h"
+#include "front/budget/budget.h"
 #include "front/core/sequence_spec.h"
 #include "front/deployment/adapters.h"
 #include "front/intake/admission.h"
@@ -29,10 +29,17 @@ struct JobPrompt {
 struct Job {
   std::string id;
   std::string traceparent;
+  std::shared_ptr<Account> account;
   Time arrived;
   std::shared_ptr<Mailbox> mailbox;
   std::unique_ptr<Admission::Ticket> ticket;
   Accepted accepted;
+
+  Charge charge;         // For the job itself, and its lanes.
+  Charge prompt_charge;  // These two last as long as the reader does.
+  Charge reply_charge;
+  Rendering rendering;
+  int64_t most_lanes = 1;  // At once.
 
   Task task = Task::kGenerate;
   bool streamed = true;
@@ -45,7 +52,7 @@ struct Job {
 
   // What all its sequences share.
   core::SequenceSpec pattern;
-  std::optional<Guide> guide;
+  std::shared_ptr<const Guide> guide;
   text::StopStrings stop_strings{{}, false};
   Token unreported_stop = kNoToken;  // The model's own end of text is no `stop_reason`.
   Detokenizing detokenizing;

@@ -3,8 +3,14 @@
 #include <utility>
 
 namespace relight::engine {
+namespace {
 
-void Mailbox::put(Update update) {
+// A reader that keeps up is not paused for so little, however full the budget.
+constexpr int64_t kNegligibleBytes = 16 << 10;
+
+}  // namespace
+
+void Mailbox::put(Update update, int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (closed_) return;
   if (const auto* delta = std::get_if<Delta>(&update)) {
@@ -14,15 +20,24 @@ void Mailbox::put(Update update) {
     notify_engine_ = nullptr;
   }
   if (abandoned_) return;
+  unread_bytes_ += bytes;
+  updates_charge_.force(bytes);
   updates_.push_back(std::move(update));
   if (updates_.size() > 1) return;
   if (notify_reader_) notify_reader_();
   filled_.notify_all();
 }
 
-bool Mailbox::is_full() const {
+void Mailbox::keep(Charge charge) {
   const std::scoped_lock lock(mutex_);
-  return unread_tokens_ >= kUnreadLimit;
+  kept_.push_back(std::move(charge));
+}
+
+bool Mailbox::is_full() {
+  const std::scoped_lock lock(mutex_);
+  was_full_ = unread_tokens_ >= kUnreadLimit ||
+              (unread_bytes_ > kNegligibleBytes && updates_charge_.is_overdrawn());
+  return was_full_;
 }
 
 bool Mailbox::is_abandoned() const {
@@ -45,7 +60,9 @@ std::vector<Update> Mailbox::wait(Duration timeout) {
   std::unique_lock lock(mutex_);
   if (timeout > Duration::zero())
     filled_.wait_for(lock, timeout, [&] { return !updates_.empty(); });
-  if (std::exchange(unread_tokens_, 0) >= kUnreadLimit && notify_engine_) notify_engine_();
+  unread_tokens_ = 0;
+  updates_charge_.release(updates_charge_.bytes() - std::exchange(unread_bytes_, 0));
+  if (std::exchange(was_full_, false) && notify_engine_) notify_engine_();
   return std::exchange(updates_, {});
 }
 

@@ -3,6 +3,7 @@
 // The one request onto which every dialect, batch mode and Python translate.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -13,6 +14,8 @@
 #include "front/text/constraint.h"
 
 namespace relight::engine {
+
+class Account;
 
 using Prompt = std::variant<std::string, std::vector<Token>, text::Chat>;
 
@@ -84,6 +87,12 @@ struct FieldNames {
   std::string stop = "stop";
 };
 
+// What the reader will make of the reply, which is charged for too.
+struct Rendering {
+  bool as_json = false;
+  bool repeats_prompt = false;  // In every choice.
+};
+
 struct Request {
   std::string id;     // For logs and traces.
   std::string model;  // A served name or an adapter's; empty is the model itself.
@@ -103,6 +112,9 @@ struct Request {
   std::string cache_salt;
   std::string traceparent;  // The W3C header, if there was one.
   FieldNames names;
+
+  std::shared_ptr<Account> account;  // Whose it is. Without one, the embedding program's.
+  Rendering rendering;
 };
 
 }  // namespace relight::engine

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "front/intake/cost.h"
 #include "front/runs/beam_search.h"
 #include "front/runs/delta_writer.h"
 #include "front/runs/lane.h"
@@ -58,7 +59,9 @@ class BeamLane final : public Lane {
     likeliest_[beam] = std::move(output.tokens.front().top);
     if (--awaited_ > 0) return;
 
-    if (!timeline().first_output) owner_.on_prompt_computed(prompt_index_);
+    if (!timeline().first_output)
+      owner_.on_prompt_computed(prompt_index_, timeline().cached_tokens);
+    owner_.on_held(job_.n * (reply_bytes_per_token(job_) + kBytesPerRunningToken));
     meter_.on_output(std::ssize(ids_));
     search_.extend(likeliest_);
     if (search_.open_beams().empty()) return finish();

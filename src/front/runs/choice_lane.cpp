@@ -3,6 +3,7 @@
 #include <iterator>
 #include <utility>
 
+#include "front/intake/cost.h"
 #include "front/runs/delta_writer.h"
 #include "front/runs/lane.h"
 
@@ -38,8 +39,9 @@ class ChoiceLane final : public Lane {
     spec.sampling.seed = prompt_.seed + choice;
     id_ = workshop.fleet.add(std::move(spec), *this);
     if (job_.pattern.needs_masks) {
-      guide_ = std::make_shared<Guide>(job_.guide->begin(prompt_.tokens));
-      workshop.masks.request(id_, guide_, kNoToken);
+      guide_ = std::make_shared<GuidedChoice>(
+          GuidedChoice{.pattern = job_.guide, .prompt = prompt_.tokens});
+      workshop.masks.request(id_, job_.account->tenant(), guide_, kNoToken);
     }
   }
 
@@ -50,14 +52,15 @@ class ChoiceLane final : public Lane {
  private:
   void on_output(core::event::Output output) override {
     Delta& pending = writer_.pending();
-    if (!job_.streamed) hold(entries_in(output.prompt_scores) + entries_in(output.tokens));
+    hold(unsent_bytes_, reply_bytes(job_, output.prompt_scores) + reply_bytes(job_, output.tokens));
+    hold(sequence_bytes_, kBytesPerRunningToken * std::ssize(output.tokens));
     std::ranges::move(output.prompt_scores, std::back_inserter(pending.prompt_scores));
     if (output.tokens.empty() && !output.finish) return;
 
     const bool is_first = !timeline().first_output;
     if (is_first) {
       pending.cached_tokens = static_cast<int32_t>(timeline().cached_tokens);
-      owner_.on_prompt_computed(prompt_index_);
+      owner_.on_prompt_computed(prompt_index_, timeline().cached_tokens);
     }
     const int32_t generated_before = writer_.generated();
     const std::optional<FinishReason> finish = finish_of(output);
@@ -67,18 +70,21 @@ class ChoiceLane final : public Lane {
 
     if (pending.finish) {
       workshop_.fleet.remove(id_);  // The scheduler does not know of stop strings.
-      hold(-held_);
+      hold(sequence_bytes_, -sequence_bytes_);
       end(pending.finish == FinishReason::kStop ? Outcome::kStop : Outcome::kLength);
     } else if (guide_) {
-      workshop_.masks.request(id_, guide_, pending.tokens.back().token);
+      workshop_.masks.request(id_, job_.account->tenant(), guide_, pending.tokens.back().token);
     }
     const bool has_enough = is_first || std::ssize(pending.tokens) >= job_.stream_interval;
-    if (pending.finish || (job_.streamed && has_enough)) owner_.on_delta(writer_.take());
+    if (!pending.finish && !(job_.streamed && has_enough)) return;
+    owner_.on_delta(writer_.take());
+    // The reader keeps a whole reply to the end. A stream's mailbox charges for what is unread.
+    if (job_.streamed) hold(unsent_bytes_, -unsent_bytes_);
   }
 
-  void hold(int64_t entries) {
-    held_ += entries;
-    owner_.on_held(entries);
+  void hold(int64_t& held, int64_t bytes) {
+    held += bytes;
+    owner_.on_held(bytes);
   }
 
   std::vector<float> shape(std::vector<float> embedding) const {
@@ -90,8 +96,9 @@ class ChoiceLane final : public Lane {
   const Job& job_;
   DeltaWriter writer_;
   core::SequenceId id_ = 0;
-  int64_t held_ = 0;
-  std::shared_ptr<Guide> guide_;
+  int64_t unsent_bytes_ = 0;
+  int64_t sequence_bytes_ = 0;
+  std::shared_ptr<GuidedChoice> guide_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@ namespace relight::engine {
 
 ChoiceMeter::ChoiceMeter(Metrics& metrics, const Job& job, const JobPrompt& prompt)
     : metrics_(metrics),
+      tenant_(job.account->tenant()),
       timeline_{.prompt_tokens = std::ssize(prompt.tokens),
                 .max_tokens = prompt.max_tokens,
                 .arrived = job.arrived} {}
@@ -28,6 +29,8 @@ void ChoiceMeter::on_output(int64_t tokens) {
   timeline_.last_output = now;
   timeline_.generated_tokens += tokens;
   metrics_.on_tokens(timeline_.replica, tokens);
+  tenant_.totals.generated_tokens += tokens;
+  tenant_.spend(now, tokens);
 }
 
 void ChoiceMeter::end(Outcome outcome) {

@@ -22,6 +22,7 @@ class ChoiceMeter {
 
  private:
   Metrics& metrics_;
+  Tenant& tenant_;
   Timeline timeline_;
 };
 

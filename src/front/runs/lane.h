@@ -22,6 +22,8 @@ struct Workshop {
   Fleet& fleet;
   MaskMaker& masks;
   Metrics& metrics;
+  // From this length on, a prompt's other choices wait for the first to fill the prefix cache.
+  int32_t shared_prompt_tokens = 0;
 };
 
 // The request, as its lanes see it.
@@ -29,9 +31,10 @@ class LaneOwner {
  public:
   virtual const Job& job() const = 0;
   // The prefix cache now holds the prompt, as far as it ever will.
-  virtual void on_prompt_computed(int32_t prompt) = 0;
-  // This many more tokens and logprobs wait until their choice is whole; fewer, if negative.
-  virtual void on_held(int64_t entries) = 0;
+  virtual void on_prompt_computed(int32_t prompt, int64_t cached_tokens) = 0;
+  // A lane's output takes this many more bytes; fewer, if negative.
+  virtual void on_held(int64_t bytes) = 0;
+  virtual void on_fault(uint64_t number) = 0;
   virtual void on_delta(Delta delta) = 0;
   virtual void on_failed(const Error& error) = 0;
 
@@ -68,6 +71,7 @@ class Lane : protected SequenceListener {
   void on_scheduled(int32_t replica, int32_t cached_tokens) final {
     meter_.on_scheduled(replica, cached_tokens);
   }
+  void on_fault(uint64_t number) final { owner_.on_fault(number); }
   void on_failed(const Error& error) final { owner_.on_failed(error); }
 
   const Workshop& workshop_;

@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "common/base/clock.h"
+#include "front/budget/tenant.h"
 #include "front/core/sequence_spec.h"
 #include "front/fleet/fleet.h"
 #include "front/intake/guide.h"
@@ -12,22 +15,32 @@
 
 namespace relight::engine {
 
+// One choice's way through its request's grammar.
+struct GuidedChoice {
+  // A large grammar is slow to copy, so the choice gets its own guide with its first mask.
+  std::shared_ptr<const Guide> pattern;
+  std::vector<Token> prompt;
+  std::optional<Guide> guide;
+  Duration last_mask_took{};
+};
+
 // Computes token masks off the engine's thread, so that a slow grammar delays only its own row.
 class MaskMaker {
  public:
   MaskMaker(EventLoop& loop, Fleet& fleet);
 
   // Gives the sequence the mask that follows `last`, or fails it. Ask for one at a time.
-  void request(core::SequenceId id, std::shared_ptr<Guide> guide, Token last);
+  void request(core::SequenceId id, const Tenant& tenant, std::shared_ptr<GuidedChoice> choice,
+               Token last);
 
   // How much longer the next step should wait for masks. Most take microseconds, and a row that
-  // missed its step would run at half speed.
+  // missed its step would run at half speed. Those known to be slower are not waited for.
   Duration worth_waiting();
 
  private:
   EventLoop& loop_;
   Fleet& fleet_;
-  uint64_t round_ = 0;   // Masks are waited for only in the round in which they were asked for.
+  uint64_t round_ = 1;   // Masks are waited for only in the round in which they were asked for.
   int32_t awaited_ = 0;  // Of this round.
   Time deadline_;
   TaskPool threads_;

@@ -6,6 +6,9 @@
 namespace relight::engine {
 namespace {
 
+// So that most tokens need not take the budget's lock.
+constexpr int64_t kChargeStep = 2048;
+
 std::optional<Time> earlier(std::optional<Time> a, std::optional<Time> b) {
   if (a && b) return std::min(*a, *b);
   return a ? a : b;
@@ -13,14 +16,17 @@ std::optional<Time> earlier(std::optional<Time> a, std::optional<Time> b) {
 
 }  // namespace
 
-Run::Run(Job job, const Workshop& workshop, const RunLimits& limits, std::function<void()> wake)
+Run::Run(Job job, const Workshop& workshop, std::function<void()> wake)
     : job_(std::move(job)),
       workshop_(workshop),
-      limits_(limits),
       wake_(std::move(wake)),
       computed_(job_.prompts.size()),
       timeline_{.max_tokens = job_.prompts.front().max_tokens, .arrived = job_.arrived} {
   for (const JobPrompt& prompt : job_.prompts) timeline_.prompt_tokens += std::ssize(prompt.tokens);
+  Tenant& tenant = job_.account->tenant();
+  ++tenant.totals.requests;
+  tenant.totals.prompt_tokens += timeline_.prompt_tokens;
+  tenant.spend(std::chrono::steady_clock::now(), timeline_.prompt_tokens);
 }
 
 void Run::settle() {
@@ -39,8 +45,7 @@ void Run::settle() {
   if (std::exchange(paused_, reader_is_behind) != reader_is_behind) {
     for (const std::unique_ptr<Lane>& lane : lanes_) lane->set_paused(paused_);
   }
-  const int32_t most_lanes = std::max(limits_.lanes / (job_.use_beam_search ? job_.n : 1), 1);
-  while (!paused_ && std::ssize(lanes_) < most_lanes && start_next_lane()) {
+  while (!paused_ && std::ssize(lanes_) < job_.most_lanes && start_next_lane()) {
   }
   if (lanes_.empty() && followers_.empty() && next_prompt_ == std::ssize(job_.prompts)) finish();
 }
@@ -66,25 +71,31 @@ bool Run::start_next_lane() {
 bool Run::followers_wait(int32_t prompt) const {
   return job_.n > 1 && !job_.use_beam_search &&
          job_.pattern.sampling.prompt_logprobs == kNoLogprobs &&
-         std::ssize(job_.prompts[prompt].tokens) >= limits_.shared_prompt_tokens;
+         std::ssize(job_.prompts[prompt].tokens) >= workshop_.shared_prompt_tokens;
 }
 
-void Run::on_prompt_computed(int32_t prompt) {
+void Run::on_prompt_computed(int32_t prompt, int64_t cached_tokens) {
   if (computed_[prompt]) return;
   computed_[prompt] = true;
+  timeline_.cached_tokens += cached_tokens;
   job_.ticket->release_tokens(std::ssize(job_.prompts[prompt].tokens));
   if (followers_wait(prompt)) followers_.push_back({.prompt = prompt});
   wake_();
 }
 
-void Run::on_held(int64_t entries) {
-  held_entries_ += entries;
-  if (held_entries_ <= limits_.held_entries) return;
-  stop(Outcome::kError, invalid_request("",
-                                        "The unfinished choices hold more than {} tokens and "
-                                        "logprobs. Stream the reply, or ask for less.",
-                                        limits_.held_entries));
+void Run::on_held(int64_t bytes) {
+  held_bytes_ += bytes;
+  Charge& charge = job_.reply_charge;
+  if (held_bytes_ <= charge.bytes() || error_) return;
+  const int64_t more = held_bytes_ - charge.bytes() + kChargeStep;
+  // A stream is not cut short for what others hold: the KV cache bounds its sequences.
+  if (job_.streamed && held_bytes_ <= job_.account->limit()) return charge.force(more);
+  const Result<void> grown =
+      charge.grow(more, job_.streamed ? "its unsent tokens" : "a reply that is not streamed");
+  if (!grown) stop(Outcome::kError, grown.error());
 }
+
+void Run::on_fault(uint64_t number) { faults_ += std::exchange(last_fault_, number) != number; }
 
 void Run::on_delta(Delta delta) {
   deltas_.push_back(std::move(delta));
@@ -119,9 +130,25 @@ void Run::finish() {
   workshop_.metrics.on_request_ended(timeline_.replica, job_.n, longest_lane_);
 }
 
+void Run::write_receipt() const {
+  Receipt& receipt = job_.account->receipt;
+  receipt.outcome = "finished";
+  if (error_) receipt.outcome = job_.mailbox->is_abandoned() ? "cancelled" : "failed";
+  receipt.prompt_tokens = timeline_.prompt_tokens;
+  receipt.cached_tokens = timeline_.cached_tokens;
+  receipt.generated_tokens = timeline_.generated_tokens;
+  receipt.queued = timeline_.scheduled.value_or(timeline_.ended) - timeline_.arrived;
+  if (timeline_.first_output) receipt.first_token = *timeline_.first_output - timeline_.arrived;
+  receipt.faults_survived = faults_;
+}
+
 void Run::close() {
+  write_receipt();
+  job_.mailbox->keep(std::move(job_.prompt_charge));
+  job_.mailbox->keep(std::move(job_.reply_charge));
   // In this order, a client that sends its next request at once finds room for it.
   job_.ticket.reset();
+  job_.charge = {};
   job_.mailbox->put(error_ ? Update(*error_) : Update(Finished{}));
 }
 

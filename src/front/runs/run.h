@@ -16,20 +16,11 @@
 
 namespace relight::engine {
 
-struct RunLimits {
-  // More lanes than can run would only take memory, and the queue from other requests.
-  int32_t lanes = 0;
-  // From this length on, a prompt's other choices wait for the first to fill the prefix cache.
-  int32_t shared_prompt_tokens = 0;
-  // Tokens and logprobs in the unfinished choices of a reply that is not streamed.
-  int64_t held_entries = kMaxHeldEntries;
-};
-
 // One accepted request: it starts its lanes, a bounded number at a time, and gathers their deltas.
 class Run final : LaneOwner {
  public:
   // `wake` asks for `settle` and `take_deltas` to be called soon.
-  Run(Job job, const Workshop& workshop, const RunLimits& limits, std::function<void()> wake);
+  Run(Job job, const Workshop& workshop, std::function<void()> wake);
 
   const Job& job() const override { return job_; }
 
@@ -54,8 +45,9 @@ class Run final : LaneOwner {
     int32_t next_choice = 1;
   };
 
-  void on_prompt_computed(int32_t prompt) override;
-  void on_held(int64_t entries) override;
+  void on_prompt_computed(int32_t prompt, int64_t cached_tokens) override;
+  void on_held(int64_t bytes) override;
+  void on_fault(uint64_t number) override;
   void on_delta(Delta delta) override;
   void on_failed(const Error& error) override { stop(Outcome::kError, error); }
 
@@ -63,10 +55,10 @@ class Run final : LaneOwner {
   bool followers_wait(int32_t prompt) const;
   void add_to_timeline(const Timeline& lane);
   void finish();
+  void write_receipt() const;
 
   Job job_;
   const Workshop& workshop_;
-  const RunLimits& limits_;
   const std::function<void()> wake_;
 
   std::vector<std::unique_ptr<Lane>> lanes_;
@@ -76,7 +68,9 @@ class Run final : LaneOwner {
   bool paused_ = false;
 
   std::vector<Delta> deltas_;
-  int64_t held_entries_ = 0;
+  int64_t held_bytes_ = 0;
+  uint64_t last_fault_ = 0;
+  int32_t faults_ = 0;
   Timeline timeline_;
   int64_t longest_lane_ = 0;
   std::optional<Error> error_;

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "front/intake/cost.h"
+
 namespace relight::engine {
 
 void refuse(Job job, const Error& error) {
@@ -11,9 +13,8 @@ void refuse(Job job, const Error& error) {
   job.mailbox->put(error);
 }
 
-Runs::Runs(const Workshop& workshop, const RunLimits& limits, EventLoop& loop,
-           const RequestLog& log, Tracer* tracer)
-    : workshop_(workshop), limits_(limits), loop_(loop), log_(log), tracer_(tracer) {}
+Runs::Runs(const Workshop& workshop, EventLoop& loop, const RequestLog& log, Tracer* tracer)
+    : workshop_(workshop), loop_(loop), log_(log), tracer_(tracer) {}
 
 void Runs::start(Job job) {
   const auto kills_workers = [&](const JobPrompt& prompt) {
@@ -28,7 +29,7 @@ void Runs::start(Job job) {
   const auto wake = [this, id] { unsettled_.insert(id); };
   job.mailbox->on_reader_change([this, wake] { loop_.post(wake); });
   job.mailbox->put(std::move(job.accepted));
-  runs_.try_emplace(id, std::move(job), workshop_, limits_, wake);
+  runs_.try_emplace(id, std::move(job), workshop_, wake);
   wake();
 }
 
@@ -50,7 +51,8 @@ void Runs::deliver() {
     Run& run = runs_.at(id);
     for (Delta& delta : run.take_deltas()) {
       log_.on_delta(run.job(), delta);
-      run.job().mailbox->put(std::move(delta));
+      const int64_t bytes = run.job().streamed ? reply_bytes(run.job(), delta) : 0;
+      run.job().mailbox->put(std::move(delta), bytes);
     }
     if (!run.is_over()) continue;
     if (run.error() && run.error()->kind == ErrorKind::kRequestCrashesWorker) {

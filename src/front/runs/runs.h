@@ -17,8 +17,7 @@ namespace relight::engine {
 // Every request that is being served. Only those to which something happened cost any time.
 class Runs {
  public:
-  Runs(const Workshop& workshop, const RunLimits& limits, EventLoop& loop, const RequestLog& log,
-       Tracer* tracer);
+  Runs(const Workshop& workshop, EventLoop& loop, const RequestLog& log, Tracer* tracer);
 
   // Accepts the job, unless it is known to kill workers.
   void start(Job job);
@@ -35,7 +34,6 @@ class Runs {
   using RunId = uint64_t;
 
   const Workshop& workshop_;
-  const RunLimits limits_;
   EventLoop& loop_;
   const RequestLog& log_;
   Tracer* const tracer_;  // Null if traces are off.

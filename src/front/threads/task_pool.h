@@ -1,21 +1,32 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
-#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "front/threads/task_queue.h"
 
 namespace relight::engine {
 
-// Threads that run tasks in the order given. Destroying it waits for every task.
+// Threads that share their time fairly, as TaskQueue describes. Tasks of one tenant and size start
+// in the order given. Destroying it waits for every task.
 class TaskPool {
  public:
-  explicit TaskPool(int threads);
+  explicit TaskPool(int threads, int spare_threads = 0);
   ~TaskPool();
 
-  void post(std::function<void()> task);
+  void post(std::function<void()> task, const Effort& effort = {});
 
  private:
-  struct Threads;
-  std::unique_ptr<Threads> threads_;
+  void work();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  TaskQueue queue_;
+  bool closing_ = false;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace relight::engine

@@ -34,6 +34,10 @@ class FakeEngine final : public engine::Engine {
   FakeEngine();
 
   void set_script(Script script);
+  // Before it is used.
+  void set_budget(const options::Settings& settings) {
+    budget_ = std::make_shared<engine::Budget>(settings);
+  }
   void set_health(engine::Health health);
   void stop(const Result<void>& result = {});
 
@@ -51,6 +55,7 @@ class FakeEngine final : public engine::Engine {
   void on_stopped(std::function<void(const Result<void>&)> stopped) override;
   engine::ModelInfo model() const override;
   const text::Tokenizer& tokenizer() const override;
+  engine::Budget& budget() const override { return *budget_; }
   engine::Health health() const override;
   engine::Status status() const override;
   std::string metrics() const override { return "up 1\n"; }
@@ -59,6 +64,7 @@ class FakeEngine final : public engine::Engine {
   void play(const engine::Request& request, engine::Mailbox& mailbox);
 
   mutable std::recursive_mutex mutex_;
+  std::shared_ptr<engine::Budget> budget_ = std::make_shared<engine::Budget>(options::Settings());
   Script script_;
   engine::Health health_{.state = engine::State::kServing, .healthy = true, .ready = true};
   engine::ModelInfo model_;

@@ -1,0 +1,1 @@
+relight_test(budget SOURCES budget_test.cpp USES budget)

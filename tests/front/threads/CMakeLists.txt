@@ -1,0 +1,1 @@
+relight_test(threads SOURCES task_queue_test.cpp USES threads)
