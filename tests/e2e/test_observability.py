@@ -136,8 +136,17 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
         self.tls = tls
         self.exports = []
         self.tokens = []
+        self.refusals = 0  # How many more exports it is too busy for.
+
+    def is_busy(self):
+        self.refusals -= 1
+        return self.refusals >= 0
 
     def Export(self, request, context):
+        if self.is_busy():
+            in_a_millisecond = b"\x0a\x04\x10\xc0\x84\x3d"
+            context.set_trailing_metadata([("google.rpc.retryinfo-bin", in_a_millisecond)])
+            context.abort(grpc.StatusCode.UNAVAILABLE, "Busy.")
         self.tokens.append(dict(context.invocation_metadata()).get("token"))
         self.exports += request.resource_spans
         return trace_service_pb2.ExportTraceServiceResponse()
@@ -166,6 +175,10 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
+                if collector.is_busy():
+                    self.send_response(503)
+                    self.send_header("Retry-After", "0")
+                    return self.end_headers()
                 request = trace_service_pb2.ExportTraceServiceRequest.FromString(body)
                 collector.tokens.append(self.headers["token"])
                 collector.exports += request.resource_spans
@@ -254,6 +267,31 @@ def test_spans_go_over_tls_to_a_trusted_collector_only(serve_tiny, tmp_path, pro
         server.stop()
     assert len(collector.spans()) == (1 if trusted else 0)
     assert ("Traces are being lost" in server.log()) != trusted
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
+def test_sampled_spans_reach_a_busy_collector_with_their_resource(serve_tiny, protocol):
+    collector = Collector()
+    collector.refusals = 5  # The usual waits would pass the timeout, so only its own can do.
+    env = {
+        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": protocol,
+        "OTEL_TRACES_SAMPLER": "TraceIdRatio",
+        "OTEL_TRACES_SAMPLER_ARG": "0.5",
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=llm, team = a%2Cb=c ,odd",
+    }
+    low, high = "f" * 16 + "7" + "f" * 15, "0" * 16 + "8" + "0" * 15
+    with collector.by_grpc() if protocol == "grpc" else collector.by_http() as endpoint:
+        server = serve_tiny("--otlp-traces-endpoint", endpoint, env=env)
+        for trace, flags in [(high, "01"), (low, "00")]:
+            server.http.headers["traceparent"] = f"00-{trace}-{PARENT}-{flags}"
+            server.complete("Hi")
+        wait_until(collector.spans, "a span arrives")
+        server.stop()
+    assert [span.trace_id.hex() for span in collector.spans()] == [low]
+    resource = attributes(collector.exports[0].resource)
+    assert (resource["service.name"], resource["team"]) == ("llm", "a,b=c")
+    assert "OTEL_RESOURCE_ATTRIBUTES is not name=value" in server.log()
+    assert "Traces are being lost" not in server.log()
 
 
 def test_a_collector_that_refuses_costs_one_warning_and_no_request(serve_tiny):

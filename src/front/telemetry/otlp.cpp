@@ -1,8 +1,11 @@
 #include "front/telemetry/otlp.h"
 
+#include <algorithm>
 #include <boost/algorithm/hex.hpp>
+#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "common/base/base64.h"
 #include "common/base/overloaded.h"
 #include "common/base/utf8.h"
 #include "common/base/version.h"
@@ -24,6 +27,8 @@ constexpr int kTraceId = 1, kSpanId = 2, kParentId = 4, kName = 5, kKind = 6, kS
 constexpr int kStatusCode = 3;
 constexpr int kKey = 1, kValue = 2;
 constexpr int kString = 1, kInt = 3, kDouble = 4;
+// From google/rpc/status.proto and error_details.proto, and protobuf's Any and Duration.
+constexpr int kDetails = 3, kTypeUrl = 1, kPacked = 2, kRetryDelay = 1, kSeconds = 1, kNanos = 2;
 }  // namespace field
 
 constexpr int kServerSpan = 2;
@@ -31,7 +36,7 @@ constexpr int kErrorStatus = 2;
 
 void add_attribute(pbf_writer& message, int number, const Attribute& attribute) {
   pbf_writer pair(message, number);
-  pair.add_string(field::kKey, attribute.first.data(), attribute.first.size());
+  pair.add_string(field::kKey, to_valid_utf8(attribute.first));
   pbf_writer value(pair, field::kValue);
   std::visit(Overloaded{[&](const std::string& text) {
                           value.add_string(field::kString, to_valid_utf8(text));
@@ -58,6 +63,33 @@ void add_span(pbf_writer& scope_spans, const Span& span) {
     add_attribute(message, field::kAttributes, attribute);
   }
   if (span.failed) pbf_writer(message, field::kStatus).add_enum(field::kStatusCode, kErrorStatus);
+}
+
+// The next string or message with that number. Empty if there is none.
+std::string next_bytes(protozero::pbf_reader& message, int number) {
+  const bool found = message.next(number, protozero::pbf_wire_type::length_delimited);
+  return found ? message.get_bytes() : std::string();
+}
+
+std::string bytes_in(const std::string& message, int number) {
+  protozero::pbf_reader reader(message);
+  return next_bytes(reader, number);
+}
+
+int64_t integer_in(const std::string& message, int number, int64_t most) {
+  protozero::pbf_reader reader(message);
+  if (!reader.next(number, protozero::pbf_wire_type::varint)) return 0;
+  return std::clamp<int64_t>(reader.get_int64(), 0, most);
+}
+
+std::string retry_info_in(const std::string& status) {
+  protozero::pbf_reader reader(status);
+  for (std::string detail; !(detail = next_bytes(reader, field::kDetails)).empty();) {
+    if (bytes_in(detail, field::kTypeUrl).ends_with("/google.rpc.RetryInfo")) {
+      return bytes_in(detail, field::kPacked);
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -87,14 +119,16 @@ std::optional<Parent> parse_traceparent(std::string_view header) {
   return parent;
 }
 
-std::string encode(const std::string& service_name, std::span<const Span> spans) {
+std::string encode(const Pairs& resource, std::span<const Span> spans) {
   std::string bytes;
   {
     pbf_writer request(bytes);
     pbf_writer resource_spans(request, field::kResourceSpans);
     {
-      pbf_writer resource(resource_spans, field::kResource);
-      add_attribute(resource, field::kResourceAttributes, {"service.name", service_name});
+      pbf_writer message(resource_spans, field::kResource);
+      for (const auto& [name, value] : resource) {
+        add_attribute(message, field::kResourceAttributes, {name, value});
+      }
     }
     pbf_writer scope_spans(resource_spans, field::kScopeSpans);
     {
@@ -105,6 +139,18 @@ std::string encode(const std::string& service_name, std::span<const Span> spans)
     for (const Span& span : spans) add_span(scope_spans, span);
   }
   return bytes;
+}
+
+std::optional<std::chrono::nanoseconds> retry_delay(std::string_view status_details,
+                                                    std::string_view retry_info) try {
+  std::string info = retry_info_in(from_base64(status_details).value_or(""));
+  if (info.empty()) info = from_base64(retry_info).value_or("");
+  const std::string delay = bytes_in(info, field::kRetryDelay);
+  if (delay.empty()) return std::nullopt;
+  return std::chrono::seconds(integer_in(delay, field::kSeconds, 86400)) +
+         std::chrono::nanoseconds(integer_in(delay, field::kNanos, 999'999'999));
+} catch (const protozero::exception&) {
+  return std::nullopt;
 }
 
 }  // namespace relight::engine::otlp

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,8 @@ std::optional<Parent> parse_traceparent(std::string_view header);
 
 using Attribute = std::pair<std::string_view, std::variant<std::string, int64_t, double>>;
 
+using Pairs = std::map<std::string, std::string>;
+
 struct Span {
   std::string trace_id;
   std::string span_id;
@@ -38,6 +41,11 @@ struct Span {
 };
 
 // An ExportTraceServiceRequest of server spans.
-std::string encode(const std::string& service_name, std::span<const Span> spans);
+std::string encode(const Pairs& resource, std::span<const Span> spans);
+
+// How long a gRPC collector asks to be left alone, from two trailers in base64: its status's
+// details, where the specification puts a RetryInfo, and the bare one that Python's SDK looks for.
+std::optional<std::chrono::nanoseconds> retry_delay(std::string_view status_details,
+                                                    std::string_view retry_info);
 
 }  // namespace relight::engine::otlp

@@ -1,16 +1,12 @@
 #include "front/telemetry/tracer.h"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
-#include <sstream>
 #include <utility>
 
-#include "common/base/environment.h"
 #include "common/base/log.h"
-#include "common/client/http.h"
 
 namespace relight::engine {
 namespace {
@@ -18,7 +14,6 @@ namespace {
 constexpr size_t kSpansQueued = 4096;
 constexpr size_t kSpansWorthSending = 512;
 constexpr Duration kSendInterval = std::chrono::seconds(1);
-constexpr Duration kSendTimeout = std::chrono::seconds(3);
 
 // 0.7, where a plain conversion would give 0.699999988079071.
 double as_written(float value) { return std::stod(fmt::to_string(value)); }
@@ -45,86 +40,28 @@ std::vector<otlp::Attribute> attributes_of(const Job& job, const Timeline& timel
   return attributes;
 }
 
-// Each of OpenTelemetry's variables has a form for traces alone, which comes first.
-std::optional<std::string> exporter_variable(const std::string& name) {
-  const auto own = environment_variable("OTEL_EXPORTER_OTLP_TRACES_" + name);
-  return own ? own : environment_variable("OTEL_EXPORTER_OTLP_" + name);
-}
-
-// "name=value,name=value", with percent escapes.
-std::vector<std::string> configured_headers() {
-  std::istringstream list(exporter_variable("HEADERS").value_or(""));
-  std::vector<std::string> headers;
-  for (std::string name, value;
-       std::getline(list >> std::ws, name, '=') && std::getline(list, value, ',');) {
-    headers.push_back(fmt::format("{}: {}", name, client::unescape(value)));
-  }
-  return headers;
-}
-
-// As the SDK reads an endpoint: the scheme decides on TLS, and without one a variable does.
-std::string grpc_url(std::string_view endpoint) {
-  const bool insecure = exporter_variable("INSECURE").value_or("true") != "false";
-  const bool uses_tls =
-      endpoint.starts_with("https://") || (!endpoint.starts_with("http://") && !insecure);
-  if (const size_t scheme = endpoint.find("://"); scheme != std::string_view::npos) {
-    endpoint.remove_prefix(scheme + 3);
-  }
-  return fmt::format("{}://{}/opentelemetry.proto.collector.trace.v1.TraceService/Export",
-                     uses_tls ? "https" : "http", endpoint.substr(0, endpoint.find('/')));
-}
-
-client::Request export_request(const options::LogSettings& settings, std::string message) {
-  client::Request request{.method = client::Method::kPost,
-                          .headers = configured_headers(),
-                          .timeout = kSendTimeout,
-                          .tls = {.authorities = exporter_variable("CERTIFICATE"),
-                                  .certificate = exporter_variable("CLIENT_CERTIFICATE"),
-                                  .key = exporter_variable("CLIENT_KEY")}};
-  if (settings.otlp_over_http) {
-    request.url = settings.otlp_traces_endpoint;
-    request.headers.emplace_back("Content-Type: application/x-protobuf");
-    request.body = std::move(message);
-    return request;
-  }
-  request.url = grpc_url(settings.otlp_traces_endpoint);
-  request.http2_only = true;
-  request.headers.insert(request.headers.end(), {"Content-Type: application/grpc", "TE: trailers"});
-  // gRPC's frame: not compressed, then the length.
-  const uint32_t length = ::htonl(static_cast<uint32_t>(message.size()));
-  request.body.push_back('\0');
-  request.body.append(reinterpret_cast<const char*>(&length), sizeof length).append(message);
-  return request;
-}
-
-Result<void> send(client::Client& client, client::Request request) {
-  const client::Response response = TRY(client.send(std::move(request)));
-  const std::string_view grpc_status = response.header("grpc-status").value_or("0");
-  if (response.ok() && grpc_status == "0") return {};
-  return make_error(ErrorKind::kSystem, "The collector answered with HTTP status {}{}.",
-                    response.status,
-                    grpc_status == "0" ? "" : fmt::format(" and gRPC status {}", grpc_status));
-}
-
 }  // namespace
 
 Tracer::Tracer(const options::LogSettings& settings)
-    : settings_(settings), exporter_([this](const std::stop_token& stop) { export_until(stop); }) {}
+    : resource_(resource_from_environment(settings.otlp_service_name)),
+      exporter_(settings),
+      sender_([this](const std::stop_token& stop) { export_until(stop); }) {}
 
 void Tracer::record(const Job& job, const Timeline& timeline, const std::optional<Error>& error) {
-  const otlp::Parent parent =
-      otlp::parse_traceparent(job.traceparent).value_or(otlp::Parent{.trace_id = random_id(16)});
-  if (!parent.sampled) return;
+  const std::optional<otlp::Parent> parent = otlp::parse_traceparent(job.traceparent);
+  const std::string trace_id = parent ? parent->trace_id : random_id(16);
+  if (!sampler_.samples(trace_id, parent ? std::optional(parent->sampled) : std::nullopt)) return;
   const auto now = std::chrono::system_clock::now();
-  otlp::Span span{.trace_id = parent.trace_id,
+  otlp::Span span{.trace_id = trace_id,
                   .span_id = random_id(8),
-                  .parent_id = parent.span_id,
+                  .parent_id = parent ? parent->span_id : std::string(),
                   .name = "llm_request",
                   .start = now - (timeline.ended - timeline.arrived),
                   .end = now,
                   .attributes = attributes_of(job, timeline),
                   .failed = error.has_value()};
   const std::scoped_lock lock(mutex_);
+  overflowed_ |= queue_.size() == kSpansQueued;
   if (queue_.size() < kSpansQueued) queue_.push_back(std::move(span));
   if (queue_.size() == kSpansWorthSending) filled_.notify_one();
 }
@@ -137,12 +74,11 @@ void Tracer::export_until(const std::stop_token& stop) {
                      [&] { return queue_.size() >= kSpansWorthSending; });
     is_last = stop.stop_requested();
     const std::vector<otlp::Span> spans = std::exchange(queue_, {});
+    const bool overflowed = std::exchange(overflowed_, false);
     lock.unlock();
     if (spans.empty()) continue;
-    // A new connection each time, since libcurl 7.88 cannot reuse one with prior knowledge.
-    client::Client client;
-    const Result<void> sent =
-        send(client, export_request(settings_, otlp::encode(settings_.otlp_service_name, spans)));
+    Result<void> sent = exporter_.send(otlp::encode(resource_, spans), stop);
+    if (sent && overflowed) sent = make_error(ErrorKind::kOverloaded, "The collector is too slow.");
     if (!sent && !was_failing) log::warning("Traces are being lost. {}", sent.error().message);
     was_failing = !sent;
   }

@@ -13,6 +13,8 @@
 #include "front/intake/job.h"
 #include "front/request/timeline.h"
 #include "front/telemetry/otlp.h"
+#include "front/telemetry/trace_environment.h"
+#include "front/telemetry/trace_exporter.h"
 
 namespace relight::engine {
 
@@ -28,12 +30,15 @@ class Tracer {
   void export_until(const std::stop_token& stop);
   std::string random_id(size_t bytes);
 
-  const options::LogSettings& settings_;
+  const TraceSampler sampler_ = TraceSampler::from_environment();
+  const otlp::Pairs resource_;
+  TraceExporter exporter_;
   std::mt19937_64 random_{std::random_device()()};
   std::mutex mutex_;
   std::condition_variable_any filled_;
   std::vector<otlp::Span> queue_;
-  std::jthread exporter_;  // Sends what is left when it is stopped.
+  bool overflowed_ = false;  // Since the queue was last emptied.
+  std::jthread sender_;      // Sends what is left when it is stopped.
 };
 
 }  // namespace relight::engine

@@ -4,6 +4,9 @@
 
 #include <string>
 
+#include "common/base/base64.h"
+#include "front/telemetry/trace_environment.h"
+
 namespace relight::engine::otlp {
 namespace {
 
@@ -24,6 +27,29 @@ TEST(Traceparent, IsIgnoredUnlessValid) {
         "00-" + std::string(32, '0') + "-6162636465666768-01"}) {
     EXPECT_FALSE(parse_traceparent(header)) << header;
   }
+}
+
+TEST(TraceSampler, KeepsTheTracesThatPythonsSdkKeeps) {
+  const auto trace = [](char ninth_byte) {
+    return std::string(8, '\xff') + ninth_byte + "1234567";
+  };
+  const TraceSampler quarter{.follows_parent = false, .ratio = 0.25};
+  EXPECT_TRUE(quarter.samples(trace('\x3f'), false));
+  EXPECT_FALSE(quarter.samples(trace('\x40'), true));
+  const TraceSampler under_parent{.ratio = 0};
+  EXPECT_TRUE(under_parent.samples(trace('\0'), true));
+  EXPECT_FALSE(under_parent.samples(trace('\0'), std::nullopt));
+  EXPECT_TRUE(TraceSampler().samples(std::string(16, '\xff'), std::nullopt));
+}
+
+TEST(RetryDelay, IsReadFromEitherTrailerUnlessItIsMangled) {
+  using namespace std::chrono_literals;
+  const std::string info = "\x0a\x04\x08\x02\x10\x05";
+  const std::string detail = "\x0a\x16x/google.rpc.RetryInfo\x12\x06" + info;
+  EXPECT_EQ(retry_delay(to_base64("\x08\x0e\x1a\x20" + detail), ""), 2s + 5ns);
+  EXPECT_EQ(retry_delay("", to_base64(info)), 2s + 5ns);
+  EXPECT_FALSE(retry_delay("", ""));
+  EXPECT_FALSE(retry_delay(to_base64("\x1a\x7f"), "?"));
 }
 
 }  // namespace
