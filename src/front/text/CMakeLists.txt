@@ -18,8 +18,8 @@ target_link_options(relight_bridge INTERFACE LINKER:--gc-sections)
 add_dependencies(relight_bridge relight_bridge_archive)
 
 relight_library(text
-  SOURCES chat_template.cpp conversation.cpp detokenizer.cpp grammar.cpp jinja.cpp
-          plain_vocabulary.cpp reply_parser.cpp stop_strings.cpp template_files.cpp tokenizer.cpp
+  SOURCES chat_template.cpp detokenizer.cpp grammar.cpp json_source.cpp
+          plain_vocabulary.cpp reply_parser.cpp stop_strings.cpp tokenizer.cpp
           tokenizer_files.cpp
           grammars/forced_calls.cpp grammars/gbnf.cpp grammars/lark.cpp grammars/reasons.cpp
           grammars/lower.cpp grammars/structural_tag.cpp grammars/trial.cpp
@@ -30,5 +30,7 @@ relight_library(text
           parsers/calls.cpp parsers/json_calls.cpp parsers/parameter_types.cpp
           parsers/python_literal.cpp parsers/pythonic_calls.cpp parsers/reasoning.cpp
           parsers/scanning.cpp parsers/xml_calls.cpp
+          templates/conversation.cpp templates/jinja.cpp templates/regrouping.cpp
+          templates/template_files.cpp templates/traits.cpp templates/turns.cpp
   USES base
   PRIVATE relight_bridge)

@@ -4,10 +4,10 @@
 #include <string_view>
 
 #include "common/base/log.h"
-#include "front/text/conversation.h"
-#include "front/text/jinja.h"
 #include "front/text/json_fields.h"
-#include "front/text/template_files.h"
+#include "front/text/templates/conversation.h"
+#include "front/text/templates/jinja.h"
+#include "front/text/templates/template_files.h"
 
 namespace relight::text {
 namespace {
@@ -26,7 +26,8 @@ bool contains(std::string_view text, std::string_view part) {
 }
 
 // Whether the template, given a list of parts, writes their texts rather than the list.
-bool takes_content_parts(const Jinja& jinja, json::object variables) {
+bool takes_content_parts(const Jinja& jinja, json::object variables, const json::object& kwargs) {
+  for (const auto& [key, value] : kwargs) variables[key] = value;
   variables["messages"] = *parse_json(R"([{"role": "user", "content": [
       {"type": "text", "text": "first-part"}, {"type": "text", "text": "second-part"}]}])");
   const Result<std::string> text = jinja.render(variables);
@@ -34,8 +35,8 @@ bool takes_content_parts(const Jinja& jinja, json::object variables) {
          !contains(*text, "'first-part'") && !contains(*text, "\"first-part\"");
 }
 
-// What every chat starts from: the special tokens by role, then the server's defaults.
-json::object base_variables(const Tokenizer& tokenizer, const json::object& default_kwargs) {
+// What every chat starts from: the special tokens by role.
+json::object base_variables(const Tokenizer& tokenizer) {
   json::object variables = {{"tools", nullptr}, {"documents", nullptr}};
   for (const auto& [key, value] : tokenizer.config()) {
     if (key.ends_with("_token") && value.is_string()) variables[key] = value;
@@ -43,13 +44,13 @@ json::object base_variables(const Tokenizer& tokenizer, const json::object& defa
   if (const json::object* extra = field(tokenizer.config(), "extra_special_tokens").if_object()) {
     for (const auto& [key, value] : *extra) variables[key] = value;
   }
-  for (const auto& [key, value] : default_kwargs) variables[key] = value;
   return variables;
 }
 
 Result<void> mark_end(json::value& message) {
   json::value& content = message.get_object()["content"];
-  if (content.is_array() && content.get_array().empty()) {
+  if (content.is_array() &&
+      (content.get_array().empty() || field(content.get_array().back(), "type") != "text")) {
     return invalid_request("messages", "The last of the messages has no text to continue.");
   }
   json::value& text =
@@ -71,24 +72,6 @@ Result<std::string> cut_at_end_mark(std::string text) {
   return text;
 }
 
-Result<std::string> render_with(const Compiled& compiled, json::object variables,
-                                const Chat& chat) {
-  json::array conversation = TRY(to_conversation(chat.messages, compiled.traits));
-  if (chat.continue_final_message) TRY(mark_end(conversation.back()));
-  for (const auto& [key, value] : chat.template_kwargs) variables[key] = value;
-  variables["messages"] = std::move(conversation);
-  variables["add_generation_prompt"] = chat.add_generation_prompt && !chat.continue_final_message;
-  if (!chat.tools.empty()) variables["tools"] = chat.tools;
-  if (!chat.documents.empty()) variables["documents"] = chat.documents;
-
-  Result<std::string> text = compiled.jinja.render(std::move(variables));
-  if (!text) {
-    return invalid_request("messages", "The chat template refuses these messages: {}.",
-                           text.error().message);
-  }
-  return chat.continue_final_message ? cut_at_end_mark(*std::move(text)) : std::move(text);
-}
-
 }  // namespace
 
 struct ChatTemplate::State {
@@ -98,16 +81,41 @@ struct ChatTemplate::State {
       return invalid_request("chat_template", "The chat template does not compile: {}.",
                              jinja.error().message);
     }
-    const TemplateTraits traits{
-        .content_parts = content_format == ContentFormat::kAuto
-                             ? takes_content_parts(*jinja, variables)
-                             : content_format == ContentFormat::kOpenAi,
-        .developer_role = contains(source, "'developer'") || contains(source, "\"developer\"")};
-    return Compiled{*std::move(jinja), traits};
+    const bool content_parts = content_format == ContentFormat::kAuto
+                                   ? takes_content_parts(*jinja, variables, default_kwargs)
+                                   : content_format == ContentFormat::kOpenAi;
+    TemplateTraits traits =
+        probe_template(source, content_parts, [&](const Chat& chat, const TemplateTraits& so_far) {
+          return render(*jinja, so_far, chat);
+        });
+    return Compiled{*std::move(jinja), std::move(traits)};
+  }
+
+  Result<std::string> render(const Jinja& jinja, const TemplateTraits& traits,
+                             const Chat& chat) const {
+    json::array conversation = TRY(to_conversation(chat, traits));
+    if (chat.continue_final_message) TRY(mark_end(conversation.back()));
+    json::object given = variables;
+    TRY(set_template_kwargs(default_kwargs, traits, chat.translated, given));
+    TRY(set_template_kwargs(chat.template_kwargs, traits, chat.translated, given));
+    given["messages"] = std::move(conversation);
+    given["add_generation_prompt"] = chat.add_generation_prompt && !chat.continue_final_message;
+    if (json::array tools = to_listed_tools(chat, traits); !tools.empty()) {
+      given["tools"] = std::move(tools);
+    }
+    if (!chat.documents.empty()) given["documents"] = chat.documents;
+
+    Result<std::string> text = jinja.render(std::move(given));
+    if (!text) {
+      return invalid_request("messages", "The chat template refuses these messages: {}.",
+                             text.error().message);
+    }
+    return chat.continue_final_message ? cut_at_end_mark(*std::move(text)) : std::move(text);
   }
 
   ContentFormat content_format = ContentFormat::kAuto;
   json::object variables;
+  json::object default_kwargs;
   std::string default_source;
   std::map<std::string, Result<Compiled>, std::less<>> templates;
 };
@@ -116,7 +124,8 @@ Result<ChatTemplate> ChatTemplate::load(const Folder& folder, const Tokenizer& t
                                         const ChatTemplateOptions& options) {
   auto state = std::make_shared<State>();
   state->content_format = options.content_format;
-  state->variables = base_variables(tokenizer, options.default_kwargs);
+  state->variables = base_variables(tokenizer);
+  state->default_kwargs = options.default_kwargs;
 
   TemplateSources sources = TRY(read_template_files(folder));
   if (options.path_or_source) {
@@ -143,14 +152,15 @@ Result<std::string> ChatTemplate::render(const Chat& chat) const {
       templates.find(chat.template_source.value_or(for_tools ? "tool_use" : "default"));
   if (found != templates.end()) {
     if (!found->second) return found->second.error();
-    return render_with(*found->second, state_->variables, chat);
+    return state_->render(found->second->jinja, found->second->traits, chat);
   }
   if (!chat.template_source) {
     return invalid_request("chat_template",
                            "This model has no chat template to render messages with. Start the "
                            "server with --chat-template, or use /v1/completions.");
   }
-  return render_with(TRY(state_->compile(*chat.template_source)), state_->variables, chat);
+  const Compiled own = TRY(state_->compile(*chat.template_source));
+  return state_->render(own.jinja, own.traits, chat);
 }
 
 const std::string& ChatTemplate::source() const { return state_->default_source; }

@@ -45,6 +45,7 @@ class ReplyParser {
 struct Tool {
   std::string name;
   json::value parameters;  // A JSON Schema, or null for a tool that gave none.
+  bool strict = false;     // Its calls must obey the schema.
 };
 
 // How a family of models writes tool calls: a value of --tool-call-parser.

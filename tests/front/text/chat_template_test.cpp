@@ -74,6 +74,8 @@ TEST_F(ChatTemplateTest, ValuesPrintAsInPython) {
             "{\n \"a\": [],\n \"b\": [\n  1\n ]\n}");
   EXPECT_EQ(must(render("{{ tools is iterable }} {{ absent | length }} {{ eos_token }}")),
             "False 0 </s>");
+  EXPECT_EQ(must(render("{{ ['a', none] | upper }} {{ ['b'] | trim }} {{ 'xcx' | trim('x') }}")),
+            "['A', NONE] ['b'] c");
   EXPECT_GE(std::stoi(must(render("{{ strftime_now('%Y') }}"))), 2024);
   EXPECT_EQ(must(render("a {%- generation %}\nb\n  {% endgeneration -%} c")), "ab\nc");
 }
@@ -140,6 +142,119 @@ TEST_F(ChatTemplateTest, BadMessagesAreRefusedByPlace) {
   EXPECT_TRUE(fails_with(render("{{ 1 }}", chat_of("[]")), "must not be empty"));
   EXPECT_TRUE(
       fails_with(render("{{ raise_exception('Roles must alternate') }}"), "must alternate"));
+}
+
+constexpr std::string_view kEachTurn =
+    "{% for m in messages %}{{ check(m, loop) }}<{{ m.role }}>{{ m.content }}"
+    "{% for c in m.tool_calls %}{{ c.function.name }}(){% endfor %}{% endfor %}";
+
+// A template that writes each turn, and refuses one for which `fault` holds.
+std::string refusing(std::string_view fault) {
+  return "{% macro check(m, at) %}{% if " + std::string(fault) +
+         " %}{{ raise_exception('no') }}{% endif %}{% endmacro %}" + std::string(kEachTurn);
+}
+
+Chat translated(std::string_view messages) {
+  Chat chat = chat_of(messages);
+  chat.translated = true;
+  return chat;
+}
+
+TEST_F(ChatTemplateTest, ALateSystemTurnJoinsTheTurnBeforeItIfItCannotStay) {
+  const char* messages =
+      R"([{"role": "developer", "content": "A"}, {"role": "system", "content": "B"},
+      {"role": "user", "content": "C"}, {"role": "system", "content": "D"},
+      {"role": "assistant", "content": "E"}, {"role": "system", "content": "F"}])";
+  EXPECT_EQ(must(render(refusing("false"), translated(messages))),
+            "<system>A\n\nB<user>C<system>D<assistant>E<system>F");
+  const std::string system_first = refusing("m.role == 'system' and not at.first");
+  EXPECT_EQ(must(render(system_first, translated(messages))),
+            "<system>A\n\nB<user>C\n\n<system-reminder>\nD\n</system-reminder><assistant>E"
+            "<user><system-reminder>\nF\n</system-reminder>");
+  EXPECT_EQ(must(render(system_first, chat_of(messages))),
+            "<system>A\n\nB\n\nD\n\nF<user>C<assistant>E");
+  EXPECT_FALSE(render(system_first, chat_of(R"([{"role": "user"}, {"role": "system"}])")));
+}
+
+TEST_F(ChatTemplateTest, TranslatedTurnsAreMergedWhereRolesMustAlternate) {
+  const std::string source = refusing(
+      "m.role == 'system' or m.role == 'user' and not at.first and at.previtem.role != "
+      "'assistant'");
+  EXPECT_EQ(must(render(source, translated(R"([{"role": "system", "content": "A"},
+      {"role": "user", "content": "B"}, {"role": "user", "content": "C"},
+      {"role": "assistant", "content": "D"}, {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}]},
+      {"role": "tool", "content": "E"}, {"role": "user", "content": "F"}])"))),
+            "<user>A\n\nB\n\nC<assistant>Df()<tool>E\n\nF");
+}
+
+TEST_F(ChatTemplateTest, CallsAreSplitWhereATurnHoldsOnlyOne) {
+  EXPECT_EQ(must(render(refusing("m.tool_calls | length > 1"), chat_of(R"([{"role": "assistant",
+      "content": "A", "tool_calls": [{"id": "1", "function": {"name": "f"}}, {"id": "2", "function": {"name": "g"}}]},
+      {"role": "tool", "tool_call_id": "2", "content": "G"}, {"role": "tool", "tool_call_id": "1", "content": "F"}])"))),
+            "<assistant>Af()<tool>F<assistant>g()<tool>G");
+}
+
+TEST_F(ChatTemplateTest, TextIsSplitFromCallsWhereItWouldHideThem) {
+  const std::string source =
+      "{% for m in messages %}[{{ m.content or '' }}"
+      "{{ m.tool_calls[0].function.name if m.content is none }}]{% endfor %}";
+  EXPECT_EQ(must(render(source, chat_of(R"([{"role": "assistant", "content": "A",
+      "tool_calls": [{"function": {"name": "f"}}]}])"))),
+            "[A][f]");
+}
+
+TEST_F(ChatTemplateTest, ArgumentsKeepTheTextOfTheirNumbers) {
+  const std::string arguments =
+      R"({"a": [250000000000000000000000000000000000000001, -0, 1.50, 1E400], "b": "1.0", "c": 0.9238795325112867})";
+  Chat chat = chat_of(R"([{"role": "assistant", "tool_calls": [{"function": {"name": "f"}}]}])");
+  chat.messages[0].at_pointer("/tool_calls/0/function").as_object()["arguments"] = arguments;
+  const auto shown_by = [&](std::string_view expression) {
+    return must(
+        render("{% for m in messages %}{% for c in m.tool_calls %}{{ c.function.name }}"
+               "{% set a = c.function.arguments %}{{ " +
+                   std::string(expression) + " }}{% endfor %}{% endfor %}",
+               chat));
+  };
+  EXPECT_EQ(shown_by("a | tojson"), "f" + arguments);
+  EXPECT_EQ(shown_by("'' + a"), "f" + arguments);
+  EXPECT_EQ(shown_by("[a.c is number, a.c is string, a.c is mapping, a.c]"),
+            "f[True, False, False, 0.9238795325112867]");
+}
+
+TEST_F(ChatTemplateTest, ADeferredToolIsShownOnceWhereItIsFirstReferredTo) {
+  Chat chat = chat_of(R"([{"role": "tool", "content": [{"type": "tool_reference", "name": "g"},
+                                                      {"type": "tool_reference", "name": "g"}]}])");
+  chat.tools = must(parse_json(R"([{"function": {"name": "f"}},
+                                   {"function": {"name": "g", "defer_loading": true}}])"))
+                   .as_array();
+  EXPECT_EQ(
+      must(render("{{ tools | map(attribute='function.name') | join }} {{ messages[0].content }}",
+                  chat)),
+      "f {\"name\":\"g\"}\ng");
+}
+
+TEST_F(ChatTemplateTest, ThinkingIsSteeredInTheTemplatesOwnTerms) {
+  Chat chat = chat_of();
+  chat.template_kwargs = {{"enable_thinking", true}};
+  EXPECT_EQ(must(render("{{ thinking }}", chat)), "True");
+
+  const std::string source =
+      "{% if reasoning_effort | default('low') not in ['none', 'low', 'xhigh'] %}"
+      "{{ raise_exception('no') }}{% endif %}{{ reasoning_effort }}";
+  for (const auto& [asked, given] :
+       {std::pair{"none", "none"}, {"minimal", "low"}, {"high", "xhigh"}}) {
+    chat.template_kwargs = {{"reasoning_effort", asked}};
+    chat.translated = true;
+    EXPECT_EQ(must(render(source, chat)), given);
+  }
+  chat.translated = false;
+  EXPECT_FALSE(render(source, chat));
+}
+
+TEST_F(ChatTemplateTest, ClaudeCodesBillingHeaderIsLeftOut) {
+  EXPECT_EQ(must(render("{{ messages[0].content }}", chat_of(R"([{"role": "system", "content": [
+      "x-anthropic-billing-header: 1", "x-anthropic-billing-header: 2\nRules"]}])"))),
+            "Rules");
 }
 
 TEST_F(ChatTemplateTest, TimeAndOutputAreBounded) {

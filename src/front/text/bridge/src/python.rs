@@ -1,15 +1,44 @@
 //! Templates are written for Jinja2, so they expect values to print and behave as Python's do.
 
 use std::ffi::{c_char, CString};
-use std::fmt::Write;
+use std::fmt::{self, Write};
+use std::sync::Arc;
 
-use minijinja::value::{Kwargs, ValueKind};
+use minijinja::value::{Kwargs, Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
+
+/// A number in a tool's arguments, which prints as the model wrote it.
+#[derive(Debug)]
+pub struct SpelledNumber(pub String);
+
+impl Object for SpelledNumber {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        self.0.parse() != Ok(0.0)
+    }
+
+    fn render(self: &Arc<Self>, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+fn is_spelled_number(value: &Value) -> bool {
+    value.downcast_object_ref::<SpelledNumber>().is_some()
+}
 
 pub fn configure(env: &mut Environment) {
     env.set_unknown_method_callback(call_method);
     env.set_formatter(|out, _, value| Ok(out.write_str(&to_str(value))?));
     env.add_filter("string", |value: &Value| to_str(value));
+    env.add_filter("upper", |value: &Value| to_str(value).to_uppercase());
+    env.add_filter("lower", |value: &Value| to_str(value).to_lowercase());
+    env.add_filter("trim", |value: &Value, edges: Option<&str>| match edges {
+        Some(edges) => to_str(value).trim_matches(|c| edges.contains(c)).to_string(),
+        None => to_str(value).trim().to_string(),
+    });
     env.add_filter("tojson", to_json);
     for name in ["length", "count"] {
         env.add_filter(name, |value: &Value| match value.kind() {
@@ -24,7 +53,7 @@ pub fn configure(env: &mut Environment) {
     env.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     env.add_test("sequence", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     env.add_test("number", |value: &Value| {
-        matches!(value.kind(), ValueKind::Number | ValueKind::Bool)
+        matches!(value.kind(), ValueKind::Number | ValueKind::Bool) || is_spelled_number(value)
     });
     env.add_function("raise_exception", |message: &Value| {
         Err::<Value, _>(invalid(to_str(message)))
@@ -141,6 +170,7 @@ impl Printer {
             ValueKind::None if json => self.out += "null",
             ValueKind::Bool if json => write!(self.out, "{}", value.is_true())?,
             ValueKind::None | ValueKind::Bool | ValueKind::Number => write!(self.out, "{value}")?,
+            ValueKind::Plain if is_spelled_number(value) => write!(self.out, "{value}")?,
             kind => {
                 return Err(invalid(format!("a value that is {kind} cannot be written as JSON")))
             }
@@ -193,7 +223,7 @@ impl Printer {
         }
     }
 
-    fn float(&mut self, number: f64) -> std::fmt::Result {
+    fn float(&mut self, number: f64) -> fmt::Result {
         // Rust turns to an exponent at the same magnitudes, but writes 1e-7 for Python's 1e-07.
         let text = format!("{number:?}");
         match text
@@ -205,7 +235,7 @@ impl Printer {
         }
     }
 
-    fn string(&mut self, text: &str) -> std::fmt::Result {
+    fn string(&mut self, text: &str) -> fmt::Result {
         let repr = self.notation == Notation::Repr;
         let ascii = self.notation == Notation::Json { ascii: true };
         let quote = if repr && (!text.contains('\'') || text.contains('"')) { '\'' } else { '"' };

@@ -1,6 +1,7 @@
 use std::io;
 
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+use serde_json::Value as Json;
 
 use crate::ffi::{attempt, or_default, Sink, Text};
 use crate::python;
@@ -37,6 +38,21 @@ fn describe(error: Error) -> String {
     match error.line() {
         Some(line) => format!("{reason} (line {line})"),
         None => reason,
+    }
+}
+
+/// The one key of an object that stands for a number, and holds its text. See `jinja.cpp`.
+const SPELLED_NUMBER: &str = "\0number";
+
+fn to_value(json: Json) -> Value {
+    match json {
+        Json::String(text) => text.into(),
+        Json::Array(items) => items.into_iter().map(to_value).collect(),
+        Json::Object(members) => match members.get(SPELLED_NUMBER).and_then(Json::as_str) {
+            Some(text) => Value::from_object(python::SpelledNumber(text.into())),
+            None => members.into_iter().map(|(key, value)| (key, to_value(value))).collect(),
+        },
+        scalar => Value::from_serialize(scalar),
     }
 }
 
@@ -87,7 +103,7 @@ extern "C" fn relight_template_render(
     error: Sink<u8>,
 ) -> bool {
     attempt(error, || {
-        let variables: Value = serde_json::from_slice(variables.items())?;
+        let variables = to_value(serde_json::from_slice(variables.items())?);
         let mut env = template.0.clone();
         env.set_fuel(Some(max_steps));
         let out = Bounded { out, room: max_bytes };

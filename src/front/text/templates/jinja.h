@@ -24,4 +24,8 @@ class Jinja {
   bridge::Handle<bridge::Template> handle_;
 };
 
+// Like parse_json, for a value that is to be rendered: its numbers will print as they are spelled
+// here, whatever their size.
+Result<json::value> parse_for_template(std::string_view source);
+
 }  // namespace relight::text

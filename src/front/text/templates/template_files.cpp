@@ -1,4 +1,4 @@
-#include "front/text/template_files.h"
+#include "front/text/templates/template_files.h"
 
 #include "common/base/file.h"
 #include "front/text/json_fields.h"

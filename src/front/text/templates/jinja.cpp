@@ -1,6 +1,7 @@
-#include "front/text/jinja.h"
+#include "front/text/templates/jinja.h"
 
 #include "common/base/numeric.h"
+#include "front/text/json_source.h"
 
 namespace relight::text {
 namespace {
@@ -10,6 +11,14 @@ constexpr uint64_t kSteps = 10'000'000;
 constexpr uint64_t kStepsPerInputByte = 16;
 constexpr size_t kOutputBytes = 4 * kMiB;
 constexpr size_t kOutputBytesPerInputByte = 8;
+
+// All but small integers go to the bridge as text, in the wrapper that its template.rs takes off.
+std::string keep_spelling(std::string_view number) {
+  constexpr size_t kDigitsThatFit = 18;
+  const bool is_small_integer = number.size() <= kDigitsThatFit && number != "-0" &&
+                                number.find_first_of(".eE") == std::string_view::npos;
+  return is_small_integer ? std::string(number) : fmt::format(R"({{"\u0000number":"{}"}})", number);
+}
 
 }  // namespace
 
@@ -32,6 +41,13 @@ Result<std::string> Jinja::render(const json::value& variables) const {
     return invalid_request("", "{}", reason);
   }
   return output;
+}
+
+Result<json::value> parse_for_template(std::string_view source) {
+  json::value value = TRY(parse_json(source));
+  const std::string spelled = rewrite_numbers(source, &keep_spelling);
+  if (spelled.size() == source.size()) return value;
+  return parse_json(spelled);
 }
 
 }  // namespace relight::text
