@@ -152,6 +152,15 @@ def test_embeddings_match_sentence_transformers_in_any_batch(serve, name, flags)
     assert 400 <= server.post("/v1/completions", prompt="Hello").status_code < 500
 
 
+def test_an_empty_text_is_embedded_as_the_tokens_that_frame_it(serve, tmp_path):
+    model = shutil.copytree(FIXTURES / "tiny-bert", tmp_path / "model")
+    tokenizer = json.loads((model / "tokenizer.json").read_bytes())
+    framing = {"type": "BertProcessing", "cls": ["<|im_start|>", 1], "sep": ["<|im_end|>", 2]}
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer | {"post_processor": framing}))
+    server = serve(model=model)
+    assert embed(server, ["One", "", "Two"])[1] == embed(server, [[1, 2]])[0]
+
+
 def test_a_checkpoint_that_would_be_misread_stops_start_up_by_name(tmp_path):
     def refused(name, overrides):
         return refusal("--hf-overrides", json.dumps(overrides), model=FIXTURES / name)

@@ -64,6 +64,8 @@ struct ReplySettings {
   bool enable_prompt_tokens_details = false;
   bool enable_force_include_usage = false;
   int32_t stream_interval = 1;  // Tokens to gather in one chunk.
+  bool store_responses = false;
+  int64_t responses_store_bytes = int64_t{256} << 20;
 };
 
 enum class Device : uint8_t { kAuto, kCpu, kCuda };
@@ -167,8 +169,10 @@ struct ChatSettings {
 
   bool enable_auto_tool_choice = false;  // If so, there is a parser.
   bool exclude_tools_when_tool_choice_none = false;
-  std::string tool_call_parser;  // As vLLM names it. Whether it exists has not been checked.
-  std::string reasoning_parser;  // Likewise.
+  std::string tool_call_parser;       // As vLLM names it. Whether it exists has not been checked.
+  std::string reasoning_parser;       // Likewise.
+  json::object reasoning_effort_map;  // Nor have its keys and values.
+  std::string anthropic_disabled_thinking_effort = "auto";
 };
 
 struct LoraModule {

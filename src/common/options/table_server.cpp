@@ -65,6 +65,10 @@ FlagGroup reply_flags(ReplySettings& s) {
                "Reports `usage` in every stream."},
               {"--stream-interval", integer(s.stream_interval, 1),
                "How many tokens to gather in one chunk."},
+              {"$VLLM_ENABLE_RESPONSES_API_STORE", toggle(s.store_responses),
+               "Keeps responses in memory, for `previous_response_id` and `background`."},
+              {"--responses-store-bytes", integer(s.responses_store_bytes, 1),
+               "The most memory that they take."},
           }};
 }
 
@@ -91,6 +95,12 @@ FlagGroup chat_flags(ChatSettings& s) {
            "Leaves tools out of the prompt when `tool_choice` is `none`."},
           {"--reasoning-parser", text(s.reasoning_parser, "NAME"),
            "How the model marks its reasoning, such as deepseek_r1 or qwen3."},
+          {"--reasoning-effort-map", object(s.reasoning_effort_map),
+           "What the template gets for a request's effort, as in `{\"medium\": \"low\"}`."},
+          {"--anthropic-disabled-thinking-effort",
+           one_of(s.anthropic_disabled_thinking_effort,
+                  {"auto", "none", "low", "medium", "high", "xhigh", "max"}),
+           "The effort when a Messages request disables thinking; `auto` is the template's least."},
       }};
 }
 

@@ -172,10 +172,10 @@ constexpr std::array kUnsupported = {
            .switches = "--disable-sliding-window,--enable-prompt-adapter,"
                        "--guided-decoding-disable-additional-properties",
            .values = "--prefill-context-parallel-size -pcp=1,--speculative-model-quantization,"
-                     "--tool-strict-level=auto,--anthropic-disabled-thinking-effort=auto,"
+                     "--tool-strict-level=auto,"
                      "--spec-decoding-acceptance-method=rejection_sampler",
            .lists = "--prompt-adapters,--masked-token-ids",
-           .objects = "--quantization-config,--watermark-config,--reasoning-effort-map,"
+           .objects = "--quantization-config,--watermark-config,"
                       "--diffusion-config -dc,--reasoning-config,--override-neuron-config"},
 };
 

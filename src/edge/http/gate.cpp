@@ -86,7 +86,8 @@ std::variant<api::RouteMatch, api::Response> Gate::admit(const Request& request)
   }
   const api::Route* route = match.route;
   const api::ErrorStyle style = route != nullptr ? route->errors() : api::ErrorStyle::kOpenAi;
-  if ((route == nullptr || !route->has(api::kUnguarded)) && !has_key(request)) {
+  if ((route == nullptr || !route->has(api::kUnguarded)) && !key_digests_.empty() &&
+      key_of(request) == 0) {
     return api::error_response(
         401, "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.", style);
   }
@@ -119,23 +120,24 @@ std::string_view Gate::local_path(std::string_view path) const {
   return path.empty() ? "/" : path;
 }
 
-bool Gate::has_key(const Request& request) const {
-  if (key_digests_.empty()) return true;
+api::KeyNumber Gate::key_of(const Request& request) const {
+  if (key_digests_.empty()) return 0;
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = request.header("authorization");
   const bool bearer = to_lower(authorization.substr(0, kScheme.size())) == kScheme;
-  return (bearer && is_key(trim_spaces(authorization.substr(kScheme.size())))) ||
-         is_key(request.header("x-api-key"));
+  const api::KeyNumber key =
+      bearer ? number_of(trim_spaces(authorization.substr(kScheme.size()))) : 0;
+  return key != 0 ? key : number_of(request.header("x-api-key"));
 }
 
 // Digests are compared, and all of them, so the time tells nothing of a key or its length.
-bool Gate::is_key(std::string_view offered) const {
+api::KeyNumber Gate::number_of(std::string_view offered) const {
   const Digest digest = digest_of(offered);
-  bool found = false;
-  for (const Digest& key : key_digests_) {
-    found |= CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0;
+  api::KeyNumber found = 0;
+  for (api::KeyNumber i = 0; i < std::ssize(key_digests_); ++i) {
+    if (CRYPTO_memcmp(key_digests_[i].data(), digest.data(), digest.size()) == 0) found = i + 1;
   }
-  return found && !offered.empty();
+  return offered.empty() ? 0 : found;
 }
 
 api::Response Gate::answer_preflight(const Request& request) const {

@@ -21,6 +21,8 @@ class Gate {
   // The route to call, or the response if there is none to call.
   std::variant<api::RouteMatch, api::Response> admit(const Request& request) const;
 
+  api::KeyNumber key_of(const Request& request) const;
+
   // What every response to this request carries.
   api::Headers response_headers(const Request& request) const;
 
@@ -28,8 +30,7 @@ class Gate {
   using Digest = std::array<uint8_t, 32>;
 
   std::string_view local_path(std::string_view path) const;
-  bool has_key(const Request& request) const;
-  bool is_key(std::string_view offered) const;
+  api::KeyNumber number_of(std::string_view offered) const;
   api::Response answer_preflight(const Request& request) const;
 
   options::HttpSettings settings_;

@@ -91,6 +91,8 @@ class RequestParser::Parser final : public beast::http::basic_parser<true> {
                        int version, error_code& /*failure*/) override {
     request.method = method;
     request.path = path_of(target);
+    if (const size_t mark = target.find('?'); mark != target.npos)
+      request.query = target.substr(mark + 1);
     request.is_http_1_0 = version == 10;
   }
 

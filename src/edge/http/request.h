@@ -15,6 +15,7 @@ inline constexpr size_t kMaxHeadBytes = size_t{64} << 10;
 struct Request {
   std::string method;
   std::string path;      // Decoded, and without the query.
+  std::string query;     // As it came.
   api::Headers headers;  // The names are in lower case.
   std::string body;
   bool is_http_1_0 = false;

@@ -125,6 +125,8 @@ class Exchange {
     const auto start = [&, service = site_.service] {
       answer = service->answer(route, {.body = std::move(request_.body),
                                        .parameter = match_.parameter,
+                                       .query = request_.query,
+                                       .key = site_.gate.key_of(request_),
                                        .request_id = std::string(request_.header("x-request-id")),
                                        .priority = std::string(request_.header("x-vllm-priority")),
                                        .traceparent = std::string(request_.header("traceparent"))});

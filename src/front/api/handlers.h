@@ -17,7 +17,8 @@ Result<Answer> unload_adapter(const Context& context);
 
 // responses/
 Result<Answer> create_response(const Context& context);
-Result<Answer> find_stored_response(const Context& context);
+Result<Answer> retrieve_response(const Context& context);
+Result<Answer> cancel_response(const Context& context);
 
 // anthropic/
 Result<Answer> create_message(const Context& context);

@@ -1,20 +1,21 @@
 #include "front/api/ids.h"
 
+#include <openssl/rand.h>
+
+#include <cstdint>
 #include <ctime>
-#include <random>
 #include <string_view>
+
+#include "common/base/check.h"
 
 namespace relight::api {
 
 std::string random_hex(size_t digits) {
-  thread_local std::mt19937_64 generator = [] {
-    std::random_device device;
-    std::seed_seq seed{device(), device(), device(), device()};
-    return std::mt19937_64(seed);
-  }();
   constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text(digits, '0');
-  for (char& digit : text) digit = kDigits[generator() % kDigits.size()];
+  std::string text(digits, '\0');
+  const int filled = RAND_bytes(reinterpret_cast<uint8_t*>(text.data()), static_cast<int>(digits));
+  RELIGHT_CHECK(filled == 1);
+  for (char& digit : text) digit = kDigits[static_cast<uint8_t>(digit) % kDigits.size()];
   return text;
 }
 

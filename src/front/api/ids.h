@@ -1,6 +1,6 @@
 #pragma once
 
-// What names and dates a reply. The ids are unique, not secret.
+// What names and dates a reply. An id cannot be guessed, since it may fetch a stored response.
 
 #include <cstddef>
 #include <cstdint>

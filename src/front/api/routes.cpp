@@ -25,9 +25,9 @@ constexpr int kProbe = kUnguarded | kWhileStarting;
 constexpr Route kRoutes[] = {
     {"POST", "/v1/chat/completions", create_chat_completion, kReadsBody, "Continue a chat"},
     {"POST", "/v1/completions", create_completion, kReadsBody, "Continue a text"},
-    {"POST", "/v1/responses", create_response, kReadsBody, "OpenAI's Responses"},
-    {"POST", "/v1/responses/{id}/cancel", find_stored_response, 0, "Always 404: none is stored"},
-    {"GET", "/v1/responses/{id}", find_stored_response, 0, "Always 404: none is stored"},
+    {"POST", "/v1/responses", create_response, kReadsBody | kSlow, "OpenAI's Responses"},
+    {"POST", "/v1/responses/{id}/cancel", cancel_response, kSlow, "Stop a background response"},
+    {"GET", "/v1/responses/{id}", retrieve_response, kSlow, "A stored response, or its events"},
     {"POST", "/v1/messages", create_message, kReadsBody | kAnthropic, "Anthropic's Messages"},
     {"POST", "/v1/messages/count_tokens", count_message_tokens, kReadsBody | kAnthropic | kSlow,
      "Count the tokens of a Messages request"},

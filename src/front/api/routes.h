@@ -19,6 +19,7 @@ struct Context {
   engine::Engine& engine;
   const options::Settings& settings;
   int64_t started_at;
+  KeptResponses& responses;
   const Call& call;
   Fields& body;  // Empty unless the route has kReadsBody.
 };

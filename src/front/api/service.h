@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <variant>
 
@@ -11,6 +12,7 @@
 
 namespace relight::api {
 
+struct KeptResponses;
 struct Route;
 
 using Answer = std::variant<Response, Generation>;
@@ -19,10 +21,12 @@ using Answer = std::variant<Response, Generation>;
 // outlive it and its generations.
 class Service {
  public:
-  // Fails on a parser that does not exist. Call it first; it needs no model.
+  // Fails on a parser that does not exist, or a bad map of efforts. Call it first; it needs no
+  // model.
   static Result<void> check(const options::Settings& settings);
 
   Service(engine::Engine& engine, const options::Settings& settings);
+  ~Service();
 
   // Takes time in proportion to the body, and longer if the route is marked kSlow.
   Answer answer(const Route& route, const Call& call) const;
@@ -33,11 +37,13 @@ class Service {
   engine::Engine& engine() const { return engine_; }
   const options::Settings& settings() const { return settings_; }
   int64_t started_at() const { return started_at_; }  // In Unix time.
+  KeptResponses& responses() const { return *responses_; }
 
  private:
   engine::Engine& engine_;
   const options::Settings& settings_;
   int64_t started_at_;
+  std::unique_ptr<KeptResponses> responses_;
 };
 
 // Blocks until an answer from `Service::post` is complete.

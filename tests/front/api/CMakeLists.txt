@@ -4,9 +4,9 @@ target_link_libraries(fake_engine PUBLIC relight_engine)
 target_compile_options(fake_engine PRIVATE -O0)
 
 relight_test(api
-  SOURCES fixture.cpp service_test.cpp
+  SOURCES agents_test.cpp fixture.cpp service_test.cpp
           openai/chat_test.cpp openai/completions_test.cpp
-          responses/responses_test.cpp
+          responses/responses_test.cpp responses/store_test.cpp
           anthropic/messages_test.cpp
   USES api
   LIBRARIES fake_engine)

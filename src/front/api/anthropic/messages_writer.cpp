@@ -1,5 +1,6 @@
 #include "front/api/anthropic/messages_writer.h"
 
+#include "front/api/anthropic/signature.h"
 #include "front/api/ids.h"
 #include "front/api/writing/json_text.h"
 #include "front/api/writing/parts_writer.h"
@@ -9,38 +10,17 @@ namespace {
 
 using PartKind = Part::Kind;
 
-// A call that was cut short has no object to give, and the stop reason says so.
-json::value input_of(const Part& call) {
-  Result<json::value> input = parse_json(call.text);
-  return input && input->is_object() ? *std::move(input) : json::value(json::object());
-}
-
-Object write_block(const Part& part, std::string_view signature) {
-  Object block;
-  switch (part.kind) {
-    case PartKind::kReasoning:
-      return block.add("type", "thinking").add("thinking", part.text).add("signature", signature);
-    case PartKind::kText:
-      return block.add("type", "text").add("text", part.text);
-    default:
-      return block.add("type", "tool_use")
-          .add("id", part.id)
-          .add("name", part.name)
-          .add("input", input_of(part));
-  }
-}
-
 void send(std::string& out, std::string_view type, Object event) {
   append_event(out, type, event.add("type", type).text());
 }
 
 class AnthropicWriter final : public PartsWriter {
  public:
-  AnthropicWriter(std::string id, std::string model, ParsingPlan plan, bool reports_cached)
+  AnthropicWriter(std::string id, std::string model, ParsingPlan plan, MessageStyle style)
       : PartsWriter(std::move(plan), "toolu_", /*keeps_tokens=*/false),
         id_(std::move(id)),
         model_(std::move(model)),
-        reports_cached_(reports_cached) {}
+        style_(style) {}
 
   void open(std::string& out) override {
     Object start = message(Array()).add("stop_reason", nullptr).add("stop_sequence", nullptr);
@@ -65,8 +45,8 @@ class AnthropicWriter final : public PartsWriter {
   void extend_part(std::string& out, std::string_view text,
                    std::span<const ScoredToken> /*tokens*/) override {
     switch (parts().back().kind) {
-      case PartKind::kReasoning:
-        return send_delta(out, "thinking_delta", "thinking", text);
+      case PartKind::kReasoning:  // An empty delta still tells the client that work goes on.
+        return send_delta(out, "thinking_delta", "thinking", shown(text));
       case PartKind::kText:
         return send_delta(out, "text_delta", "text", text);
       case PartKind::kCall:
@@ -76,15 +56,48 @@ class AnthropicWriter final : public PartsWriter {
 
   void close_part(std::string& out) override {
     if (parts().back().kind == PartKind::kReasoning) {
-      send_delta(out, "signature_delta", "signature", signature_);
+      send_delta(out, "signature_delta", "signature", signature(parts().back()));
     }
     send(out, "content_block_stop", about_block());
   }
 
   std::string write_whole() override {
     Array content;
-    for (const Part& part : parts()) content.add(write_block(part, signature_));
+    for (const Part& part : parts()) content.add(write_block(part, signature(part)));
     return with_ending(message(content)).take();
+  }
+
+  std::string_view shown(std::string_view thinking) const {
+    return style_.omits_thinking ? std::string_view() : thinking;
+  }
+
+  // Clients insist on one, whether or not it holds anything.
+  std::string signature(const Part& part) const {
+    if (part.kind != PartKind::kReasoning) return {};
+    return style_.omits_thinking ? signature_holding(part.text) : random_hex(32);
+  }
+
+  Object write_block(const Part& part, std::string_view signature) const {
+    Object block;
+    switch (part.kind) {
+      case PartKind::kReasoning:
+        return block.add("type", "thinking")
+            .add("thinking", shown(part.text))
+            .add("signature", signature);
+      case PartKind::kText:
+        return block.add("type", "text").add("text", part.text);
+      default:
+        return block.add("type", "tool_use")
+            .add("id", part.id)
+            .add("name", part.name)
+            .add("input", JsonText::of_arguments(part.text));
+    }
+  }
+
+  // A stop sequence may have cut the last call short, and then it must not run.
+  bool made_whole_calls() const {
+    const Part& last = parts().back();
+    return parser().calls() > 0 && (last.kind != PartKind::kCall || parse_json(last.text));
   }
 
   Object about_block() const { return Object().add("index", parts().size() - 1); }
@@ -110,7 +123,8 @@ class AnthropicWriter final : public PartsWriter {
     std::optional<std::string_view> sequence;
     if (reached_limit()) {
       reason = "max_tokens";
-    } else if (const auto* stop = std::get_if<std::string>(&stop_reason())) {
+    } else if (const auto* stop = std::get_if<std::string>(&stop_reason());
+               stop != nullptr && !made_whole_calls()) {
       reason = "stop_sequence";
       sequence = *stop;
     } else if (parser().calls() > 0) {
@@ -121,25 +135,23 @@ class AnthropicWriter final : public PartsWriter {
 
   // Anthropic's input_tokens leave out those read from the cache.
   Object write_usage() const {
-    const int64_t cached = reports_cached_ ? usage().cached : 0;
+    const int64_t cached = style_.reports_cached ? usage().cached : 0;
     Object written;
     written.add("input_tokens", usage().prompt - cached).add("output_tokens", usage().generated);
-    if (reports_cached_) written.add("cache_read_input_tokens", cached);
+    if (style_.reports_cached) written.add("cache_read_input_tokens", cached);
     return written;
   }
 
   std::string id_;
   std::string model_;
-  bool reports_cached_;
-  std::string signature_ = random_hex(32);  // Clients insist on one. Nothing checks it.
+  MessageStyle style_;
 };
 
 }  // namespace
 
 std::unique_ptr<Writer> make_anthropic_writer(std::string id, std::string model, ParsingPlan plan,
-                                              bool reports_cached) {
-  return std::make_unique<AnthropicWriter>(std::move(id), std::move(model), std::move(plan),
-                                           reports_cached);
+                                              MessageStyle style) {
+  return std::make_unique<AnthropicWriter>(std::move(id), std::move(model), std::move(plan), style);
 }
 
 }  // namespace relight::api

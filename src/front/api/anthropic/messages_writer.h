@@ -8,7 +8,12 @@
 
 namespace relight::api {
 
+struct MessageStyle {
+  bool reports_cached = false;
+  bool omits_thinking = false;  // Its blocks have no text, and their signatures hold it.
+};
+
 std::unique_ptr<Writer> make_anthropic_writer(std::string id, std::string model, ParsingPlan plan,
-                                              bool reports_cached);
+                                              MessageStyle style);
 
 }  // namespace relight::api

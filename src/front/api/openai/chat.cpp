@@ -182,17 +182,12 @@ void read_logprobs(Fields& body, engine::Request& request) {
 void read_reasoning(const Context& context, Conversation& conversation) {
   Fields& body = context.body;
   conversation.include_reasoning = body.get("include_reasoning", true);
-  conversation.read_effort(body, "reasoning_effort");
-  const auto budget = body.get<int64_t>("thinking_token_budget", -1);
-  if (budget == -1) return;
-  if (budget < 0) body.fail("thinking_token_budget", "must be -1, for no limit, or more");
-  if (context.settings.chat.reasoning_parser.empty()) {
-    body.fail("thinking_token_budget", "needs a server started with --reasoning-parser");
-  }
-  conversation.reasoning_budget = budget;
+  conversation.read_effort(body, "reasoning_effort", context.settings.chat);
+  conversation.read_reasoning_budget(context);
 }
 
 std::string read_function_name(Fields& tool_choice) {
+  tool_choice.one_of("type", {"function"});
   std::string name;
   tool_choice.require("function");
   tool_choice.with("function",

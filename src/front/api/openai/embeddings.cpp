@@ -1,11 +1,10 @@
 // POST /v1/embeddings
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 
+#include "common/base/base64.h"
 #include "common/base/numeric.h"
 #include "common/base/small_floats.h"
 #include "front/api/handlers.h"
@@ -52,14 +51,6 @@ std::string pack(std::span<const float> values, const Encoding& encoding) {
   if (encoding.dtype == "bfloat16") return pack(values, float_to_bf16, reverse);
   if (encoding.dtype == "fp8_e4m3") return pack(values, float_to_fp8, reverse);
   return pack<float>(values, [](float value) { return value; }, reverse);
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::string text(4 * ceil_div(bytes.size(), 3), '\0');
-  // It also writes a NUL, where the string keeps its own.
-  EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()),
-                  reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()));
-  return text;
 }
 
 class EmbeddingWriter final : public Writer {
@@ -134,7 +125,7 @@ Result<Answer> create_embedding(const Context& context) {
     conversation = read_openai_conversation(context, /*add_generation_prompt=*/false);
   } else {
     request.names.prompt = "input";
-    request.prompts = read_prompts(body, "input");
+    request.prompts = read_prompts(body, "input", EmptyText::kAllowed);
   }
   request.dimensions = body.get<int64_t>("dimensions");
   Encoding encoding = read_encoding(body);

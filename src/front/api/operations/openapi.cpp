@@ -14,8 +14,8 @@ json::object body_schema(const Context& context, const Route& route) {
   json::object schema{{"type", "object"}};
   json::object empty;
   Fields recorder(empty, schema);
-  std::ignore =
-      route.handler({context.engine, context.settings, context.started_at, Call{}, recorder});
+  std::ignore = route.handler(
+      {context.engine, context.settings, context.started_at, context.responses, Call{}, recorder});
   return schema;
 }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "front/api/limits.h"
-
 namespace relight::api {
 namespace {
 
@@ -82,32 +80,45 @@ Result<void> plan_reasoning(const Context& context, const Conversation& conversa
 
 }  // namespace
 
-void Conversation::read_tool(Fields& tool, std::string_view schema_field) {
-  const auto name = tool.require<std::string>("name");
-  if (name.empty()) tool.fail("name", "must not be empty");
-  if (tools.tools.size() == kMaxTools) {
-    tool.fail("name", fmt::format("is one tool more than the limit of {}", kMaxTools));
-  }
-  json::object function;
-  function["name"] = name;
-  if (const auto description = tool.get<std::string>("description")) {
-    function["description"] = *description;
-  }
-  text::Tool& parsed = tools.tools.emplace_back(text::Tool{.name = name});
-  if (std::optional<json::object> schema = tool.get<json::object>(schema_field)) {
-    function["parameters"] = parsed.parameters = std::move(*schema);
-  }
+void Conversation::offer(ToolDefinition tool) {
+  json::object function{{"name", tool.name}};
+  if (tool.description) function["description"] = *tool.description;
+  text::Tool& callable = tools.tools.emplace_back(text::Tool{.name = tool.name});
+  callable.strict = tool.strict;
+  if (tool.parameters) function["parameters"] = callable.parameters = std::move(*tool.parameters);
+  if (tool.deferred) function["defer_loading"] = true;
   json::object& entry = chat.tools.emplace_back(json::object()).get_object();
   entry["type"] = "function";
   entry["function"] = std::move(function);
 }
 
-void Conversation::read_effort(Fields& fields, std::string_view name) {
-  const std::string effort =
-      fields.one_of(name, {"none", "minimal", "low", "medium", "high", "xhigh", "max"});
-  if (effort.empty()) return;
+void Conversation::offer(ToolList list) {
+  for (ToolDefinition& tool : list) offer(std::move(tool));
+}
+
+void Conversation::set_effort(std::string_view effort, const options::ChatSettings& settings) {
+  if (const json::value* mapped = settings.reasoning_effort_map.if_contains(effort)) {
+    effort = mapped->as_string();
+  }
   chat.template_kwargs["reasoning_effort"] = effort;
   chat.template_kwargs.emplace("enable_thinking", effort != "none");
+}
+
+void Conversation::read_effort(Fields& fields, std::string_view name,
+                               const options::ChatSettings& settings) {
+  const std::string effort = fields.one_of(name, text::kEfforts);
+  if (!effort.empty()) set_effort(effort, settings);
+}
+
+void Conversation::read_reasoning_budget(const Context& context) {
+  Fields& body = context.body;
+  const auto budget = body.get<int64_t>("thinking_token_budget", -1);
+  if (budget == -1) return;
+  if (budget < 0) body.fail("thinking_token_budget", "must be -1, for no limit, or more");
+  if (context.settings.chat.reasoning_parser.empty()) {
+    body.fail("thinking_token_budget", "needs a server started with --reasoning-parser");
+  }
+  reasoning_budget = budget;
 }
 
 void read_template_options(const Context& context, text::Chat& chat) {
@@ -132,12 +143,15 @@ Conversation read_openai_conversation(const Context& context, bool add_generatio
   body.each("messages", [](Fields& message) { message.require<std::string>("role"); });
   conversation.chat.messages = body.require<json::array>("messages");
   if (conversation.chat.messages.empty()) body.fail("messages", "must not be empty");
+  ToolList tools;
   body.each("tools", [&](Fields& tool) {
     tool.one_of("type", {"function"});
     tool.require("function");
-    tool.with("function",
-              [&](Fields& function) { conversation.read_tool(function, "parameters"); });
+    tool.with("function", [&](Fields& function) {
+      tools.put(read_tool_definition(function, "parameters"), function);
+    });
   });
+  conversation.offer(std::move(tools));
   read_template_options(context, conversation.chat);
   return conversation;
 }
@@ -146,10 +160,7 @@ void read_tool_choice(Fields& body, ToolUse& tools, FunctionRef<std::string(Fiel
   tools.parallel = body.get("parallel_tool_calls", true);
   if (body.has("tool_choice") && !body.has_string("tool_choice")) {
     tools.choice = Choice::kNamed;
-    return body.with("tool_choice", [&](Fields& choice) {
-      choice.one_of("type", {"function"});
-      tools.name = read_name(choice);
-    });
+    return body.with("tool_choice", [&](Fields& choice) { tools.name = read_name(choice); });
   }
   const std::string choice = body.one_of("tool_choice", {"none", "auto", "required"});
   if (choice == "none") tools.choice = Choice::kNone;
@@ -178,11 +189,6 @@ Result<ParsingPlan> prepare(const Context& context, Conversation conversation,
     plan.reasoning_format->implicit_end = {};
   }
   return plan;
-}
-
-json::object tool_call(std::string_view id, std::string_view name, std::string_view arguments) {
-  return {
-      {"id", id}, {"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}};
 }
 
 }  // namespace relight::api

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "front/api/reading/fields.h"
+#include "front/api/reading/tool_list.h"
 #include "front/api/routes.h"
 #include "front/api/writing/choice_parser.h"
 #include "front/request/request.h"
@@ -20,10 +21,13 @@ struct Conversation {
   bool include_reasoning = true;
   std::optional<int64_t> reasoning_budget;
 
-  // Adds a tool from an object with its `name`, `description` and, under `schema_field`, a schema.
-  void read_tool(Fields& tool, std::string_view schema_field);
+  void offer(ToolDefinition tool);
+  void offer(ToolList list);
+
   // Passes an effort such as "low" to the template. "none" turns thinking off.
-  void read_effort(Fields& fields, std::string_view name);
+  void set_effort(std::string_view effort, const options::ChatSettings& settings);
+  void read_effort(Fields& fields, std::string_view name, const options::ChatSettings& settings);
+  void read_reasoning_budget(const Context& context);  // vLLM's thinking_token_budget.
 };
 
 // The fields that steer the template: chat_template, chat_template_kwargs and the like.
@@ -41,8 +45,5 @@ text::Chat to_prompt(const Context& context, Conversation& conversation);
 // Gives the request its prompt, and what tools and reasoning need of it.
 Result<ParsingPlan> prepare(const Context& context, Conversation conversation,
                             engine::Request& request);
-
-// An entry of an assistant message's tool_calls.
-json::object tool_call(std::string_view id, std::string_view name, std::string_view arguments);
 
 }  // namespace relight::api

@@ -7,6 +7,8 @@
 #include <cmath>
 
 #include "front/api/errors.h"
+#include "front/api/limits.h"
+#include "front/text/json_source.h"
 
 namespace relight::api {
 namespace {
@@ -126,7 +128,22 @@ std::optional<double> to_number(const json::value& value) {
   return number;
 }
 
-Fields::Fields(json::object& body) : object_(body), error_(root_error_) {}
+Result<json::object> parse_body(std::string_view text) {
+  if (text.empty()) return invalid_request("", "The body is empty; it must be a JSON object.");
+  // Each value but the first follows one of these, so this bounds the tree before it is built.
+  const auto marks =
+      std::ranges::count_if(text, [](char c) { return c == ',' || c == '[' || c == '{'; });
+  if (marks > kMaxBodyValues) {
+    return make_error(ErrorKind::kTooLarge, "The body passes the limit of {} JSON values.",
+                      kMaxBodyValues);
+  }
+  json::value body = TRY(parse_json(text));
+  if (!body.is_object()) return invalid_request("", "The body must be a JSON object.");
+  return std::move(body.get_object());
+}
+
+Fields::Fields(json::object& body, std::string_view source)
+    : object_(body), root_source_(source), error_(root_error_) {}
 
 Fields::Fields(json::object& empty, json::object& schema)
     : object_(empty), schema_(&schema), root_error_(Error{}), error_(root_error_) {}
@@ -172,7 +189,7 @@ void Fields::require(std::string_view name) {
   (required.is_array() ? required.get_array() : required.emplace_array()).emplace_back(name);
 }
 
-std::string Fields::one_of(std::string_view name, std::initializer_list<std::string_view> choices) {
+std::string Fields::one_of(std::string_view name, std::span<const std::string_view> choices) {
   std::optional<std::string> choice = get<std::string>(name);
   if (json::object* schema = describe(name, kType<std::string>.schema)) {
     (*schema)["enum"] = json::array(choices.begin(), choices.end());
@@ -205,6 +222,7 @@ void Fields::each(std::string_view name, FunctionRef<void(Fields&)> read) {
   if (value == nullptr) return;
   if (!value->is_array()) return fail(name, "must be a list of objects");
   json::array& items = value->get_array();
+  item_sources_.clear();
   for (size_t i = 0; i < items.size() && !error_; ++i) {
     if (!items[i].is_object()) return fail(fmt::format("{}[{}]", name, i), "must be an object");
     Fields item(items[i].get_object(), *this, name, i, nullptr);
@@ -213,6 +231,18 @@ void Fields::each(std::string_view name, FunctionRef<void(Fields&)> read) {
 }
 
 const json::value* Fields::peek(std::string_view name) const { return find(name); }
+
+std::string_view Fields::source_of(std::string_view name) const {
+  return text::member_source(source(), name);
+}
+
+std::string_view Fields::source() const {
+  if (parent_ == nullptr) return root_source_;
+  if (!index_) return parent_->source_of(name_);
+  std::vector<std::string_view>& items = parent_->item_sources_;
+  if (items.empty()) items = text::item_sources(parent_->source_of(name_));
+  return *index_ < items.size() ? items[*index_] : std::string_view();
+}
 
 void Fields::refuse(std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,12 +23,16 @@ struct Strings {
 std::optional<int64_t> to_integer(const json::value& value);
 std::optional<double> to_number(const json::value& value);
 
+// Fails unless it is a JSON object, of at most kMaxBodyValues values.
+Result<json::object> parse_body(std::string_view text);
+
 // Typed access to one object of a request's body. A null is as good as absent, and unknown members
 // are ignored. A fault does not interrupt the reader: the first is kept, named by its full path
 // ("messages[2].role"), for `check` to return.
 class Fields {
  public:
-  explicit Fields(json::object& body);
+  // `source` is the text that the body was parsed from, for `source_of`.
+  explicit Fields(json::object& body, std::string_view source = {});
   // An empty body that never passes `check`, and writes a JSON Schema of what is asked of it.
   Fields(json::object& empty, json::object& schema);
   Fields(const Fields&) = delete;
@@ -52,7 +57,10 @@ class Fields {
   void require(std::string_view name);
 
   // Empty if absent.
-  std::string one_of(std::string_view name, std::initializer_list<std::string_view> choices);
+  std::string one_of(std::string_view name, std::span<const std::string_view> choices);
+  std::string one_of(std::string_view name, std::initializer_list<std::string_view> choices) {
+    return one_of(name, std::span(choices));
+  }
 
   // Reads a member that is an object, if it is there; or each object of a member that is a list.
   void with(std::string_view name, FunctionRef<void(Fields&)> read);
@@ -62,6 +70,9 @@ class Fields {
   const json::value* peek(std::string_view name) const;
   bool has(std::string_view name) const { return peek(name) != nullptr; }
   bool has_string(std::string_view name) const { return has(name) && peek(name)->is_string(); }
+
+  // A member's JSON exactly as it was sent, with no number rounded. Empty if absent.
+  std::string_view source_of(std::string_view name) const;
 
   // For fields that vLLM honours and Relight does not. False, 0 and empty values ask for nothing.
   void refuse(std::initializer_list<std::string_view> names);
@@ -75,9 +86,12 @@ class Fields {
          std::optional<size_t> index, json::object* schema);
 
   json::value* find(std::string_view name) const;
+  std::string_view source() const;
   json::object* describe(std::string_view name, std::string_view schema);
 
   json::object& object_;
+  std::string_view root_source_;
+  mutable std::vector<std::string_view> item_sources_;  // In `each`, once an item asks for its own.
   json::object* schema_ = nullptr;
   const Fields* parent_ = nullptr;
   std::string_view name_;

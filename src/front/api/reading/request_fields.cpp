@@ -100,7 +100,8 @@ engine::Request read_request(const Context& context, std::string_view id_prefix)
   return request;
 }
 
-std::vector<engine::Prompt> read_prompts(Fields& body, std::string_view name) {
+std::vector<engine::Prompt> read_prompts(Fields& body, std::string_view name,
+                                         EmptyText empty_text) {
   const auto value = body.require<json::value>(name);
   std::span<const json::value> items(&value, 1);
   if (const json::array* list = value.if_array();
@@ -118,7 +119,9 @@ std::vector<engine::Prompt> read_prompts(Fields& body, std::string_view name) {
       body.fail(name, "must be a string, a list of token ids from 0 up, or a list of either");
       break;
     }
-    if (item == "" || item == json::array()) body.fail(name, "must not be empty");
+    if ((item == "" && empty_text == EmptyText::kRefused) || item == json::array()) {
+      body.fail(name, "must not be empty");
+    }
     prompts.push_back(std::move(*prompt));
   }
   return prompts;

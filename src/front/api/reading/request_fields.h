@@ -2,6 +2,7 @@
 
 // The fields that several dialects share, read into an engine::Request.
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,8 +19,12 @@ inline constexpr int64_t kDefaultMaxTokens = 16;  // Where there is no chat.
 // The model, id, priority, cache salt and truncation. The id starts with `id_prefix`.
 engine::Request read_request(const Context& context, std::string_view id_prefix);
 
+// An empty text still has the tokens that the tokenizer frames it with, and so an embedding.
+enum class EmptyText : uint8_t { kRefused, kAllowed };
+
 // Text, token ids, or a list of either.
-std::vector<engine::Prompt> read_prompts(Fields& body, std::string_view name);
+std::vector<engine::Prompt> read_prompts(Fields& body, std::string_view name,
+                                         EmptyText empty_text = EmptyText::kRefused);
 
 // Everything of vLLM's SamplingParams but max_tokens and logprobs, on which the dialects differ.
 void read_sampling(Fields& body, engine::Request& request);

@@ -1,95 +1,88 @@
 // POST /v1/responses
 
 #include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
 
 #include "front/api/handlers.h"
 #include "front/api/ids.h"
 #include "front/api/reading/constraint_fields.h"
 #include "front/api/reading/conversation.h"
 #include "front/api/reading/request_fields.h"
+#include "front/api/responses/background.h"
+#include "front/api/responses/items.h"
 #include "front/api/responses/responses_writer.h"
+#include "front/api/responses/tools.h"
 
 namespace relight::api {
 namespace {
 
-constexpr std::string_view kNothingIsStored =
-    "Relight stores no responses; send the whole conversation as 'input'";
+// What a request asks of the store.
+struct Keeping {
+  bool stores = false;
+  bool in_background = false;
+  std::optional<ResponseStore::History> history;
+};
 
-// A string, or a list of text parts.
-std::string read_text_parts(Fields& item, std::string_view name) {
-  if (item.has_string(name)) return item.get<std::string>(name, {});
-  std::string text;
-  const char* separator = "";
-  item.each(name, [&](Fields& part) {
-    const std::string type = part.one_of(
-        "type", {"input_text", "output_text", "text", "refusal", "reasoning_text", "summary_text"});
-    text += std::exchange(separator, "\n");
-    text += part.require<std::string>(type == "refusal" ? "refusal" : "text");
-  });
-  return text;
-}
-
-// Reasoning, text and calls are separate items, where a template expects one assistant message.
-json::object& assistant_turn(json::array& messages, std::string_view needs_free_member) {
-  json::object* last = messages.empty() ? nullptr : &messages.back().get_object();
-  if (last != nullptr && last->at("role") == "assistant" && !last->contains(needs_free_member)) {
-    return *last;
-  }
-  return messages.emplace_back(json::object{{"role", "assistant"}}).get_object();
-}
-
-void read_item(Fields& item, json::array& messages) {
-  const std::string type =
-      item.one_of("type", {"message", "function_call", "function_call_output", "reasoning"});
-  if (type == "function_call") {
-    const auto id = item.require<std::string>("call_id");
-    const auto name = item.require<std::string>("name");
-    json::value& calls = assistant_turn(messages, "")["tool_calls"];
-    if (!calls.is_array()) calls.emplace_array();
-    calls.get_array().push_back(tool_call(id, name, item.require<std::string>("arguments")));
-  } else if (type == "function_call_output") {
-    messages.push_back(json::object{{"role", "tool"},
-                                    {"tool_call_id", item.require<std::string>("call_id")},
-                                    {"content", read_text_parts(item, "output")}});
-  } else if (type == "reasoning") {
-    const std::string text = read_text_parts(item, item.has("content") ? "content" : "summary");
-    messages.push_back(json::object{{"role", "assistant"}, {"reasoning", text}});
-  } else {
-    const auto role = item.require<std::string>("role");
-    item.require("content");
-    json::object& message = role == "assistant"
-                                ? assistant_turn(messages, "content")
-                                : messages.emplace_back(json::object{{"role", role}}).get_object();
-    message["content"] = read_text_parts(item, "content");
-  }
-}
-
-void read_input(Fields& body, json::array& messages) {
-  if (const auto instructions = body.get<std::string>("instructions", {}); !instructions.empty()) {
-    messages.push_back(json::object{{"role", "system"}, {"content", instructions}});
-  }
-  body.require("input");
-  if (body.has_string("input")) {
-    messages.push_back(json::object{{"role", "user"}, {"content", *body.peek("input")}});
-  } else {
-    body.each("input", [&](Fields& item) { read_item(item, messages); });
-  }
-  if (messages.empty()) body.fail("input", "must not be empty");
-}
-
-Conversation read_conversation(const Context& context) {
+Result<Keeping> read_keeping(const Context& context) {
   Fields& body = context.body;
-  Conversation conversation;
-  read_input(body, conversation.chat.messages);
+  const bool can_store = context.settings.reply.store_responses;
+  Keeping keeping{.stores = body.get("store", true) && can_store,
+                  .in_background = body.get("background", false)};
+  if (keeping.in_background && !keeping.stores) {
+    body.fail("background", can_store ? "needs 'store'"
+                                      : "needs a server with VLLM_ENABLE_RESPONSES_API_STORE=1");
+  }
+  if (keeping.in_background && !context.call.can_stream) {
+    body.fail("background", "must be false in a batch");
+  }
+  const auto previous = body.get<std::string>("previous_response_id");
+  if (!previous) return keeping;
+  Result<ResponseStore::History> history = context.responses.store.history(
+      context.call.key, *previous,
+      context.settings.http.max_request_bytes - std::ssize(context.call.body));
+  if (!history) {
+    return Error{.kind = history.error().kind,
+                 .message = history.error().message,
+                 .param = "previous_response_id"};
+  }
+  keeping.history = *std::move(history);
+  return keeping;
+}
+
+// Stored turns are read as if the client had sent them again.
+Result<void> read_history(std::string_view items, ItemReader& reader) {
+  const std::string source = fmt::format(R"({{"input":[{}]}})", items);
+  json::object body = TRY(parse_body(source));
+  Fields fields(body, source);
+  reader.read_input(fields);
+  return fields.check();
+}
+
+Result<Conversation> read_responses_conversation(const Context& context, const Keeping& keeping,
+                                                 ResponsesTools& tools) {
+  Fields& body = context.body;
+  Conversation conversation{.chat = {.translated = true}};
+  json::array& messages = conversation.chat.messages;
+  if (const auto instructions = body.get<std::string>("instructions", {}); !instructions.empty()) {
+    messages.push_back(chat_message("system", json::string(instructions)));
+  }
+  body.each("tools", [&](Fields& tool) { tools.declare(tool); });
+  ItemReader reader(conversation.chat, tools);
+  if (keeping.history) TRY(read_history(keeping.history->items, reader));
+  reader.read_input(body);
+  if (messages.empty()) body.fail("input", "must not be empty");
+  conversation.offer(tools.take_functions());
+
   read_template_options(context, conversation.chat);
-  body.each("tools", [&](Fields& tool) {
-    tool.one_of("type", {"function"});
-    conversation.read_tool(tool, "parameters");
-  });
   read_tool_choice(body, conversation.tools,
-                   [](Fields& named) { return named.require<std::string>("name"); });
+                   [&](Fields& named) { return tools.read_choice(named); });
   conversation.include_reasoning = body.get("include_reasoning", true);
-  body.with("reasoning", [&](Fields& reasoning) { conversation.read_effort(reasoning, "effort"); });
+  body.with("reasoning", [&](Fields& reasoning) {
+    conversation.read_effort(reasoning, "effort", context.settings.chat);
+  });
+  conversation.read_reasoning_budget(context);
   return conversation;
 }
 
@@ -101,7 +94,8 @@ Object repeat_request(const Fields& body) {
   };
   for (const char* name :
        {"instructions", "max_output_tokens", "max_tool_calls", "metadata", "previous_response_id",
-        "reasoning", "temperature", "text", "top_logprobs", "top_p", "user"}) {
+        "prompt_cache_key", "prompt_cache_retention", "reasoning", "safety_identifier",
+        "temperature", "text", "top_logprobs", "top_p", "user"}) {
     repeat(name, nullptr);
   }
   repeat("parallel_tool_calls", true);
@@ -109,7 +103,7 @@ Object repeat_request(const Fields& body) {
   repeat("tool_choice", "auto");
   repeat("tools", json::array());
   repeat("truncation", "disabled");
-  return fixed.add("background", false).add("store", false);
+  return fixed;
 }
 
 void read_options(const Context& context, engine::Request& request) {
@@ -129,10 +123,25 @@ void read_options(const Context& context, engine::Request& request) {
   if (top_logprobs != 0 || std::ranges::count(included, "message.output_text.logprobs") > 0) {
     request.sampling.logprobs = top_logprobs;
   }
-  for (const char* name : {"previous_response_id", "conversation"}) {
-    if (body.has(name)) body.fail(name, fmt::format("is not supported: {}", kNothingIsStored));
+  body.refuse({"conversation", "prompt", "enable_response_messages", "previous_input_messages"});
+}
+
+Answer submit_to_keep(const Context& context, const Keeping& keeping, engine::Request request,
+                      std::unique_ptr<ResponsesWriter> writer) {
+  const KeyNumber key = context.call.key;
+  StoredResponse stored{.id = request.id, .items = input_items(context.body)};
+  if (keeping.history) stored.previous = keeping.history->last;
+  if (keeping.in_background) {
+    if (request.streamed) stored.events.emplace();
+    return context.responses.background.start(
+        key, std::move(stored), context.engine.submit(std::move(request)), std::move(writer));
   }
-  body.refuse({"background", "prompt", "enable_response_messages", "previous_input_messages"});
+  writer->on_end([&store = context.responses.store, key, stored = std::move(stored)](
+                     const Object& response, const Array& output) mutable {
+    stored.end(response, output);
+    store.put(key, std::move(stored));
+  });
+  return submit(context, std::move(request), std::move(writer));
 }
 
 }  // namespace
@@ -142,26 +151,25 @@ Result<Answer> create_response(const Context& context) {
   engine::Request request = read_request(context, "resp_");
   request.names = {
       .prompt = "input", .max_tokens = "max_output_tokens", .logprobs = "top_logprobs"};
-  Conversation conversation = read_conversation(context);
+  const Keeping keeping = TRY(read_keeping(context));
+  ResponsesTools tools;
+  Conversation conversation = TRY(read_responses_conversation(context, keeping, tools));
   read_options(context, request);
   TRY(context.body.check());
 
   const std::string model = TRY(resolve_model(context.engine, request.model));
   fixed.add("id", request.id).add("object", "response").add("created_at", unix_time());
-  fixed.add("model", model);
+  fixed.add("model", model).add("store", keeping.stores).add("background", keeping.in_background);
   std::optional<TokenNames> logprobs;
   if (request.sampling.logprobs) {
     logprobs.emplace(TokenNames{.tokenizer = context.engine.tokenizer(),
                                 .as_ids = context.settings.reply.return_tokens_as_token_ids});
   }
   ParsingPlan plan = TRY(prepare(context, std::move(conversation), request));
-  return submit(context, std::move(request),
-                make_responses_writer(std::move(fixed), std::move(plan), logprobs));
-}
-
-Result<Answer> find_stored_response(const Context& context) {
-  return make_error(ErrorKind::kNotFound, "There is no response {}: {}.",
-                    quote(context.call.parameter), kNothingIsStored);
+  auto writer = std::make_unique<ResponsesWriter>(std::move(fixed), std::move(plan),
+                                                  tools.take_client_tools(), logprobs);
+  if (!keeping.stores) return submit(context, std::move(request), std::move(writer));
+  return submit_to_keep(context, keeping, std::move(request), std::move(writer));
 }
 
 }  // namespace relight::api

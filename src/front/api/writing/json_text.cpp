@@ -14,6 +14,14 @@ char JsonText::open(std::optional<std::string_view> key) {
   return closer;
 }
 
+JsonText JsonText::of_arguments(std::string_view arguments) {
+  const Result<json::value> parsed = parse_json(arguments);
+  JsonText object(parsed && parsed->is_object() ? arguments : "{}");
+  // In valid JSON these stand only between tokens, and in a stream they would end the event.
+  std::erase_if(object.text_, [](char c) { return c == '\n' || c == '\r'; });
+  return object;
+}
+
 std::optional<std::string_view> unless_empty(std::string_view text) {
   if (text.empty()) return std::nullopt;
   return text;

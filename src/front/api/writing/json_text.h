@@ -18,6 +18,10 @@ namespace relight::api {
 // An object or array whose text is complete after every addition.
 class JsonText {
  public:
+  // A call's arguments as the model spelled them, on one line. Empty unless they are an object,
+  // which those of a call that was cut short are not.
+  static JsonText of_arguments(std::string_view arguments);
+
   const std::string& text() const { return text_; }
   std::string take() { return std::move(text_); }
   bool empty() const { return text_.size() == 2; }
