@@ -11,7 +11,7 @@ export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
 .PHONY: all configure configure-python python wheel docs serve test test-cluster asan tsan fuzz lint format clean
-.PHONY: cuda cuda-test gpu-pack test-arm schema-suite
+.PHONY: cuda cuda-test gpu-pack test-arm test-agents schema-suite
 
 all: configure
 	cmake --build build --target programs
@@ -50,6 +50,14 @@ test-cluster: all
 	@scripts/setup test hosts
 	$$([ $$(id -u) = 0 ] || echo sudo) $(VENV)/bin/python -B -m pytest -p no:cacheprovider \
 	  tests/cluster $(ARGS)
+
+# Codex, Claude Code and opencode from npm, in a network namespace that has only loopback.
+test-agents: all
+	@scripts/setup test hosts agents
+	mkdir -p build/agents && cp tests/clients/package.json build/agents
+	npm install --prefix build/agents --ignore-scripts --no-audit --no-fund
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
+	  $(VENV)/bin/pytest tests/clients/agents.py $(ARGS)
 
 # The CPU back end's tests for 64-bit Arm, under emulation. Without -R, qemu never reuses an
 # address, and its records of them fill the memory.

@@ -1,6 +1,6 @@
 """A checkpoint whose weights are set so that it says what a test wants, whatever the client.
 
-Its layer adds nothing, so each token decides the next. The chat template is Qwen3.5's, followed by a
+Its layer adds nothing, so each token decides the next. The chat template is Qwen3.5's, then a
 cue: the token that leads to the reply for the last trigger that the conversation holds.
 """
 

@@ -1,4 +1,4 @@
-"""Coding agents' dialects, against a model with a script. tests/clients runs the agents themselves."""
+"""Coding agents' dialects, on a model with a script. tests/clients runs the agents themselves."""
 
 import json
 
