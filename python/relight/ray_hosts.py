@@ -11,15 +11,21 @@ import select
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
 FRONT_SOCKET = 3
-PLACEMENT_SECONDS = 600
+PLACEMENT_SECONDS = 1800
+PROGRESS_SECONDS = 10
 
 
 class PlacementError(Exception):
-    """The cluster cannot hold the workers. The message says why, for the user."""
+    """The workers cannot be placed. The message says why, for the user."""
+
+
+class PlacementTimeoutError(PlacementError):
+    """The same command may succeed later."""
 
 
 class Keeper:
@@ -35,33 +41,57 @@ class Keeper:
             raise
 
 
-def count_hosts(capacities: Sequence[float], ranks: int, asked: int | None, unit: str) -> int:
-    """The fewest hosts that can share the ranks equally, or as many as were asked for."""
-    for hosts in [asked] if asked else range(1, ranks + 1):
-        if (
-            ranks % hosts == 0
-            and sum(capacity >= ranks // hosts for capacity in capacities) >= hosts
-        ):
-            return hosts
-    offered = ", ".join(f"{capacity:g}" for capacity in capacities)
-    where = f"{asked} hosts" if asked else "its hosts"
-    raise PlacementError(
-        f"The Ray cluster cannot share {ranks} workers equally among {where}: its nodes have "
-        f"{offered} {unit}s, and each worker needs one. Add nodes, or lower the parallel sizes."
-    )
+def tell(front: socket.socket, **message: object) -> None:
+    front.sendall(json.dumps(message).encode() + b"\n")
 
 
-def reserve(ray: Any, ranks: int, asked_hosts: int | None, unit: str) -> Any:
-    """A placement group with one bundle a host."""
-    capacities = [node["Resources"].get(unit, 0) for node in ray.nodes() if node["Alive"]]
-    hosts = count_hosts(capacities, ranks, asked_hosts, unit)
-    group = ray.util.placement_group([{unit: ranks // hosts}] * hosts, strategy="STRICT_SPREAD")
-    if not group.wait(PLACEMENT_SECONDS):
-        raise PlacementError(
-            f"Ray did not free {ranks} {unit}s within {PLACEMENT_SECONDS} s. "
-            "See `ray status` for what holds them."
-        )
+def count_hosts(capacities: Sequence[float], ranks: int) -> int | None:
+    """The fewest of these nodes that can share the ranks equally.
+
+    If they are too few, it is the fewest that are like the largest, which an autoscaler may add.
+    None if no node can take a rank, so that nothing is known of their size.
+    """
+    counts = [hosts for hosts in range(1, ranks + 1) if ranks % hosts == 0]
+    able = {hosts: sum(each >= ranks // hosts for each in capacities) for hosts in counts}
+    enough = [hosts for hosts in counts if able[hosts] >= hosts]
+    return min(enough or [hosts for hosts in counts if able[hosts]], default=None)
+
+
+def capacities_of(ray: Any, unit: str) -> list[float]:
+    return [node["Resources"].get(unit, 0) for node in ray.nodes() if node["Alive"]]
+
+
+def place(ray: Any, front: socket.socket, unit: str, hosts: int, each: int, strategy: str) -> Any:
+    """Submits a placement group, which is what an autoscaler acts on, and waits for it."""
+    group = ray.util.placement_group([{unit: each}] * hosts, strategy=strategy)
+    wanted = f"{hosts} x {each} {unit}"
+    wanted += " on separate nodes" if strategy == "STRICT_SPREAD" and hosts > 1 else ""
+    began, line_due = time.monotonic(), 0.0
+    while not group.wait(1):
+        if select.select([front], [], [], 0)[0]:
+            sys.exit()  # The front has gone, and Ray withdraws the group with this driver.
+        waited = time.monotonic() - began
+        if waited < line_due:
+            continue
+        line_due += PROGRESS_SECONDS
+        offered = ", ".join(f"{capacity:g}" for capacity in capacities_of(ray, unit))
+        free = ray.available_resources().get(unit, 0)
+        state = f"Its nodes have {offered} {unit}s, of which {free:g} are free."
+        if waited >= PLACEMENT_SECONDS:
+            raise PlacementTimeoutError(
+                f"Ray did not place {wanted} within {PLACEMENT_SECONDS} s. {state} Add nodes, or "
+                "lower the parallel sizes; `ray status` says what holds them."
+            )
+        tell(front, progress=f"Waiting for Ray to place {wanted} ({waited:.0f} s). {state}")
     return group
+
+
+def reserve(ray: Any, front: socket.socket, ranks: int, asked_hosts: int | None, unit: str) -> Any:
+    """A placement group with one bundle a host."""
+    while not (hosts := asked_hosts or count_hosts(capacities_of(ray, unit), ranks)):
+        # Single units fit whatever nodes an autoscaler has to offer, and so show their size.
+        ray.util.remove_placement_group(place(ray, front, unit, ranks, 1, "PACK"))
+    return place(ray, front, unit, hosts, ranks // hosts, "STRICT_SPREAD")
 
 
 def start_keepers(
@@ -103,9 +133,11 @@ def connect() -> Any:
 
 def drive(front: socket.socket, arguments: argparse.Namespace) -> None:
     ray = connect()
-    group = reserve(ray, arguments.ranks, arguments.hosts, "GPU" if arguments.gpus else "CPU")
+    group = reserve(
+        ray, front, arguments.ranks, arguments.hosts, "GPU" if arguments.gpus else "CPU"
+    )
     address = ray.util.get_node_ip_address()
-    front.sendall(json.dumps({"hosts": group.bundle_count, "address": address}).encode() + b"\n")
+    tell(front, hosts=group.bundle_count, address=address)
     invitation = json.loads(front.makefile().readline())
     running = start_keepers(
         ray, group, arguments.keeper, address, invitation["port"], invitation["secret"]
@@ -132,7 +164,7 @@ def main() -> None:
         try:
             drive(front, arguments)
         except PlacementError as error:
-            front.sendall(json.dumps({"error": str(error)}).encode() + b"\n")
+            tell(front, error=str(error), may_pass=isinstance(error, PlacementTimeoutError))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import RELIGHT, Gate, is_alive, wait_until
+from harness import Gate, is_alive, wait_until
 from long_streams import MIXTRAL, faults, held_open, outcome, start
 from namespaces import Host
 from private_ray import ray_environment
@@ -15,7 +15,7 @@ ON_RAY = ["--distributed-executor-backend", "ray"]
 
 
 class Ray:
-    """A head with no CPU, and two nodes with one each."""
+    """A head with no CPU. Each node that is added has one."""
 
     def __init__(self, host, folder):
         self.host = host
@@ -30,8 +30,7 @@ class Ray:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._steersman = host.start(sys.executable, script, env=self.env, **pipes)
         self.env["RAY_ADDRESS"] = self._answer()
-        self.order("add")
-        self.order("add")
+        self.nodes = 0
 
     def _answer(self):
         for line in self._steersman.stdout:
@@ -42,16 +41,36 @@ class Ray:
     def order(self, line):
         print(line, file=self._steersman.stdin, flush=True)
         self._answer()
+        self.nodes += 1 if line == "add" else -1
 
-    def server(self, *flags):
-        return self.host.server(self.folder, *flags, model=MIXTRAL, env=self.env, gate=self.gate)
+    def server(self, *flags, **options):
+        return self.host.server(
+            self.folder, *flags, model=MIXTRAL, env=self.env, gate=self.gate, **options
+        )
 
 
 @pytest.fixture(scope="module")
-def ray():
+def cluster():
     # Ray's socket paths would be too long under pytest's own folder.
     with tempfile.TemporaryDirectory(prefix="ray") as folder, Host() as host:
         yield Ray(host, Path(folder))
+
+
+@pytest.fixture
+def ray(cluster):
+    while cluster.nodes < 2:
+        cluster.order("add")
+    return cluster
+
+
+def test_start_up_waits_for_the_nodes_that_an_autoscaler_would_add(cluster):
+    ranks = 2 if cluster.nodes < 2 else 4
+    with cluster.server("-tp", ranks, *ON_RAY, wait=False) as server:
+        wait_until(lambda: f"Waiting for Ray to place {ranks} x 1 CPU" in server.log(), "it waits")
+        while cluster.nodes < ranks:
+            cluster.order("add")
+        assert len(outcome(start(server.ready(), 5))) == 3
+    wait_until(lambda: not cluster.host.processes("relight"), "Ray has no keeper left")
 
 
 def test_streams_outlast_a_worker_and_then_a_node(ray):
@@ -81,10 +100,3 @@ def test_the_nodes_are_given_back_and_the_old_flag_takes_them_again(ray):
         assert len(outcome(start(server, 5))) == 3
         server.process.kill()
         wait_until(lambda: not ray.host.processes("relight"), "Ray has no keeper left")
-
-
-def test_a_cluster_that_is_too_small_is_described(ray):
-    command = [RELIGHT, "serve", MIXTRAL, "--port", 0, "-tp", 4, *ON_RAY]
-    refused = ray.host.start(*command, env=ray.env, stderr=subprocess.PIPE, text=True)
-    assert "cannot share 4 workers equally" in refused.communicate(timeout=120)[1]
-    assert refused.returncode == 2

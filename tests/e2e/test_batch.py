@@ -2,14 +2,16 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 
 import psutil
 import pytest
-from harness import RELIGHT, Gate, environment, is_alive, relight, wait_until
+from harness import RELIGHT, ROOT, Gate, environment, is_alive, relight, wait_until
 from tiny_model import HIDDEN, TINY
 
 LINES = 1500
+SAMPLES = ROOT / "tests/samples"
 
 
 def line(custom_id, url="/v1/completions", **body):
@@ -114,6 +116,40 @@ def test_an_engine_that_fails_for_good_leaves_the_rest_for_the_next_run(calm, co
     assert 0 < len(results(output.read_text())) < LINES
     assert "Resuming after" in relight(*command).stderr
     assert results(output.read_text()) == calm
+
+
+def test_it_resumes_only_with_the_same_files_wherever_they_are(tmp_path, output):
+    def run(lines, model, *flags):
+        (tmp_path / "in").write_text("".join(line(i, prompt="Hi") for i in range(lines)))
+        return relight("run-batch", "-i", tmp_path / "in", "-o", output, "--model", model, *flags)
+
+    assert run(1, TINY).returncode == 0
+    copy = shutil.copytree(TINY, tmp_path / "copy")
+    assert "Resuming after 1" in run(2, copy).stderr
+    written = output.read_text()
+
+    adapter = ["--enable-lora", "--lora-modules", f"a={TINY.with_name('tiny-lora-a')}"]
+    refusals = [run(3, copy, *adapter)]
+    for name in ("model.safetensors", "config.json", "tokenizer_config.json"):
+        raw = (copy / name).read_bytes()
+        middle = len(raw) // 2
+        flipped = raw[:middle] + bytes([raw[middle] ^ 1]) + raw[middle + 1 :]
+        (copy / name).write_bytes(raw + b" " if name.endswith(".json") else flipped)
+        refusals.append(run(2, copy))  # Even though nothing is left to do.
+        (copy / name).write_bytes(raw)
+    assert [(run.returncode, "another model" in run.stderr) for run in refusals] == [(2, True)] * 4
+    assert output.read_text() == written
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_output_that_each_version_wrote_resumes(output, monkeypatch, version):
+    monkeypatch.chdir(ROOT)
+    sample = (SAMPLES / f"batch-results-v{version}.jsonl").read_text()
+    output.write_text(sample)
+    flags = ["-i", SAMPLES / "batch-requests.jsonl", "--model", "tests/fixtures/tiny-llama"]
+    assert "Resuming after 2" in relight("run-batch", "-o", output, *flags).stderr
+    assert output.read_text().startswith(sample)
+    assert [result["custom_id"] for result in results(output.read_text())] == ["a", "b", "c"]
 
 
 def test_embeddings_and_then_the_same_output_for_other_input(command, output, tmp_path):

@@ -1,6 +1,6 @@
 """Downloads, from a mock of the Hugging Face hub.
 
-The mock's model has an architecture that does not exist, so start-up ends just after the download.
+The mock's weights are noise, so start-up ends just after the download.
 """
 
 import hashlib
@@ -10,14 +10,16 @@ from urllib.parse import unquote, urlsplit
 
 import huggingface_hub
 import pytest
-from harness import concurrently, refusal
+from harness import concurrently, refusal, relight
 from mock_http import MockServer, Reply
+from tiny_model import TINY
 
 REPO = "org/model"
-COMMIT = "c" * 40
+COMMIT, NEWER = "c" * 40, "d" * 40
+FOUND = "not in the safetensors format"
 WEIGHTS = random.Random(0).randbytes(300_000)
 NEEDED = {
-    "config.json": b'{"architectures": ["FoundIt"], "model_type": "found_it"}',
+    "config.json": (TINY / "config.json").read_bytes(),
     "generation_config.json": b"{}",
     "tokenizer.json": b'{"a": 1}',
     "tokenizer_config.json": b'{"b": 2}',
@@ -41,11 +43,14 @@ class Hub(MockServer):
         self.files = NEEDED | UNNEEDED
         self.revisions = {"main": COMMIT}
         self.refuse = None  # A reply to every request.
+        self.first_replies = []  # These answer the next requests, but for each None.
         self.weights_replies = []  # These answer the next requests for the weights.
 
     def answer(self, asked):
         if self.refuse:
             return self.refuse
+        if self.first_replies and (reply := self.first_replies.pop(0)):
+            return reply
         url = urlsplit(asked.path)
         if url.path.startswith(f"/api/models/{REPO}/tree/"):
             return self.listing(url)
@@ -91,12 +96,16 @@ def hub():
 
 
 @pytest.fixture
-def start(hub, tmp_path):
-    """Runs `relight serve` against the mock, and returns the line with which it stops."""
+def environment(hub, tmp_path):
     unset = ["HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]
     unset += ["HUGGING_FACE_HUB_TOKEN", "HUGGINGFACE_HUB_CACHE"]
-    base = dict.fromkeys(unset) | {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path}
-    return lambda *flags, model=REPO, **env: refusal(*flags, model=model, env=base | env)
+    return dict.fromkeys(unset) | {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path}
+
+
+@pytest.fixture
+def start(environment):
+    """Runs `relight serve` against the mock, and returns the line with which it stops."""
+    return lambda *flags, model=REPO, **env: refusal(*flags, model=model, env=environment | env)
 
 
 def snapshot(cache, commit=COMMIT):
@@ -106,12 +115,82 @@ def snapshot(cache, commit=COMMIT):
 
 
 def test_downloads_only_what_is_needed_and_only_once(hub, start, tmp_path):
-    assert "FoundIt" in start()
+    assert FOUND in start()
     assert snapshot(tmp_path / "hub") == NEEDED
     hub.asked.clear()
-    assert "FoundIt" in start()
-    assert "FoundIt" in start(HF_HUB_OFFLINE=1)
+    assert FOUND in start(HF_HUB_OFFLINE=1)
+    assert FOUND in start("--revision", COMMIT)
     assert hub.asked == []
+    assert FOUND in start()
+    assert [asked.method for asked in hub.asked] == ["HEAD"]
+
+
+def test_a_cached_branch_is_resolved_again(hub, start):
+    assert COMMIT in start()
+    hub.revisions["main"] = NEWER
+    hub.weights_replies = [Reply(status=403)]
+    hub.files = NEEDED | {"model.safetensors": WEIGHTS + b"newer"}
+    assert f"`--revision {COMMIT}` would use what is cached" in start()
+    assert COMMIT in start(HF_HUB_OFFLINE=1)
+    assert NEWER in start()
+    assert NEWER in start(HF_HUB_OFFLINE=1)
+    hub.revisions = {}
+    assert "no revision 'main'" in start()
+
+
+@pytest.mark.parametrize("status", [401, 429, 503])
+def test_a_cached_model_does_not_wait_for_a_hub_that_refuses(hub, start, status):
+    start()
+    hub.asked.clear()
+    hub.refuse = Reply(status=status, headers={"Retry-After": 300})
+    assert FOUND in start()
+    assert len(hub.asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags", "named"),
+    [
+        ({"architectures": ["NoSuchForCausalLM"]}, [], "NoSuchForCausalLM"),
+        ({"quantization_config": {"quant_method": "no_such"}}, [], "no_such"),
+        ({}, ["--quantization", "awq"], "not quantized"),
+        ({}, ["-tp", 3], "sizes that work"),
+    ],
+)
+def test_no_weight_is_downloaded_for_a_model_that_cannot_run(hub, start, changes, flags, named):
+    config = json.dumps(json.loads(NEEDED["config.json"]) | changes)
+    hub.files = NEEDED | {"config.json": config.encode()}
+    assert named in start(*flags)
+    assert hub.weights_ranges() == []
+
+
+def test_the_revision_reaches_the_tokenizer(hub, start, tmp_path):
+    hub.revisions["v2"] = NEWER
+    assert NEWER in start("--tokenizer", REPO, "--revision", "v2", model=TINY)
+    flags = ["--tokenizer", REPO, "--revision", "v2", "--tokenizer-revision", "main"]
+    assert COMMIT in start(*flags, model=TINY)
+
+
+def test_a_rate_limit_and_a_dropped_connection_are_waited_out(hub, environment):
+    limit = {"RateLimit": '"resolvers"; r=0; t=0', "Retry-After": 300}
+    hub.first_replies = [Reply(status=429, headers=limit), None, Reply(b"[{}]", hang_up_after=1)]
+    hub.weights_replies = [Reply(status=408, headers={"Retry-After": 0})]
+    log = relight("serve", REPO, "--port", 0, env=environment).stderr
+    assert log.count("Trying again in 1 s (1 of 5)") == 3
+    assert FOUND in log
+
+
+def test_a_hub_that_stays_busy_gives_the_status_that_is_restarted(hub, environment):
+    hub.refuse = Reply(status=429, headers={"Retry-After": 0})
+    assert relight("serve", REPO, "--port", 0, env=environment).returncode == 1
+    assert len(hub.asked) == 6
+
+
+def test_a_whole_file_beats_a_stale_index_and_paths_may_hold_variables(hub, start, tmp_path):
+    index = json.dumps({"weight_map": {"a": "model-1.safetensors"}}).encode()
+    hub.files = NEEDED | {"model.safetensors.index.json": index, "model-1.safetensors": b"old"}
+    assert FOUND in start(HF_HUB_CACHE="${VOLUME}/$NAME", VOLUME=tmp_path, NAME="models")
+    assert "model-1.safetensors" not in snapshot(tmp_path / "models")
+    assert snapshot(tmp_path / "models")["model.safetensors"] == WEIGHTS
 
 
 def test_huggingface_hub_reads_our_cache(start, tmp_path):
@@ -126,8 +205,8 @@ def test_reads_the_cache_of_huggingface_hub(hub, start, tmp_path):
         REPO, cache_dir=tmp_path / "hub", endpoint=hub.url, token=False
     )
     hub.asked.clear()
-    assert "FoundIt" in start()
-    assert hub.asked == []
+    assert FOUND in start()
+    assert [asked.method for asked in hub.asked] == ["HEAD"]
 
 
 def test_follows_the_index_of_a_sharded_model(hub, start, tmp_path):
@@ -140,9 +219,9 @@ def test_follows_the_index_of_a_sharded_model(hub, start, tmp_path):
 
 
 def test_revision_and_download_dir(hub, start, tmp_path):
-    hub.revisions["refs/pr/1"] = "d" * 40
+    hub.revisions["refs/pr/1"] = NEWER
     start("--revision", "refs/pr/1", "--download-dir", tmp_path / "else where")
-    assert snapshot(tmp_path / "else where", "d" * 40) == NEEDED
+    assert snapshot(tmp_path / "else where", NEWER) == NEEDED
     assert "no revision 'v9'" in start("--revision", "v9")
 
 
@@ -172,11 +251,11 @@ def test_never_keeps_a_file_with_the_wrong_checksum(hub, start, tmp_path):
     hub.weights_replies = [Reply(WEIGHTS[::-1])]
     assert "wrong checksum" in start()
     assert "model.safetensors" not in snapshot(tmp_path / "hub")
-    assert "FoundIt" in start()
+    assert FOUND in start()
 
 
 def test_servers_that_start_together_share_one_download(hub, start, tmp_path):
-    assert all("FoundIt" in line for line in concurrently(lambda _: start(), range(4)))
+    assert all(FOUND in line for line in concurrently(lambda _: start(), range(4)))
     assert hub.weights_ranges() == [None]
     assert snapshot(tmp_path / "hub") == NEEDED
 
@@ -222,6 +301,7 @@ def test_a_refusal_names_its_cure(hub, start, reply, complaint):
 def test_other_mistakes_are_named(hub, start, tmp_path):
     assert "HF_HUB_OFFLINE forbids a download" in start(HF_HUB_OFFLINE=1)
     assert "neither a folder nor a hub name" in start(model=tmp_path / "absent")
+    assert "nor a hub name" in start(model="org--model")  # Its cache would be org/model's.
     (tmp_path / "model.gguf").touch()
     assert "is a file; name the folder" in start(model=tmp_path / "model.gguf")
     assert hub.asked == []

@@ -284,6 +284,16 @@ def test_replay_says_whether_the_fault_recurs(report):
     assert relight("replay", report).returncode == 0
 
 
+def test_a_report_of_version_1_is_replayed_whole(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    sample = ROOT / "tests/samples/crash-report-v1.json"
+    steps = json.loads(sample.read_text())["steps"]
+    recurred = relight("replay", sample, "--inject-fault", "crash-at-position=12")
+    assert f"Replaying {len(steps)} steps" in recurred.stderr
+    assert recurred.stdout.startswith(f"The fault recurred in step {steps[-1]['id']} ")
+    assert relight("replay", sample).returncode == 0
+
+
 def test_replay_notices_a_hang(report):
     faults = [f"--inject-fault=hang-on-token={token}" for token in range(64)]
     result = relight("replay", report, "--hang-timeout", 0.5, *faults)

@@ -15,11 +15,6 @@ Result<int64_t> count_requests(const fs::path& input, size_t max_line_bytes) {
   return count;
 }
 
-// "./model/" and "model" are one folder.
-std::string model_name(const options::ModelSettings& model) {
-  return (fs::path(model.model) / "").lexically_normal().string() + model.revision;
-}
-
 // More than can run, so that the scheduler never waits for a prompt to be tokenized.
 size_t max_running(const options::Settings& settings) {
   const size_t sequences = settings.scheduler.max_num_seqs.value_or(512);
@@ -45,7 +40,7 @@ Result<Batch> Batch::open(const Files& files, const options::Settings& settings)
   if (fs::is_regular_file(files.input) || fs::is_directory(files.input)) {
     total = TRY(count_requests(files.input, max_line_bytes));
   }
-  ResultFile results = TRY(ResultFile::open(files.output, model_name(settings.model), requests));
+  ResultFile results = TRY(ResultFile::open(files.output, origin_in_version_1(settings.model), requests));
   Batch batch(settings, std::move(requests), std::move(results));
   batch.next_ = TRY(batch.requests_.next());
   batch.total_ = total;
@@ -55,7 +50,12 @@ Result<Batch> Batch::open(const Files& files, const options::Settings& settings)
 Batch::Batch(const options::Settings& settings, LineReader requests, ResultFile results)
     : settings_(settings), requests_(std::move(requests)), results_(std::move(results)) {}
 
+Result<void> Batch::check_origin(const engine::Engine& engine) {
+  return results_.continue_with(origin_of(settings_, engine.model()));
+}
+
 Result<void> Batch::run(engine::Engine& engine) {
+  TRY(check_origin(engine));
   const api::Service service(engine, settings_);
   Window window(service, max_running(settings_));
   int64_t index = tally().answered;

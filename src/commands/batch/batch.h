@@ -27,6 +27,8 @@ class Batch {
   bool is_done() const { return !next_; }
   const Tally& tally() const { return results_.tally(); }
 
+  // Fails if earlier results came from other files or flags. The engine need not be ready.
+  Result<void> check_origin(const engine::Engine& engine);
   // Answers the remaining requests with an engine that is ready.
   Result<void> run(engine::Engine& engine);
 

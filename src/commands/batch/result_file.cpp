@@ -1,23 +1,31 @@
 #include "commands/batch/result_file.h"
 
 #include <fcntl.h>
-#include <openssl/sha.h>
 #include <sys/file.h>
 
-#include <array>
 #include <cerrno>
 #include <limits>
+#include <utility>
 
 #include "commands/batch/entry.h"
+#include "common/base/log.h"
 
 namespace relight::batch {
 namespace {
 
 constexpr std::string_view kOpening = R"({"id":")";
 constexpr std::string_view kIdOfAnyVersion = "batch_req_v";
-constexpr int kVersion = 1;
+constexpr std::string_view kIdOfVersion1 = "batch_req_v1_";
+constexpr std::string_view kIdOfVersion2 = "batch_req_v2_";
+constexpr size_t kOriginDigits = 8;
 
-std::string id_of_this_version() { return fmt::format("{}{}_", kIdOfAnyVersion, kVersion); }
+std::string id_prefix(const Origin& origin) {
+  return fmt::format("{}{}_{}_", kIdOfVersion2, origin.files, origin.flags);
+}
+
+std::string id_suffix(int64_t index, const Line& request) {
+  return fmt::format("{}_{:016x}", index, digest(request.text));
+}
 
 // Whether the result's id starts with `prefix`, as far as it was written.
 bool id_starts_with(const Line& result, std::string_view prefix) {
@@ -27,30 +35,22 @@ bool id_starts_with(const Line& result, std::string_view prefix) {
 
 }  // namespace
 
-uint64_t digest(std::string_view text) {
-  std::array<uint8_t, SHA256_DIGEST_LENGTH> bytes{};
-  SHA256(reinterpret_cast<const uint8_t*>(text.data()), text.size(), bytes.data());
-  uint64_t value = 0;
-  for (size_t i = 0; i < sizeof value; ++i) value = (value << 8) | bytes[i];
-  return value;
-}
-
-Result<ResultFile> ResultFile::open(const std::filesystem::path& path, std::string_view model,
+Result<ResultFile> ResultFile::open(const std::filesystem::path& path, std::string origin_in_version_1,
                                     LineReader& requests) {
   UniqueFd fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!fd) return errno_error("write " + path.string());
-  ResultFile file(path, model, std::move(fd));
+  ResultFile file(path, std::move(origin_in_version_1), std::move(fd));
   if (std::filesystem::is_regular_file(path)) TRY(file.resume(requests));
   return file;
 }
 
-ResultFile::ResultFile(std::filesystem::path path, std::string_view model, UniqueFd file)
+ResultFile::ResultFile(std::filesystem::path path, std::string origin_in_version_1, UniqueFd file)
     : path_(std::move(path)),
-      id_prefix_(fmt::format("{}{:08x}_", id_of_this_version(), digest(model) >> 32)),
+      origin_in_version_1_(std::move(origin_in_version_1)),
       file_(std::move(file)) {}
 
 std::string ResultFile::id_for(int64_t index, const Line& request) const {
-  return fmt::format("{}{}_{:016x}", id_prefix_, index, digest(request.text));
+  return id_prefix(origin_.value()) + id_suffix(index, request);
 }
 
 Result<void> ResultFile::resume(LineReader& requests) {
@@ -60,14 +60,14 @@ Result<void> ResultFile::resume(LineReader& requests) {
   }
   LineReader results = TRY(LineReader::open(path_, std::numeric_limits<size_t>::max()));
   while (const std::optional<Line> result = TRY(results.next())) {
-    TRY(check_origin(*result));
+    const std::string prefix = TRY(read_id_prefix(*result));
     if (!result->ended) {
-      if (::ftruncate(file_.get(), result->offset) == 0) return {};
-      return errno_error("write " + path_.string());
+      cut_short_at_ = result->offset;
+      break;
     }
     const std::optional<Line> request = TRY(requests.next());
     if (!request) return refusal("holds the results of a different input, with more lines");
-    if (!id_starts_with(*result, id_for(tally_.answered, *request))) {
+    if (!id_starts_with(*result, prefix + id_suffix(tally_.answered, *request))) {
       return refusal(fmt::format(
           "holds the results of a different input: its line {} does not answer the input's line {}",
           result->number, request->number));
@@ -77,17 +77,52 @@ Result<void> ResultFile::resume(LineReader& requests) {
   return {};
 }
 
-Result<void> ResultFile::check_origin(const Line& result) const {
+// What stands before the index in the result's id. It is empty for a result that was cut short.
+Result<std::string> ResultFile::read_id_prefix(const Line& result) {
   if (!id_starts_with(result, kIdOfAnyVersion)) {
     return refusal(fmt::format("is not an output of run-batch, from line {}", result.number));
   }
-  if (!id_starts_with(result, id_of_this_version())) {
+  if (!id_starts_with(result, kIdOfVersion1) && !id_starts_with(result, kIdOfVersion2)) {
     return refusal("is in the format of another version of Relight");
   }
-  if (!id_starts_with(result, id_prefix_)) return refusal("holds the results of another model");
-  if (result.ended && !result.text.ends_with('}')) {
+  if (!result.ended) return std::string();
+  const size_t origin_at = kOpening.size() + kIdOfVersion2.size();
+  if (!result.text.ends_with('}') || result.text.size() < origin_at + 2 * kOriginDigits + 1) {
     return refusal(fmt::format("is damaged at line {}", result.number));
   }
+
+  if (id_starts_with(result, kIdOfVersion1)) {
+    has_version_1_ = true;
+    std::string prefix = fmt::format("{}{}_", kIdOfVersion1, origin_in_version_1_);
+    if (!id_starts_with(result, prefix)) return refusal("holds the results of another model");
+    return prefix;
+  }
+  const Origin origin{result.text.substr(origin_at, kOriginDigits),
+                      result.text.substr(origin_at + kOriginDigits + 1, kOriginDigits)};
+  if (origin_ && origin != *origin_) {
+    return refusal(fmt::format("mixes the results of two runs, from line {}", result.number));
+  }
+  origin_ = origin;
+  return id_prefix(origin);
+}
+
+Result<void> ResultFile::continue_with(const Origin& origin) {
+  if (origin_ && origin_->files != origin.files) {
+    return refusal(
+        "holds the results of another model: its weights, configs, tokenizer or adapters differ");
+  }
+  if (origin_ && origin_->flags != origin.flags) {
+    return refusal(
+        "was begun on another device, or with other values of flags that change answers, such as "
+        "--quantization, --dtype or --seed");
+  }
+  if (!origin_ && has_version_1_) {
+    log::warning("{} names its model, but cannot show that the weights and flags are the same.",
+                 path_.string());
+  }
+  origin_ = origin;
+  const std::optional<int64_t> end = std::exchange(cut_short_at_, std::nullopt);
+  if (end && ::ftruncate(file_.get(), *end) != 0) return errno_error("write " + path_.string());
   return {};
 }
 

@@ -36,10 +36,13 @@ Result<void> check_path(std::string_view flag, const std::string& path) {
 }
 
 Result<void> finish(batch::Batch& batch, const options::Settings& settings) {
+  const auto engine = TRY(engine::Engine::start(settings, program_folder()));
+  // Even for an output that is complete, which would otherwise pass for this model's.
+  TRY(batch.check_origin(*engine));
+  if (batch.is_done()) return {};
   if (const int64_t answered = batch.tally().answered; answered > 0) {
     log::info("Resuming after {} requests.", answered);
   }
-  const auto engine = TRY(engine::Engine::start(settings, program_folder()));
   while (!TRY(engine->wait_until_ready(std::chrono::minutes(1)))) {
   }
   return batch.run(*engine);
@@ -56,7 +59,7 @@ Result<int> run_batch(options::Arguments arguments) {
   TRY(check_path("--output-file", output));
 
   batch::Batch batch = TRY(batch::Batch::open({.input = input, .output = output}, *settings));
-  if (!batch.is_done()) TRY(finish(batch, *settings));
+  if (!batch.is_done() || batch.tally().answered > 0) TRY(finish(batch, *settings));
   const auto [answered, failed] = batch.tally();
   log::write(failed > 0 || answered == 0 ? log::Level::kWarning : log::Level::kInfo,
              fmt::format("{} holds the results of all {} requests, of which {} failed.{}", output,

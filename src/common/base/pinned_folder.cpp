@@ -226,13 +226,15 @@ Result<UniqueFd> PinnedFolder::lend(const std::string& name) const {
   return large.file.descriptor();
 }
 
-uint64_t digest_of(const FolderManifest& manifest) {
+uint64_t digest_of(std::span<const std::shared_ptr<PinnedFolder>> folders) {
   std::set<std::string> lines;
-  for (const FolderManifest::Copy& copy : manifest.copies) {
-    if (copy.ranges.empty()) lines.insert(fmt::format("{} {:x}\n", copy.name, copy.digest));
-  }
-  for (const FolderManifest::Held& held : manifest.held) {
-    lines.insert(fmt::format("{} {:x}\n", held.name, held.digest));
+  for (const auto& folder : folders) {
+    for (const FolderManifest::Copy& copy : folder->manifest().copies) {
+      if (copy.ranges.empty()) lines.insert(fmt::format("{} {:x}\n", copy.name, copy.digest));
+    }
+    for (const FolderManifest::Held& held : folder->manifest().held) {
+      lines.insert(fmt::format("{} {:x}\n", held.name, held.digest));
+    }
   }
   uint64_t all = 0;
   for (const std::string& line : lines) all = digest_bytes(line, all);

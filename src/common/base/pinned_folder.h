@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 
 #include "common/base/clock.h"
@@ -70,7 +72,7 @@ class PinnedFolder final : public Folder::Source {
   mutable std::mutex mutex_;
 };
 
-// Of the names and bytes that were read in a sealed folder, and not of where or when.
-uint64_t digest_of(const FolderManifest& manifest);
+// Of the names and bytes of the files that were read or held, and not of where, when or how often.
+uint64_t digest_of(std::span<const std::shared_ptr<PinnedFolder>> folders);
 
 }  // namespace relight

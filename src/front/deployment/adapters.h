@@ -21,7 +21,7 @@ namespace relight::engine {
 struct Adapter {
   AdapterInfo info;
   protocol::Adapter for_workers;
-  std::shared_ptr<const PinnedFolder> files;
+  std::shared_ptr<PinnedFolder> files;
 };
 
 // A request holds one while it runs, so that unloading an adapter fails nobody.

@@ -150,11 +150,17 @@ KvWishes kv_wishes(const options::Settings& settings, const protocol::WorkerConf
 
 }  // namespace
 
+Result<void> check_flags_fit(const options::Settings& settings,
+                             const checkpoint::ModelConfig& config) {
+  TRY(quantization_at_load(settings.model, config));
+  return checkpoint::check_split(config, settings.parallel.tensor_parallel_size,
+                                 settings.parallel.pipeline_parallel_size);
+}
+
 Result<Deployment> plan_deployment(const options::Settings& settings, const ServedModel& model,
                                    const std::filesystem::path& program_folder) {
   const options::ParallelSettings& parallel = settings.parallel;
-  TRY(checkpoint::check_split(model.config, parallel.tensor_parallel_size,
-                              parallel.pipeline_parallel_size));
+  TRY(check_flags_fit(settings, model.config));
   const DeviceKind device = choose_device(settings.model.device, program_folder);
   const StepLimits step = TRY(step_limits(settings.scheduler, model, device));
   const core::ReplicaConfig replica = replica_config(settings, model, step);

@@ -23,6 +23,10 @@ struct Deployment {
   int64_t max_queued_tokens = 0;
 };
 
+// The quantization and the split that the flags ask for.
+Result<void> check_flags_fit(const options::Settings& settings,
+                             const checkpoint::ModelConfig& config);
+
 Result<Deployment> plan_deployment(const options::Settings& settings, const ServedModel& model,
                                    const std::filesystem::path& program_folder);
 

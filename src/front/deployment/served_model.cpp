@@ -1,10 +1,12 @@
 #include "front/deployment/served_model.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "common/base/json.h"
 #include "common/base/log.h"
+#include "front/deployment/deployment.h"
 #include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
 #include "worker/models/registry.h"
@@ -14,9 +16,13 @@ namespace {
 
 Result<std::filesystem::path> fetch_tokenizer(const options::ModelSettings& model,
                                               const std::filesystem::path& model_folder) {
-  if (model.tokenizer.empty() && model.tokenizer_revision.empty()) return model_folder;
-  return hub::fetch({.name = model.tokenizer.empty() ? model.model : model.tokenizer,
-                     .revision = model.tokenizer_revision,
+  const std::string& name = model.tokenizer.empty() ? model.model : model.tokenizer;
+  const std::string& revision =
+      model.tokenizer_revision.empty() ? model.revision : model.tokenizer_revision;
+  // Asking again could find that the branch has moved.
+  if (name == model.model && revision == model.revision) return model_folder;
+  return hub::fetch({.name = name,
+                     .revision = revision,
                      .download_dir = model.download_dir,
                      .token = model.hf_token},
                     hub::Contents::kTokenizer);
@@ -65,13 +71,29 @@ std::vector<Token> eos_tokens(const ServedModel& model) {
 
 }  // namespace
 
+uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapters) {
+  std::vector<std::shared_ptr<PinnedFolder>> folders = model.text_files;
+  folders.push_back(model.files);
+  std::string digests = std::to_string(digest_of(folders));
+  std::map<std::string, uint64_t> by_name;
+  for (const AdapterRef& adapter : adapters) {
+    by_name[adapter->info.name] = digest_of(std::span(&adapter->files, 1));
+  }
+  for (const auto& [name, digest] : by_name) digests += fmt::format("\n{} {}", name, digest);
+  return digest_bytes(digests);
+}
+
 Result<ServedModel> load_served_model(const options::Settings& settings) {
   const options::ModelSettings& asked = settings.model;
+  const auto can_be_served = [&](const std::filesystem::path& configs) -> Result<void> {
+    const auto config = TRY(models::read_model_config(configs, to_json(asked.hf_overrides)));
+    return check_flags_fit(settings, config);
+  };
   const auto folder = TRY(hub::fetch({.name = asked.model,
                                       .revision = asked.revision,
                                       .download_dir = asked.download_dir,
                                       .token = asked.hf_token},
-                                     hub::Contents::kModel));
+                                     hub::Contents::kModel, can_be_served));
   auto [files, config] = TRY(pin_model(folder, to_json(asked.hf_overrides)));
   config.embedding.pooling = asked.pooling.value_or(config.embedding.pooling);
   config.embedding.normalize = asked.normalize_embeddings.value_or(config.embedding.normalize);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "common/checkpoint/generation_config.h"
 #include "common/checkpoint/model_config.h"
 #include "common/options/settings.h"
+#include "front/deployment/adapters.h"
 #include "front/text/chat_template.h"
 #include "front/text/tokenizer.h"
 
@@ -30,6 +32,9 @@ struct ServedModel {
   bool generates = false;
   int32_t max_model_len = 0;  // With `--max-model-len auto`, memory may allow less.
 };
+
+// Of all the files that answers depend on, wherever they are.
+uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapters);
 
 // Downloads the model if need be. Of the weights it reads only headers and small tensors.
 Result<ServedModel> load_served_model(const options::Settings& settings);

@@ -33,10 +33,13 @@ class Service final : public Engine {
   }
 
   Result<void> launch() {
+    std::vector<AdapterRef> adapters;
     for (const options::LoraModule& module : commons_.settings.lora.modules) {
       const AdapterInfo info{.name = module.name, .path = module.path};
-      commons_.adapters.publish(TRY(commons_.adapters.prepare(info, false)));
+      adapters.push_back(TRY(commons_.adapters.prepare(info, false)));
+      commons_.adapters.publish(adapters.back());
     }
+    files_digest_ = digest_of(commons_.model, adapters);
     std::promise<Result<void>> launched;
     std::future<Result<void>> outcome = launched.get_future();
     thread_ = std::thread([this, launched = std::move(launched)]() mutable { drive(launched); });
@@ -90,7 +93,8 @@ class Service final : public Engine {
     const ServedModel& model = commons_.model;
     return {.names = model.names,
             .root = commons_.settings.model.model,
-            .folder = model.files->path(),
+            .files_digest = files_digest_,
+.runs_on_gpu = commons_.deployment.cluster.device != ipc::DeviceKind::kCpu,
             .max_model_len = commons_.context,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,
@@ -201,6 +205,7 @@ class Service final : public Engine {
 
   Commons commons_;
   Intake intake_;
+  uint64_t files_digest_ = 0;
   std::optional<Driver> driver_;  // Only `thread_` touches it.
   std::thread thread_;
   std::atomic<bool> abandoning_ = false;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "common/base/json.h"
+#include "common/base/log.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/programs.h"
 
@@ -43,14 +44,21 @@ Result<RayDriver> RayDriver::start(const ClusterConfig& config, int32_t ranks) {
   RayDriver driver(TRY(ProcessTree::start(command)), std::move(sockets.near));
   sockets.far.reset();
 
-  const Result<json::value> answer = parse_json(read_line(driver.socket_.get()));
-  if (!answer) return ended_early();
-  if (const json::value* error = answer->as_object().if_contains("error")) {
-    return configuration_error("{}", error->as_string().c_str());
+  while (const Result<json::value> line = parse_json(read_line(driver.socket_.get()))) {
+    const json::object& message = line->as_object();
+    if (const json::value* progress = message.if_contains("progress")) {
+      log::info("{}", progress->as_string().c_str());
+    } else if (const json::value* error = message.if_contains("error")) {
+      const bool may_pass = message.at("may_pass").as_bool();
+      return make_error(may_pass ? ErrorKind::kUnavailable : ErrorKind::kConfiguration, "{}",
+                        error->as_string().c_str());
+    } else {
+      driver.hosts_ = message.at("hosts").to_number<int32_t>();
+      driver.address_ = message.at("address").as_string();
+      return driver;
+    }
   }
-  driver.hosts_ = answer->at("hosts").to_number<int32_t>();
-  driver.address_ = answer->at("address").as_string();
-  return driver;
+  return ended_early();
 }
 
 Error RayDriver::ended_early() {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Hosts on a Ray cluster. The front runs python/relight/ray_hosts.py as a Ray driver, which runs
-// `relight-keeper --join` on each host that it places. The two exchange one line of JSON each way.
+// `relight-keeper --join` on each host that it places. They talk in lines of JSON.
 
 #include <cstdint>
 #include <filesystem>
@@ -16,7 +16,7 @@ namespace relight::ipc {
 
 class RayDriver {
  public:
-  // Blocks until Ray has reserved the hosts.
+  // Blocks until Ray has reserved the hosts, and logs how that is going.
   static Result<RayDriver> start(const ClusterConfig& config, int32_t ranks);
 
   static Error ended_early();

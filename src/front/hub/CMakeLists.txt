@@ -1,7 +1,7 @@
 find_package(OpenSSL 3 REQUIRED GLOBAL)
 
 relight_library(hub
-  SOURCES cache.cpp config.cpp download.cpp hub.cpp listing.cpp remote.cpp
+  SOURCES cache.cpp config.cpp download.cpp hub.cpp listing.cpp patience.cpp remote.cpp
   USES base client
   PRIVATE OpenSSL::Crypto)
 relight_runs_once(relight_hub)

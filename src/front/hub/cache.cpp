@@ -124,7 +124,11 @@ Result<void> RepoCache::link(std::string_view commit, std::string_view path,
   if (fs::exists(place, error)) return {};
   fs::remove(place, error);  // A link whose blob is gone.
   fs::create_symlink(blob(file).lexically_relative(place.parent_path()), place, error);
-  if (error) fs::copy_file(blob(file), place, error);  // Some mounted volumes have no links.
+  if (error) {  // Some mounted volumes have no links. A copy counts as whole once it has its name.
+    const fs::path draft = partial_blob(file);
+    fs::copy_file(blob(file), draft, fs::copy_options::overwrite_existing, error);
+    if (!error) fs::rename(draft, place, error);
+  }
   if (!error) return {};
   return make_error(ErrorKind::kSystem, "Cannot create {}: {}.", place.string(), error.message());
 }

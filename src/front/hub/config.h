@@ -15,7 +15,8 @@ struct Config {
   std::string token;
   bool offline = false;
   bool show_progress = true;
-  Duration stall_timeout{};
+  Duration answer_timeout{};  // For a question about a repository.
+  Duration stall_timeout{};   // For a download.
 };
 
 Config read_config(const Source& source);

@@ -14,6 +14,7 @@
 
 #include "common/base/log.h"
 #include "common/base/progress_bar.h"
+#include "front/hub/patience.h"
 #include "front/hub/remote.h"
 
 namespace relight::hub {
@@ -22,7 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kThreads = 4;
-constexpr int kFruitlessTries = 4;
 constexpr int64_t kWorthAProgressBar = 16 << 20;
 
 // 0 if there is no such file.
@@ -89,17 +89,15 @@ class BlobDownload {
  private:
   Result<void> fill(Remote& remote) {
     int64_t furthest = size_;
-    for (int fruitless = 0; size_ < info_.size;) {
+    for (Patience patience; size_ < info_.size;) {
       const Result<void> outcome = request_rest(remote);
       if (size_ >= info_.size) break;
       const Error error = outcome ? make_error(ErrorKind::kSystem, "{} of {} arrived cut short.",
                                                path_, commit_.repo)
                                   : outcome.error();
-      fruitless = size_ > furthest ? 0 : fruitless + 1;
+      if (size_ > furthest) patience.note_progress();
       furthest = std::max(furthest, size_);
-      if (error.kind == ErrorKind::kConfiguration || fruitless == kFruitlessTries) return error;
-      log::warning("{} Trying again.", error.message);
-      std::this_thread::sleep_for(std::chrono::milliseconds(500) * fruitless);
+      TRY(patience.wait_out(error, remote.asked_pause(), abandoned_));
     }
     return {};
   }

@@ -23,7 +23,8 @@ bool is_repo_name(std::string_view name) {
     return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.' ||
            letter == '/';
   };
-  return stays_inside(name) && std::ranges::all_of(name, allowed) &&
+  // The cache spells a slash as "--", so a name with that would find another's files.
+  return stays_inside(name) && std::ranges::all_of(name, allowed) && name.find("--") == std::string_view::npos &&
          std::ranges::count(name, '/') <= 1 && !name.starts_with('.') && !name.ends_with('/');
 }
 
@@ -68,11 +69,9 @@ Holding inspect(const RepoCache& cache, const std::string& commit, Contents cont
   return whole ? Holding::kAll : Holding::kEssentials;
 }
 
-Result<fs::path> fetch_from_hub(const Config& config, const RepoCache& cache,
-                                const std::string& repo, const std::string& revision,
-                                Contents contents) {
-  Remote remote(config, repo);
-  Commit commit{config, cache, repo, TRY(remote.commit_of(revision, config_file(contents)))};
+Result<void> complete_snapshot(Remote& remote, Commit commit, Contents contents,
+                               const Check& check) {
+  const RepoCache& cache = commit.cache;
   if (std::optional<Listing> known = cache.listing(commit.hash)) {
     commit.listing = *std::move(known);
   } else {
@@ -81,24 +80,75 @@ Result<fs::path> fetch_from_hub(const Config& config, const RepoCache& cache,
   }
 
   if (contents != Contents::kTokenizer && !commit.listing.contains(config_file(contents))) {
-    return configuration_error("{} has no {}, which Relight needs.", repo, config_file(contents));
+    return configuration_error("{} has no {}, which Relight needs.", commit.repo, config_file(contents));
   }
 
-  fs::path snapshot = cache.snapshot(commit.hash);
+  const fs::path snapshot = cache.snapshot(commit.hash);
   TRY(download(commit, small_files(commit.listing, contents)));
   const std::vector<std::string> weights = weight_files(commit.listing, contents, snapshot);
   if (weights.empty() && contents != Contents::kTokenizer) {
     return configuration_error(
-        "{} has no weights as safetensors, the only format that Relight reads.", repo);
+        "{} has no weights as safetensors, the only format that Relight reads.", commit.repo);
   }
-  TRY(download(commit, weights));
-  TRY(cache.remember_commit(revision, commit.hash));
-  return snapshot;
+  if (check) TRY(check(snapshot));
+  return download(commit, weights);
+}
+
+Result<fs::path> fetch_repository(const Config& config, const std::string& repo,
+                                  const std::string& revision, Contents contents,
+                                  const Check& check) {
+  const RepoCache cache(config.cache, repo);
+  const std::optional<std::string> cached = cache.commit_of(revision);
+  const Holding holding = cached ? inspect(cache, *cached, contents) : Holding::kTooLittle;
+  const bool can_do_without_hub = holding != Holding::kTooLittle;
+  const auto do_without_hub = [&](const Error& trouble) -> Result<fs::path> {
+    if (!can_do_without_hub) return trouble;
+    log::warning("{} Going on with the files that are cached, of commit {:.12}.", trouble.message,
+                 *cached);
+    return cache.snapshot(*cached);
+  };
+  if (holding == Holding::kAll && (config.offline || cached == revision)) {
+    return cache.snapshot(*cached);
+  }
+  if (config.offline) {
+    return do_without_hub(configuration_error(
+        "'{}' is neither a folder nor wholly in {}, and HF_HUB_OFFLINE forbids a download.", repo,
+        config.cache.string()));
+  }
+
+  Remote remote(config, repo, /*is_patient=*/!can_do_without_hub);
+  const Result<std::optional<std::string>> found = remote.commit_of(revision, config_file(contents));
+  if (!found) return do_without_hub(found.error());
+  if (!*found) return configuration_error("{} has no revision '{}'.", repo, revision);
+  const std::string& commit = **found;
+  const bool has_moved = cached && commit != *cached;
+  if (has_moved) {
+    log::info("The revision '{}' of {} has moved from {:.12} to {:.12}.", revision, repo, *cached,
+              commit);
+  }
+
+  if (inspect(cache, commit, contents) != Holding::kAll) {
+    Remote lister(config, repo, /*is_patient=*/has_moved || !can_do_without_hub);
+    const Result<void> completed =
+        complete_snapshot(lister, {config, cache, repo, commit}, contents, check);
+    if (!completed && !has_moved) return do_without_hub(completed.error());
+    if (!completed && !can_do_without_hub) return completed.error();
+    if (!completed) {
+      return make_error(completed.error().kind, "{} `--revision {}` would use what is cached.",
+                        completed.error().message, *cached);
+    }
+  }
+  // Only now, so that the old commit still serves offline if a download fails. A cache that is
+  // read-only can be used without this.
+  if (const Result<void> noted = cache.remember_commit(revision, commit); !noted) {
+    log::warning("{}", noted.error().message);
+  }
+  return cache.snapshot(commit);
 }
 
 }  // namespace
 
-Result<fs::path> fetch(const Source& source, Contents contents) {
+Result<fs::path> fetch(const Source& source, Contents contents, const Check& check) {
   std::error_code ignored;
   if (fs::is_directory(source.name, ignored)) return fs::absolute(source.name);
   if (fs::exists(source.name, ignored)) {
@@ -111,22 +161,7 @@ Result<fs::path> fetch(const Source& source, Contents contents) {
   }
   const std::string revision = source.revision.empty() ? "main" : source.revision;
   if (!stays_inside(revision)) return configuration_error("'{}' is not a revision.", revision);
-
-  const Config config = read_config(source);
-  const RepoCache cache(config.cache, source.name);
-  const std::optional<std::string> commit = cache.commit_of(revision);
-  const Holding holding = commit ? inspect(cache, *commit, contents) : Holding::kTooLittle;
-  if (holding == Holding::kAll) return cache.snapshot(*commit);
-
-  Result<fs::path> fetched =
-      config.offline
-          ? configuration_error(
-                "'{}' is neither a folder nor wholly in {}, and HF_HUB_OFFLINE forbids a download.",
-                source.name, config.cache.string())
-          : fetch_from_hub(config, cache, source.name, revision, contents);
-  if (fetched || holding == Holding::kTooLittle) return fetched;
-  log::warning("{} Going on with the files that are cached.", fetched.error().message);
-  return cache.snapshot(*commit);
+  return fetch_repository(read_config(source), source.name, revision, contents, check);
 }
 
 }  // namespace relight::hub

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "common/base/result.h"
@@ -24,8 +25,13 @@ struct Source {
   std::string token;         // Replaces the token that the environment names.
 };
 
-// A folder is returned as it is. A repository whose files are all cached is returned without a
-// request to the hub; otherwise this blocks while it downloads, with progress on standard error.
-Result<std::filesystem::path> fetch(const Source& source, Contents contents);
+// Judges a snapshot by its small files.
+using Check = std::function<Result<void>(const std::filesystem::path& snapshot)>;
+
+// A folder is returned as it is. For a repository the hub is asked where the branch or tag now
+// points, unless it is out of reach and the files are cached. This blocks while it downloads, with
+// progress on standard error, and downloads no weight unless `check` passes.
+Result<std::filesystem::path> fetch(const Source& source, Contents contents,
+                                    const Check& check = {});
 
 }  // namespace relight::hub

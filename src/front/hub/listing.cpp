@@ -92,8 +92,8 @@ std::vector<std::string> weight_files(const Listing& listing, Contents contents,
   if (contents == Contents::kTokenizer) return {};
   if (contents == Contents::kAdapter)
     return matching(listing, std::array{"adapter_model.safetensors"});
-  if (auto shards = shards_in_index(listing, snapshot); !shards.empty()) return shards;
   if (listing.contains("model.safetensors")) return {"model.safetensors"};
+  if (auto shards = shards_in_index(listing, snapshot); !shards.empty()) return shards;
   return matching(listing, std::array{"*.safetensors"});
 }
 

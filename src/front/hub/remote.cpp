@@ -1,19 +1,16 @@
 #include "front/hub/remote.h"
 
-#include <thread>
+#include <algorithm>
 
 #include "common/base/json.h"
 #include "front/hub/json_fields.h"
+#include "front/hub/patience.h"
 
 namespace relight::hub {
 namespace {
 
-constexpr int kTries = 3;
+constexpr Duration kSilenceOnRetry = std::chrono::seconds(60);
 constexpr int kMostPages = 1000;
-
-bool is_busy(const client::Response& response) {
-  return response.status == 429 || response.status >= 500;
-}
 
 // From `Link: <URL>; rel="next"`.
 std::string next_page(const client::Response& response) {
@@ -51,11 +48,14 @@ client::Request Remote::request(client::Method method, std::string url) const {
   return result;
 }
 
-Result<client::Response> Remote::send_patiently(const client::Request& request) {
-  for (int tries = 1;; ++tries) {
-    client::Response response = TRY(client_.send(request));
-    if (!is_busy(response) || tries == kTries) return response;
-    std::this_thread::sleep_for(std::chrono::milliseconds(500) * tries);
+Result<client::Response> Remote::send_patiently(client::Request request) {
+  request.stall_timeout = config_.answer_timeout;
+  for (Patience patience;;) {
+    Result<client::Response> response = client_.send(request);
+    if (!is_patient_ || (response && !is_busy(*response))) return response;
+    TRY(response ? patience.wait_out(refusal(*response), pause_asked_by(*response))
+                 : patience.wait_out(response.error(), std::nullopt));
+    request.stall_timeout = std::max(request.stall_timeout, kSilenceOnRetry);
   }
 }
 
@@ -68,34 +68,37 @@ std::string Remote::file_url(std::string_view revision, std::string_view path) c
                      client::escape_path(path));
 }
 
-Error Remote::refusal(const client::Response& response, std::string_view revision) const {
+Error Remote::refusal(const client::Response& response) const {
   const std::string_view code = response.header("x-error-code").value_or("");
   if (code == "GatedRepo") {
     return configuration_error(
         "{0} is gated: ask for access at {1}/{0}, and set HF_TOKEN to that account's token.", repo_,
         config_.endpoint);
   }
-  if (code == "RevisionNotFound")
-    return configuration_error("{} has no revision '{}'.", repo_, revision);
+  std::string status = fmt::format("HTTP {}", response.status);
+  if (const auto reason = response.header("x-error-message")) {
+    status += fmt::format(", {:.200}", *reason);
+  }
   if (code == "RepoNotFound" || response.status == 401 || response.status == 403 ||
       response.status == 404) {
     return configuration_error(
-        "'{}' is neither a folder nor a model that {} will serve (HTTP {}): check the name, and {} "
+        "'{}' is neither a folder nor a model that {} will serve ({}): check the name, and {} "
         "if it is private.",
-        repo_, config_.endpoint, response.status,
+        repo_, config_.endpoint, status,
         config_.token.empty() ? "set HF_TOKEN" : "the token");
   }
   return make_error(is_busy(response) ? ErrorKind::kUnavailable : ErrorKind::kConfiguration,
-                    "{} answered HTTP {} for {}.", config_.endpoint, response.status, repo_);
+                    "{} did not serve {} ({}).", config_.endpoint, repo_, status);
 }
 
-Result<std::string> Remote::commit_of(std::string_view revision, std::string_view file) {
+Result<std::optional<std::string>> Remote::commit_of(std::string_view revision, std::string_view file) {
   const client::Response response =
       TRY(send_patiently(request(client::Method::kHead, file_url(revision, file))));
+  if (response.header("x-error-code") == "RevisionNotFound") return std::nullopt;
   const std::string_view commit = response.header("x-repo-commit").value_or("");
   // The hub names the commit even if it lacks the file.
   const bool only_file_absent = response.status == 404 && !commit.empty();
-  if (!response.ok() && !only_file_absent) return refusal(response, revision);
+  if (!response.ok() && !only_file_absent) return refusal(response);
   if (!is_hash(commit)) {
     return configuration_error(
         "{} does not answer as a model hub does; check HF_ENDPOINT and any proxy.",
@@ -110,7 +113,7 @@ Result<Listing> Remote::listing(std::string_view commit) {
       fmt::format("{}/api/models/{}/tree/{}?recursive=true", config_.endpoint, repo_, commit);
   for (int page = 0; page < kMostPages; ++page) {
     const client::Response response = TRY(send_patiently(request(client::Method::kGet, url)));
-    if (!response.ok()) return refusal(response, commit);
+    if (!response.ok()) return refusal(response);
     if (!add_page(response.body, listing)) break;
     url = next_page(response);
     if (url.empty()) return listing;
@@ -121,11 +124,13 @@ Result<Listing> Remote::listing(std::string_view commit) {
 
 Result<void> Remote::download(std::string_view commit, std::string_view path, int64_t offset,
                               client::OnData on_data) {
+  asked_pause_.reset();
   client::Request get = request(client::Method::kGet, file_url(commit, path));
   if (offset > 0) get.headers.push_back(fmt::format("Range: bytes={}-", offset));
   const client::Response response = TRY(client_.send(std::move(get), std::move(on_data)));
-  if (!response.ok()) return refusal(response, commit);
-  return {};
+  if (response.ok()) return {};
+  asked_pause_ = pause_asked_by(response);
+  return refusal(response);
 }
 
 }  // namespace relight::hub

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <functional>
 #include <future>
 #include <sstream>
 #include <thread>
@@ -145,6 +146,46 @@ TEST_F(BatchTest, ResumesTheFormatOfVersion1) {
                             "\n");
   EXPECT_EQ(must(run(requests(2))).answered, 2);
   EXPECT_EQ(engine.submitted(), 1);
+  EXPECT_EQ(must(run(requests(3))).answered, 3) << "It now holds both versions.";
+
+  settings.model.model = "org/other";
+  EXPECT_TRUE(fails_with(run(requests(3)), "another model"));
+}
+
+TEST_F(BatchTest, ResumesTheFormatOfVersion2) {
+  settings.sampling.seed = 7;
+  folder.write("out.jsonl",
+               R"({"id":"batch_req_v2_5feceb66_bda32525_0_75bb391132030432","error":null})"
+               "\n");
+  EXPECT_EQ(must(run(requests(2))).answered, 2);
+  EXPECT_EQ(engine.submitted(), 1);
+}
+
+TEST_F(BatchTest, OnlyFlagsThatChangeAnswersForbidResuming) {
+  must(run(requests(2)));
+  const std::string cut_short = output().substr(0, output().size() - 9);
+  folder.write("out.jsonl", cut_short);
+  const options::Settings first = settings;
+  const std::vector<std::function<void()>> changes = {
+      [&] { settings.model.quantization = "int4"; },
+      [&] { settings.model.hf_overrides["rope_theta"] = 5; },
+      [&] { settings.model.max_model_len = 100; },
+      [&] { settings.memory.fp8_kv_cache = true; },
+      [&] { settings.parallel.tensor_parallel_size = 2; },
+      [&] { settings.sampling.seed = 1; },
+      [&] { settings.sampling.override_generation_config["top_k"] = 1; },
+      [&] { settings.chat.chat_template = "Hi"; }};
+  for (const auto& change : changes) {
+    change();
+    EXPECT_TRUE(fails_with(run(requests(2)), "flags that change answers"));
+    EXPECT_EQ(output(), cut_short);
+    settings = first;
+  }
+  settings.model.model = "moved/model";
+  settings.scheduler.max_num_seqs = 3;
+  settings.parallel.data_parallel_size = 2;
+  must(run(requests(2)));
+  expect_in_order(2);
 }
 
 TEST_F(BatchTest, NeverTouchesAnOutputThatIsNotItsOwn) {
@@ -160,10 +201,9 @@ TEST_F(BatchTest, NeverTouchesAnOutputThatIsNotItsOwn) {
   refuses(ours, request(0), "with more lines");
   refuses(ours.substr(0, ours.size() - 9), request(5) + request(1), "a different input");
   refuses("My notes", requests(2), "is not an output of run-batch");
-  refuses(replaced(ours, "_v1_", "_v2_"), requests(2), "another version");
+  refuses(replaced(ours, "_v2_", "_v3_"), requests(2), "another version");
   refuses(ours.substr(0, 70) + "\n", requests(2), "is damaged at line 1");
-  settings.model.model = "org/other";
-  refuses(ours, requests(2), "another model");
+  refuses(replaced(ours, "_v2_5", "_v2_6"), requests(2), "another model");
   files.output = files.input;
   EXPECT_TRUE(fails_with(run(requests(2)), "the same file"));
 }
