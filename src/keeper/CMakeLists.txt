@@ -1,3 +1,3 @@
-relight_library(keeper SOURCES headless.cpp keeper.cpp worker_process.cpp USES ipc)
+relight_library(keeper SOURCES headless.cpp host_programs.cpp keeper.cpp worker_process.cpp USES ipc)
 
 relight_program(relight-keeper SOURCES keeper_main.cpp USES keeper)

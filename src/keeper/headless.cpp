@@ -80,13 +80,14 @@ Result<bool> keep(const KeeperConfig& config, const Channel& front) {
 
 Result<void> run_headless(const HeadlessConfig& config) {
   // Both outlast every keeper, so each starts from the same programs and files.
-  const auto programs = TRY(Programs::open(config.program_folder));
+  const auto programs = TRY(HostPrograms::open(config.program_folder));
   const auto shelf = TRY(Shelf::create());
   const KeeperConfig keeper{.programs = programs,
                             .shelf_door = shelf->door(),
                             .cpus = config.cpus,
                             .model_folder = config.model_folder};
-  const std::string build = TRY(identify_build(programs->keeper, programs->cpu_worker));
+  const std::string build =
+      TRY(identify_build(programs->keeper(), programs->worker(DeviceKind::kCpu)));
   for (std::string last_obstacle;; std::this_thread::sleep_for(kRetryPause)) {
     const Result<Channel> front = join(config, build);
     if (!front) {

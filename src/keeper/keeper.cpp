@@ -96,8 +96,9 @@ class Keeper {
 
   Result<WorkerProcess> start_process(const StartWorker& order) const {
     const CpuShare share = share_cpus(cpus_, cpu_quota_, order.seat, order.seats);
+    Command command = TRY(config_.programs->worker_command(order.device, config_.shelf_door));
     return WorkerProcess::start(
-        config_.programs->worker(order.device), config_.shelf_door,
+        std::move(command),
         {.seat = order.seat, .seats = order.seats, .cpus = share.cpus, .shares_cpus = share.shared},
         poller_);
   }
@@ -174,25 +175,9 @@ Result<UniqueFd> child_signals() {
 
 }  // namespace
 
-Result<std::shared_ptr<const Programs>> Programs::open(const std::filesystem::path& folder) {
-  auto programs = std::make_shared<Programs>();
-  programs->keeper = TRY(Program::open(folder / kKeeperProgram));
-  programs->cpu_worker = TRY(Program::open(folder / worker_program(DeviceKind::kCpu)));
-  programs->cuda_worker = TRY(Program::open(folder / worker_program(DeviceKind::kCuda)));
-  return programs;
-}
-
 Result<ProcessTree> start_keeper(const KeeperConfig& config, int socket) {
-  const auto& [keeper, cpu_worker, cuda_worker] = *config.programs;
-  TRY(keeper.check_unchanged());
-  Command command{.program = keeper.path(),
-                  .socket = socket,
-                  .image = keeper.fd(),
-                  .bequests = {config.shelf_door}};
-  // The keeper would take whatever it is given for the original.
-  for (const Program* worker : {&cpu_worker, &cuda_worker}) {
-    command.bequests.push_back(worker->check_unchanged() ? worker->fd() : -1);
-  }
+  Command command = TRY(config.programs->keeper_command(config.shelf_door));
+  command.socket = socket;
   if (!config.model_folder.empty()) command.arguments = {"--model", config.model_folder};
   for (const int cpu : config.cpus) {
     command.arguments.insert(command.arguments.end(), {"--cpu", std::to_string(cpu)});
@@ -204,12 +189,8 @@ Result<void> run_keeper(const std::filesystem::path& program_folder,
                         const std::vector<std::string>& arguments) {
   UniqueFd front = TRY(join_parent());
   const UniqueFd shelf_door = take_bequest(0);
-  const auto programs = std::make_shared<Programs>();
-  programs->cpu_worker =
-      Program::adopt(program_folder / worker_program(DeviceKind::kCpu), take_bequest(1));
-  programs->cuda_worker =
-      Program::adopt(program_folder / worker_program(DeviceKind::kCuda), take_bequest(2));
-  KeeperConfig config{.programs = programs, .shelf_door = shelf_door.get()};
+  KeeperConfig config{.programs = HostPrograms::inherit(program_folder),
+                      .shelf_door = shelf_door.get()};
   for (size_t i = 0; i + 1 < arguments.size(); i += 2) {
     if (arguments[i] == "--model") config.model_folder = arguments[i + 1];
     if (arguments[i] == "--cpu") config.cpus.push_back(std::stoi(arguments[i + 1]));

@@ -8,27 +8,13 @@
 #include "common/base/result.h"
 #include "common/base/unique_fd.h"
 #include "common/ipc/process.h"
-#include "common/ipc/program.h"
-#include "common/ipc/programs.h"
+#include "keeper/host_programs.h"
 
 namespace relight::ipc {
 
-// A host's programs, as start-up opened them.
-struct Programs {
-  static Result<std::shared_ptr<const Programs>> open(const std::filesystem::path& folder);
-
-  const Program& worker(DeviceKind device) const {
-    return device == DeviceKind::kCuda ? cuda_worker : cpu_worker;
-  }
-
-  Program keeper;
-  Program cpu_worker;
-  Program cuda_worker;
-};
-
 // What a host decides for itself.
 struct KeeperConfig {
-  std::shared_ptr<const Programs> programs;
+  std::shared_ptr<const HostPrograms> programs;
   int shelf_door = -1;
   std::vector<int> cpus;     // Empty is all that may be used.
   std::string model_folder;  // Empty is the front's.

@@ -41,16 +41,13 @@ WorkerDied explain(const Ending& ending) {
   return {FaultCause::kCrash, signal_name(signal)};
 }
 
-Result<WorkerProcess> WorkerProcess::start(const Program& program, int shelf_door,
-                                           const Welcome& welcome, const Poller& poller) {
-  TRY(program.check_unchanged());
+Result<WorkerProcess> WorkerProcess::start(Command command, const Welcome& welcome,
+                                           const Poller& poller) {
   UniqueFd page_fd = TRY(create_shared_memory("progress", ::getpagesize()));
   Mapping page = TRY(Mapping::of(page_fd.get(), Access::kReadOnly));
   SocketPair sockets = TRY(make_socket_pair());
-  const pid_t pid = TRY(spawn({.program = program.path(),
-                               .socket = sockets.far.get(),
-                               .image = program.fd(),
-                               .bequests = {shelf_door}}));
+  command.socket = sockets.far.get();
+  const pid_t pid = TRY(spawn(command));
   Channel channel(std::move(sockets.near));
   channel.watch(poller);
   channel.send(KeeperToWorker{welcome}, descriptors(std::move(page_fd)));

@@ -8,7 +8,7 @@
 #include "common/base/vault.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/keeper_messages.h"
-#include "common/ipc/program.h"
+#include "common/ipc/process.h"
 
 namespace relight::ipc {
 
@@ -25,8 +25,7 @@ WorkerDied explain(const Ending& ending);
 // A worker as its keeper sees it.
 class WorkerProcess {
  public:
-  static Result<WorkerProcess> start(const Program& program, int shelf_door, const Welcome& welcome,
-                                     const Poller& poller);
+  static Result<WorkerProcess> start(Command command, const Welcome& welcome, const Poller& poller);
 
   pid_t pid() const { return pid_; }
   void assign(const Assignment& assignment, std::vector<UniqueFd> fds);

@@ -174,14 +174,16 @@ def test_a_rate_limit_and_a_dropped_connection_are_waited_out(hub, environment):
     limit = {"RateLimit": '"resolvers"; r=0; t=0', "Retry-After": 300}
     hub.first_replies = [Reply(status=429, headers=limit), None, Reply(b"[{}]", hang_up_after=1)]
     hub.weights_replies = [Reply(status=408, headers={"Retry-After": 0})]
-    log = relight("serve", REPO, "--port", 0, env=environment).stderr
+    log = relight("serve", REPO, "--host", "127.0.0.1", "--port", 0, env=environment).stderr
     assert log.count("Trying again in 1 s (1 of 5)") == 3
     assert FOUND in log
 
 
 def test_a_hub_that_stays_busy_gives_the_status_that_is_restarted(hub, environment):
     hub.refuse = Reply(status=429, headers={"Retry-After": 0})
-    assert relight("serve", REPO, "--port", 0, env=environment).returncode == 1
+    assert (
+        relight("serve", REPO, "--host", "127.0.0.1", "--port", 0, env=environment).returncode == 1
+    )
     assert len(hub.asked) == 6
 
 

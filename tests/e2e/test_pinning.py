@@ -3,8 +3,10 @@
 import json
 import mmap
 import os
+import re
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -181,18 +183,26 @@ def test_a_host_with_other_weights_is_refused(serve, model):
 
 
 def test_an_upgrade_changes_no_replacement(serve, tmp_path):
+    programs, libraries = tmp_path / "bin", tmp_path / "bin/../libs"
+    programs.mkdir()
+    libraries.mkdir()
     for name in ("relight", "relight-keeper", "relight-worker"):
-        shutil.copy(RELIGHT.with_name(name), tmp_path)
-    server = serve(model=LLAMA, program=tmp_path / "relight")
+        shutil.copy(RELIGHT.with_name(name), programs)
+    # A wheel's programs find their libraries by such a path.
+    needed = subprocess.check_output(["ldd", programs / "relight-worker"], text=True)
+    library = Path(shutil.copy(re.search(r"=> (\S+/libcrypto\S+)", needed)[1], libraries))
+    server = serve(model=LLAMA, program=programs / "relight", env={"LD_LIBRARY_PATH": libraries})
     calm = outcome(start(server, 40))
-    (tmp_path / "relight-keeper").unlink()
-    (tmp_path / "relight-worker").unlink()
-    shutil.copy("/bin/false", tmp_path / "relight-worker")
+
+    (programs / "relight-keeper").unlink()
+    for replaced in (programs / "relight-worker", library):
+        replaced.unlink()
+        replaced.write_text("Another build")
     with held_open(server, 40) as streams:
         server.kill_keeper(*streams)
     assert outcome(streams) == calm
     names = {(each.name(), each.cmdline()[0]) for each in server.descendants()}
-    assert names == {(name, str(tmp_path / name)) for name in ("relight-keeper", "relight-worker")}
+    assert names == {(name, str(programs / name)) for name in ("relight-keeper", "relight-worker")}
 
 
 def split_into_shards(model, count):

@@ -40,7 +40,8 @@ Result<Batch> Batch::open(const Files& files, const options::Settings& settings)
   if (fs::is_regular_file(files.input) || fs::is_directory(files.input)) {
     total = TRY(count_requests(files.input, max_line_bytes));
   }
-  ResultFile results = TRY(ResultFile::open(files.output, origin_in_version_1(settings.model), requests));
+  ResultFile results =
+      TRY(ResultFile::open(files.output, origin_in_version_1(settings.model), requests));
   Batch batch(settings, std::move(requests), std::move(results));
   batch.next_ = TRY(batch.requests_.next());
   batch.total_ = total;

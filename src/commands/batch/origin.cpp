@@ -72,6 +72,8 @@ json::object flags_that_change_answers(const options::Settings& settings) {
           {"exclude-tools-when-tool-choice-none", chat.exclude_tools_when_tool_choice_none},
           {"tool-call-parser", chat.tool_call_parser},
           {"reasoning-parser", chat.reasoning_parser},
+          {"reasoning-effort-map", chat.reasoning_effort_map},
+          {"anthropic-disabled-thinking-effort", chat.anthropic_disabled_thinking_effort},
           {"response-role", reply.response_role},
           {"return-tokens-as-token-ids", reply.return_tokens_as_token_ids}};
 }

@@ -35,8 +35,8 @@ bool id_starts_with(const Line& result, std::string_view prefix) {
 
 }  // namespace
 
-Result<ResultFile> ResultFile::open(const std::filesystem::path& path, std::string origin_in_version_1,
-                                    LineReader& requests) {
+Result<ResultFile> ResultFile::open(const std::filesystem::path& path,
+                                    std::string origin_in_version_1, LineReader& requests) {
   UniqueFd fd(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!fd) return errno_error("write " + path.string());
   ResultFile file(path, std::move(origin_in_version_1), std::move(fd));

@@ -5,12 +5,14 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <string_view>
 #include <thread>
 
+#include "common/base/environment.h"
 #include "common/base/function_ref.h"
 
 namespace relight::ipc {
@@ -25,11 +27,33 @@ constexpr const char* kParentVariable = "RELIGHT_PARENT_PID";
 // A process that is stuck in a driver cannot be killed, and must not hold up the front's exit.
 constexpr Duration kExitPatience = 5s;
 
-std::vector<std::string> child_environment() {
-  const std::string prefix = std::string(kParentVariable) + "=";
-  std::vector<std::string> environment = {prefix + std::to_string(::getpid())};
+constexpr std::string_view kOwnDescriptors = "/proc/self/fd/";
+
+// The loader looks for no library whose name it has loaded already. The user's own come first, and
+// this process's descriptors mean nothing in the child.
+std::string preloaded_libraries(const Command& command) {
+  std::string paths = environment_variable("LD_PRELOAD").value_or("");
+  paths.resize(std::min(paths.size(), paths.find(fmt::format(":{}", kOwnDescriptors))));
+  for (size_t i = 0; i < command.libraries.size(); ++i) {
+    paths += fmt::format(":{}{}", kOwnDescriptors, kFirstBequest + command.bequests.size() + i);
+  }
+  return paths;
+}
+
+std::vector<std::string> child_environment(const Command& command) {
+  std::vector<std::string> environment = command.variables;
+  environment.push_back(fmt::format("{}={}", kParentVariable, ::getpid()));
+  if (!command.libraries.empty())
+    environment.push_back("LD_PRELOAD=" + preloaded_libraries(command));
+  const auto given = std::ssize(environment);
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with(prefix)) environment.emplace_back(*entry);
+    const std::string_view text(*entry);
+    const auto replaces_it = [&](const std::string& each) {
+      return each.starts_with(text.substr(0, text.find('=') + 1));
+    };
+    if (std::none_of(environment.begin(), environment.begin() + given, replaces_it)) {
+      environment.emplace_back(text);
+    }
   }
   return environment;
 }
@@ -45,6 +69,7 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
 Result<pid_t> spawn_with_flags(const Command& command, int flags) {
   std::vector<int> passed = {command.socket, command.image};
   passed.insert(passed.end(), command.bequests.begin(), command.bequests.end());
+  passed.insert(passed.end(), command.libraries.begin(), command.libraries.end());
   const int end = kParentSocket + static_cast<int>(passed.size());
   // One that lies where another is to go would be overwritten before its turn.
   std::vector<UniqueFd> moved;
@@ -56,6 +81,7 @@ Result<pid_t> spawn_with_flags(const Command& command, int flags) {
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
+  if (command.output >= 0) posix_spawn_file_actions_adddup2(&files, command.output, STDOUT_FILENO);
   for (int place = kParentSocket; const int fd : passed) {
     if (fd >= 0) posix_spawn_file_actions_adddup2(&files, fd, place);
     if (fd < 0) posix_spawn_file_actions_addclose(&files, place);
@@ -79,9 +105,9 @@ Result<pid_t> spawn_with_flags(const Command& command, int flags) {
 
   std::vector<std::string> arguments = command.arguments;
   arguments.insert(arguments.begin(), command.program);
-  std::vector<std::string> environment = child_environment();
+  std::vector<std::string> environment = child_environment(command);
   const std::string file =
-      command.image >= 0 ? fmt::format("/proc/self/fd/{}", kImage) : command.program.string();
+      command.image >= 0 ? fmt::format("{}{}", kOwnDescriptors, kImage) : command.program.string();
   pid_t pid = 0;
   const int error =
       ::posix_spawnp(&pid, file.c_str(), &files, &attributes, null_terminated(arguments).data(),

@@ -19,10 +19,13 @@ namespace relight::ipc {
 struct Command {
   std::filesystem::path program;  // A bare name is looked up on the PATH.
   std::vector<std::string> arguments;
+  std::vector<std::string> variables;  // NAME=VALUE, besides the caller's.
   // The child's only descriptors beyond the standard three. Each may be -1.
-  int socket = -1;            // See `join_parent`.
-  int image = -1;             // The program's open file, which is run whatever is now at its path.
-  std::vector<int> bequests;  // See `take_bequest`.
+  int socket = -1;             // See `join_parent`.
+  int image = -1;              // The program's open file, which is run whatever is now at its path.
+  std::vector<int> bequests;   // See `take_bequest`.
+  std::vector<int> libraries;  // More bequests: shared libraries, which it uses likewise.
+  int output = -1;             // In place of the caller's standard output.
   bool silent = false;
 };
 

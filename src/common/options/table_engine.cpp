@@ -34,12 +34,11 @@ FlagGroup model_flags(Draft& draft) {
            "The names that requests may use; replies report the first. By default, the model as "
            "given."},
           {"--revision", text(s.revision, "REVISION"),
-           "A branch, tag or commit on the hub. One that is cached is used without asking the hub "
-           "for a newer one."},
+           "A branch, tag or commit on the hub. A branch or tag is looked up at each start."},
           {"--tokenizer", text(s.tokenizer, "NAME"),
            "Another folder or hub name for the tokenizer."},
           {"--tokenizer-revision", text(s.tokenizer_revision, "REVISION"),
-           "The tokenizer's revision."},
+           "The tokenizer's revision. By default, `--revision`."},
           {"--download-dir", text(s.download_dir, "FOLDER"), "Replaces the Hugging Face cache."},
           {"--hf-token", hub_token(s.hf_token), "Replaces `HF_TOKEN` and the stored token."},
           {"--hf-overrides", object(s.hf_overrides), "Merged over the model's config.json."},

@@ -94,7 +94,7 @@ class Service final : public Engine {
     return {.names = model.names,
             .root = commons_.settings.model.model,
             .files_digest = files_digest_,
-.runs_on_gpu = commons_.deployment.cluster.device != ipc::DeviceKind::kCpu,
+            .runs_on_gpu = commons_.deployment.cluster.device != ipc::DeviceKind::kCpu,
             .max_model_len = commons_.context,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,

@@ -46,7 +46,7 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
   explicit ProcessCluster(Poller poller) : poller_(std::move(poller)) {}
 
   Result<void> set_up(const ClusterConfig& config) {
-    programs_ = TRY(Programs::open(config.program_folder));
+    programs_ = TRY(HostPrograms::open(config.program_folder));
     shelf_ = config.shelf;
     if (config.use_ray) {
       ray_.emplace(TRY(RayDriver::start(config, config.groups * ranks_per_group(config))));
@@ -90,7 +90,8 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
 
  private:
   Result<void> open_gate(const ClusterConfig& config, Endpoint endpoint, std::string secret) {
-    const auto build = TRY(identify_build(programs_->keeper, programs_->cpu_worker));
+    const auto build =
+        TRY(identify_build(programs_->keeper(), programs_->worker(DeviceKind::kCpu)));
     Result<Gate> gate = Gate::open({.endpoint = std::move(endpoint),
                                     .secret = std::move(secret),
                                     .build = build,
@@ -151,7 +152,7 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
   }
 
   Poller poller_;
-  std::shared_ptr<const Programs> programs_;
+  std::shared_ptr<const HostPrograms> programs_;
   std::shared_ptr<Shelf> shelf_;
   Time retain_due_;
   std::optional<RayDriver> ray_;

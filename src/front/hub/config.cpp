@@ -45,7 +45,9 @@ Duration timeout_in(const char* name) {
 // $NAME and ${NAME}, which no shell has seen if they come from a unit file or a manifest. One that
 // is unset stays as it is.
 std::string with_variables_expanded(std::string text) {
-  const auto in_name = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  const auto in_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_';
+  };
   for (size_t at = 0; (at = text.find('$', at)) != std::string::npos;) {
     const bool braced = text[at + 1] == '{';
     const size_t begin = at + (braced ? 2 : 1);

@@ -24,8 +24,9 @@ bool is_repo_name(std::string_view name) {
            letter == '/';
   };
   // The cache spells a slash as "--", so a name with that would find another's files.
-  return stays_inside(name) && std::ranges::all_of(name, allowed) && name.find("--") == std::string_view::npos &&
-         std::ranges::count(name, '/') <= 1 && !name.starts_with('.') && !name.ends_with('/');
+  return stays_inside(name) && std::ranges::all_of(name, allowed) &&
+         name.find("--") == std::string_view::npos && std::ranges::count(name, '/') <= 1 &&
+         !name.starts_with('.') && !name.ends_with('/');
 }
 
 // For a snapshot that an older client made, which kept no listing. It has names only.
@@ -80,7 +81,8 @@ Result<void> complete_snapshot(Remote& remote, Commit commit, Contents contents,
   }
 
   if (contents != Contents::kTokenizer && !commit.listing.contains(config_file(contents))) {
-    return configuration_error("{} has no {}, which Relight needs.", commit.repo, config_file(contents));
+    return configuration_error("{} has no {}, which Relight needs.", commit.repo,
+                               config_file(contents));
   }
 
   const fs::path snapshot = cache.snapshot(commit.hash);
@@ -117,7 +119,8 @@ Result<fs::path> fetch_repository(const Config& config, const std::string& repo,
   }
 
   Remote remote(config, repo, /*is_patient=*/!can_do_without_hub);
-  const Result<std::optional<std::string>> found = remote.commit_of(revision, config_file(contents));
+  const Result<std::optional<std::string>> found =
+      remote.commit_of(revision, config_file(contents));
   if (!found) return do_without_hub(found.error());
   if (!*found) return configuration_error("{} has no revision '{}'.", repo, revision);
   const std::string& commit = **found;

@@ -48,7 +48,8 @@ std::optional<Duration> pause_asked_by(const client::Response& response) {
 Result<void> Patience::wait_out(const Error& trouble, std::optional<Duration> asked,
                                 const std::atomic<bool>& abandoned) {
   if (trouble.kind == ErrorKind::kConfiguration || failures_ == kMostRetries) return trouble;
-  const Duration pause = asked.value_or(std::min<Duration>(1s * (1 << failures_), kLongestOwnPause));
+  const Duration pause =
+      asked.value_or(std::min<Duration>(1s * (1 << failures_), kLongestOwnPause));
   log::warning("{} Trying again in {:g} s ({} of {}).", trouble.message, to_seconds(pause),
                ++failures_, kMostRetries);
   for (const Time end = Time::clock::now() + pause; Time::clock::now() < end;) {

@@ -84,14 +84,14 @@ Error Remote::refusal(const client::Response& response) const {
     return configuration_error(
         "'{}' is neither a folder nor a model that {} will serve ({}): check the name, and {} "
         "if it is private.",
-        repo_, config_.endpoint, status,
-        config_.token.empty() ? "set HF_TOKEN" : "the token");
+        repo_, config_.endpoint, status, config_.token.empty() ? "set HF_TOKEN" : "the token");
   }
   return make_error(is_busy(response) ? ErrorKind::kUnavailable : ErrorKind::kConfiguration,
                     "{} did not serve {} ({}).", config_.endpoint, repo_, status);
 }
 
-Result<std::optional<std::string>> Remote::commit_of(std::string_view revision, std::string_view file) {
+Result<std::optional<std::string>> Remote::commit_of(std::string_view revision,
+                                                     std::string_view file) {
   const client::Response response =
       TRY(send_patiently(request(client::Method::kHead, file_url(revision, file))));
   if (response.header("x-error-code") == "RevisionNotFound") return std::nullopt;

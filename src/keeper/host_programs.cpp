@@ -1,0 +1,92 @@
+#include "keeper/host_programs.h"
+
+#include <fcntl.h>
+
+#include <set>
+#include <sstream>
+#include <string>
+
+#include "common/base/file.h"
+#include "common/base/host_memory.h"
+
+namespace relight::ipc {
+namespace {
+
+constexpr Duration kLoaderPatience = std::chrono::seconds(30);
+
+enum Bequest : int { kShelfDoor, kCpuWorker, kCudaWorker, kFirstLibrary };
+
+// Asks the dynamic loader, as ldd does. A library that it finds from $ORIGIN has ".." in its path.
+Result<void> add_bundled_libraries(const Program& program, std::set<std::string>& paths) {
+  if (::access(program.path().c_str(), X_OK) != 0) return {};
+  const UniqueFd listing = TRY(create_shared_memory("libraries", 0));
+  const ProcessTree loader = TRY(ProcessTree::start({.program = program.path(),
+                                                     .variables = {"LD_TRACE_LOADED_OBJECTS=1"},
+                                                     .image = program.fd(),
+                                                     .output = listing.get(),
+                                                     .silent = true}));
+  loader.await_exit_status(kLoaderPatience);
+  std::istringstream lines(TRY(read_file(fmt::format("/proc/self/fd/{}", listing.get()))));
+  // Each is "NAME => PATH (ADDRESS)".
+  for (std::string line; std::getline(lines, line);) {
+    const size_t arrow = line.find(" => ");
+    if (arrow == std::string::npos || line.find("/../") == std::string::npos) continue;
+    paths.insert(line.substr(arrow + 4, line.rfind(" (") - arrow - 4));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const HostPrograms>> HostPrograms::open(
+    const std::filesystem::path& folder) {
+  auto programs = std::make_shared<HostPrograms>();
+  programs->keeper_ = TRY(Program::open(folder / kKeeperProgram));
+  programs->cpu_worker_ = TRY(Program::open(folder / worker_program(DeviceKind::kCpu)));
+  programs->cuda_worker_ = TRY(Program::open(folder / worker_program(DeviceKind::kCuda)));
+  std::set<std::string> paths;
+  for (const Program* each :
+       {&programs->keeper_, &programs->cpu_worker_, &programs->cuda_worker_}) {
+    TRY(add_bundled_libraries(*each, paths));
+  }
+  for (const std::string& path : paths) {
+    if (!programs->libraries_.emplace_back(::open(path.c_str(), O_RDONLY | O_CLOEXEC))) {
+      return errno_error("read " + path);
+    }
+  }
+  return programs;
+}
+
+std::shared_ptr<const HostPrograms> HostPrograms::inherit(const std::filesystem::path& folder) {
+  auto programs = std::make_shared<HostPrograms>();
+  programs->cpu_worker_ =
+      Program::adopt(folder / worker_program(DeviceKind::kCpu), take_bequest(kCpuWorker));
+  programs->cuda_worker_ =
+      Program::adopt(folder / worker_program(DeviceKind::kCuda), take_bequest(kCudaWorker));
+  for (int index = kFirstLibrary; UniqueFd library = take_bequest(index); ++index) {
+    programs->libraries_.push_back(std::move(library));
+  }
+  return programs;
+}
+
+Result<Command> HostPrograms::command(const Program& program, int shelf_door) const {
+  TRY(program.check_unchanged());
+  Command command{.program = program.path(), .image = program.fd(), .bequests = {shelf_door}};
+  for (const UniqueFd& library : libraries_) command.libraries.push_back(library.get());
+  return command;
+}
+
+Result<Command> HostPrograms::keeper_command(int shelf_door) const {
+  Command keeper = TRY(command(keeper_, shelf_door));
+  // The keeper would take whatever it is given for the original.
+  for (const Program* worker : {&cpu_worker_, &cuda_worker_}) {
+    keeper.bequests.push_back(worker->check_unchanged() ? worker->fd() : -1);
+  }
+  return keeper;
+}
+
+Result<Command> HostPrograms::worker_command(DeviceKind device, int shelf_door) const {
+  return command(worker(device), shelf_door);
+}
+
+}  // namespace relight::ipc
