@@ -1,11 +1,11 @@
 #include "commands/bench/step_profiles.h"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 
 #include "common/base/clock.h"
 #include "common/base/numeric.h"
+#include "worker/backend/fixed_blocks.h"
 #include "worker/loop/rank_setup.h"
 
 namespace relight::bench {
@@ -22,12 +22,10 @@ class Stepper {
         profile_(profile),
         any_token_(0, config.vocabulary - 1),
         lengths_(config.max_sequences),
-        blocks_per_sequence_(ceil_div(config.max_model_len, config.block_size)),
-        blocks_(lengths_.size() * blocks_per_sequence_) {
-    std::iota(blocks_.begin(), blocks_.end(), 0);
-  }
+        blocks_(backend.caches().shape(), config.max_sequences,
+                ceil_div(config.max_model_len, config.block_size)) {}
 
-  int32_t blocks() const { return static_cast<int32_t>(blocks_.size()); }
+  int32_t blocks() const { return blocks_.count(); }
 
   // Adds `count` tokens to each of these sequences, and samples one for each.
   Result<ProfiledStep> step(int32_t first_slot, int32_t slots, int32_t count) {
@@ -40,9 +38,8 @@ class Stepper {
       sequences.push_back({.slot = slot,
                            .first_row = i * count,
                            .count = count,
-                           .first_position = lengths_[slot],
-                           .blocks = std::span(blocks_).subspan(slot * blocks_per_sequence_,
-                                                                blocks_per_sequence_)});
+                           .first_position = lengths_[slot]});
+      blocks_.assign(sequences.back());
       draws.push_back({.row = (i + 1) * count - 1, .slot = slot, .params = &greedy_});
       lengths_[slot] += count;
     }
@@ -71,8 +68,7 @@ class Stepper {
   std::mt19937 random_;
   std::uniform_int_distribution<Token> any_token_;
   std::vector<int32_t> lengths_;
-  size_t blocks_per_sequence_;
-  std::vector<int32_t> blocks_;
+  backend::FixedBlocks blocks_;
 };
 
 Result<ProfiledStep> median_step(std::string_view name, int32_t count,

@@ -1,1 +1,1 @@
-relight_library(protocol SOURCES injected_fault.cpp messages.cpp USES base)
+relight_library(protocol SOURCES cache_bounds.cpp injected_fault.cpp messages.cpp USES base)

@@ -10,10 +10,10 @@ namespace relight::protocol {
 namespace {
 
 // In the order of InjectedFault::Kind.
-constexpr std::array<std::string_view, 7> kKindNames = {
+constexpr std::array<std::string_view, 8> kKindNames = {
     "crash-on-token",           "hang-on-token",          "crash-at-position",
     "crash-above-batch-tokens", "oom-above-batch-tokens", "crash-always-after-step",
-    "corrupt-kv-then-crash"};
+    "corrupt-kv-then-crash", "corrupt-state-then-crash"};
 
 }  // namespace
 

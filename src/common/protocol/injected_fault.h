@@ -17,6 +17,7 @@ struct InjectedFault {
     kOomAboveBatchTokens,    // The same.
     kCrashAlwaysAfterStep,   // Every plan after step N.
     kCorruptKvThenCrash,     // At step N, once.
+    kCorruptStateThenCrash,  // The same, for a recurrent state.
   };
 
   Kind kind = Kind::kCrashOnToken;

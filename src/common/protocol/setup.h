@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/folder_manifest.h"
+#include "common/base/cache_shape.h"
 #include "common/base/sampling.h"
 #include "common/protocol/step.h"
 
@@ -57,6 +58,7 @@ struct RankReport {
   int64_t buffer_bytes = 0;
   int64_t bytes_left = 0;          // Of the rank's budget, for KV.
   int64_t kv_bytes_per_block = 0;  // With checksums. 0 for an encoder, which stores no KV.
+  CacheShape cache;
   // The back end can start a step that `follows_unread_token`.
   bool overlaps_steps = false;
 

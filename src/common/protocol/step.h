@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/base/cache_shape.h"
 #include "common/base/sampling.h"
 
 namespace relight::protocol {
@@ -39,8 +40,10 @@ struct Row {
   int32_t first = 0;
   int32_t count = 0;
 
-  std::vector<BlockId> new_blocks;  // Appended to the slot's block table.
-  std::vector<Token> new_tokens;    // Committed since the slot last heard; appended to its tokens.
+  // Whole lines, appended to the slot's block table. What a window has passed may be kNoBlock, and
+  // the front takes such blocks back without a word.
+  std::vector<BlockId> new_blocks;
+  std::vector<Token> new_tokens;  // Committed since the slot last heard; appended to its tokens.
 
   // The tokens past the slot's known ones that the row runs, in this order. Neither is remembered:
   // whatever commits comes back in a later row's `new_tokens`.
@@ -53,15 +56,13 @@ struct Row {
   bool scores_prompt = false;
   TokenMask grammar_mask;  // Empty if there is no grammar.
 
+  // With recurrent layers: the state at `first`, unless that is 0, and where to write later ones.
+  // They ascend to the row's end. No state is written where one is read, so a row that is cut short
+  // or never acknowledged can simply run again.
+  std::vector<BlockId> state;
+  std::vector<StateSave> saves;
+
   bool operator==(const Row&) const = default;
-};
-
-// Asks whether the first `slots` token slots of a block still match their checksums.
-struct BlockCheck {
-  BlockId block = 0;
-  int32_t slots = 0;
-
-  bool operator==(const BlockCheck&) const = default;
 };
 
 // A plan with nothing in it is valid, and shows that an idle worker still answers.

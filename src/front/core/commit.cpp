@@ -58,7 +58,7 @@ Result<void> check_row(const ReplicaConfig& config, const PlannedRow& row,
 Result<void> check_damage(const PlannedStep& step, std::span<const protocol::BlockId> damaged) {
   if (damaged.empty()) return {};
   std::unordered_set<protocol::BlockId> checked;
-  for (const protocol::BlockCheck& check : step.checks) checked.insert(check.block);
+  for (const BlockCheck& check : step.checks) checked.insert(check.block);
   if (std::ranges::all_of(damaged, [&](auto block) { return checked.contains(block); })) return {};
   return misfit("a block that was not to be checked is reported as damaged");
 }

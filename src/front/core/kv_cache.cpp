@@ -86,7 +86,7 @@ bool KvCache::is_computing_for(Sequence& running, Sequence& waiting) const {
   return hash == hash_of(waiting, block) && !pool_.find(hash);
 }
 
-void KvCache::add_checks(const Sequence& sequence, std::vector<protocol::BlockCheck>& checks) {
+void KvCache::add_checks(const Sequence& sequence, std::vector<BlockCheck>& checks) {
   int32_t stored = sequence.computed;
   for (BlockId block : sequence.blocks.view()) {
     if (!pool_.trust(block) && stored > 0) {

@@ -41,7 +41,7 @@ class KvCache {
 
   // KV from before a restart is checked when it is next used.
   void distrust_all() { pool_.distrust_all(); }
-  void add_checks(const Sequence& sequence, std::vector<protocol::BlockCheck>& checks);
+  void add_checks(const Sequence& sequence, std::vector<BlockCheck>& checks);
 
  private:
   bool caches() const { return config_.prefix_caching && config_.uses_kv; }

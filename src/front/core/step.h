@@ -37,7 +37,7 @@ struct PlannedStep {
   bool allow_graphs = true;
   bool is_probe = false;
   std::vector<PlannedRow> rows;
-  std::vector<protocol::BlockCheck> checks;
+  std::vector<BlockCheck> checks;
 
   int32_t tokens() const {
     int32_t sum = 0;

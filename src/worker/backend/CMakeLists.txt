@@ -1,4 +1,5 @@
-relight_library(backend USES base)
+relight_library(backend SOURCES cache_layout.cpp fixed_blocks.cpp USES base)
+relight_runs_once(relight_backend)
 
 add_subdirectory(cpu)
 if(RELIGHT_CUDA)

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "common/base/result.h"
 #include "worker/backend/adapter_storage.h"
+#include "worker/backend/cache_layout.h"
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/operations.h"
 #include "worker/backend/step_runner.h"
@@ -33,8 +35,8 @@ class Backend {
 
   virtual Result<Activations> allocate_activations(int32_t width) = 0;
   // Allocates what the operations need for the loaded weights, and makes those read-only. It is
-  // called again after adapters are loaded or unloaded.
-  virtual Result<void> finish_loading(const KvShape& kv) = 0;
+  // called again after adapters are loaded or unloaded. `stages` is the whole pipeline's.
+  virtual Result<void> finish_loading(std::span<const CacheNeeds> stages) = 0;
 
   virtual DeviceUsage usage() const = 0;
 };

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "common/base/cache_shape.h"
 #include "common/base/sampling.h"
 
 namespace relight::backend {
@@ -17,11 +18,18 @@ struct SequenceSpan {
   int32_t first_row = 0;
   int32_t count = 0;
   int32_t first_position = 0;
-  std::span<const int32_t> blocks;  // Covers positions [0, first_position + count).
-  int32_t adapter = 0;              // 0 is none.
+  // Its table, line after line, up to first_position + count. Where a window has passed, an entry
+  // is kNoBlock or a block that now holds something else.
+  std::span<const int32_t> blocks;
+  int32_t adapter = 0;  // 0 is none.
   // The sequence ends here and is to be pooled. Unless the pooling is kLast, the span
   // is the whole sequence.
   bool pooled = false;
+
+  // With recurrent layers: the blocks of the state before the span, which are only read, and are
+  // none at position 0. The saves ascend, and the last is at the span's end.
+  std::span<const int32_t> state;
+  std::span<const StateSave> saves;
 };
 
 // What the history and the request say about one token's logit.

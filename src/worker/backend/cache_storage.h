@@ -4,36 +4,31 @@
 #include <span>
 #include <vector>
 
+#include "common/base/cache_shape.h"
 #include "common/base/result.h"
 
 namespace relight::backend {
 
-// This rank's share of the KV cache.
-struct KvShape {
-  int32_t layers = 0;
-  int32_t kv_heads = 0;
-  int32_t head_size = 0;
-  int32_t heads = 0;  // Of queries, for a back end that plans attention in `prepare`.
-};
-
-struct KvCheck {
-  int32_t block = 0;
-  int32_t slots = 0;
-};
-
-// The KV cache. Every token slot has a checksum for each layer, taken from the values as they are
-// stored and kept beside them, outside the worker.
+// The pool of blocks that holds KV and recurrent states. Each position of KV and each tile of a
+// state has a checksum, taken from the values as they are stored and kept beside them, outside the
+// worker.
 class CacheStorage {
  public:
   virtual ~CacheStorage() = default;
 
+  virtual const CacheShape& shape() const = 0;
   virtual int64_t bytes_per_block() const = 0;
   // Returns whether it found the pool that an earlier worker filled.
   virtual Result<bool> attach(int32_t blocks) = 0;
-  virtual Result<std::vector<int32_t>> find_damaged(std::span<const KvCheck> checks) = 0;
+  virtual Result<std::vector<int32_t>> find_damaged(std::span<const BlockCheck> checks) = 0;
 
-  // For --inject-fault: changes the values in the block's first slot, and not their checksums.
+  // For --inject-fault: overwrites the start of the block, and not its checksums.
   virtual Result<void> damage(int32_t block) = 0;
+
+ protected:
+  // In every format these make numbers of an ordinary size, so only a checksum can tell.
+  static constexpr int kDamageByte = 0x41;
+  static constexpr int64_t kDamagedBytes = 32;
 };
 
 }  // namespace relight::backend

@@ -15,9 +15,19 @@ DeviceFault device_fault_of(Kind kind) {
 }
 
 // KV that earlier steps stored, and that the next worker would otherwise trust.
-Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage& caches) {
+Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage& caches, int32_t block_size) {
   for (const backend::SequenceSpan& sequence : batch.sequences) {
-    if (sequence.first_position > 0) return caches.damage(sequence.blocks.front());
+    if (sequence.first_position == 0 || sequence.blocks.empty()) continue;
+    const CacheShape& shape = caches.shape();
+    const int32_t line = shape.groups.front().first_line(sequence.first_position, block_size);
+    return caches.damage(sequence.blocks[size_t{1} * line * shape.columns()]);
+  }
+  return {};
+}
+
+Result<void> damage_stored_state(const backend::Batch& batch, backend::CacheStorage& caches) {
+  for (const backend::SequenceSpan& sequence : batch.sequences) {
+    if (!sequence.state.empty()) return caches.damage(sequence.state.front());
   }
   return {};
 }
@@ -36,14 +46,15 @@ Result<FaultInjector> FaultInjector::create(const std::vector<std::string>& spel
 }
 
 Result<void> FaultInjector::before(const backend::Batch& batch, backend::StepRunner& steps,
-                                   backend::CacheStorage& caches) {
+                                   backend::CacheStorage& caches, int32_t block_size) {
   if (!batch.tokens.empty()) {
     gate_.pass();
     ++step_;
   }
   for (const protocol::InjectedFault& fault : faults_) {
     if (!is_due(fault, batch)) continue;
-    if (fault.kind == Kind::kCorruptKvThenCrash) TRY(damage_stored_kv(batch, caches));
+    if (fault.kind == Kind::kCorruptKvThenCrash) TRY(damage_stored_kv(batch, caches, block_size));
+    if (fault.kind == Kind::kCorruptStateThenCrash) TRY(damage_stored_state(batch, caches));
     return steps.provoke(device_fault_of(fault.kind));
   }
   return {};
@@ -66,6 +77,7 @@ bool FaultInjector::is_due(const protocol::InjectedFault& fault,
     case Kind::kCrashAlwaysAfterStep:
       return step_ > fault.number;
     case Kind::kCorruptKvThenCrash:
+    case Kind::kCorruptStateThenCrash:
       return step_ == fault.number && !batch.tokens.empty();
   }
   return false;

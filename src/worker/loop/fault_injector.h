@@ -20,7 +20,7 @@ class FaultInjector {
 
   // Call it for every plan, before its batch runs.
   Result<void> before(const backend::Batch& batch, backend::StepRunner& steps,
-                      backend::CacheStorage& caches);
+                      backend::CacheStorage& caches, int32_t block_size);
 
  private:
   bool is_due(const protocol::InjectedFault& fault, const backend::Batch& batch) const;

@@ -22,9 +22,10 @@ Sequence::Sequence(protocol::SequenceRecord record, int32_t vocabulary)
   for (int32_t i = 0; i < length(); ++i) count(record_.tokens[i], i >= record_.prompt_length);
 }
 
-void Sequence::extend(std::span<const Token> tokens, std::span<const protocol::BlockId> blocks) {
-  blocks_.insert(blocks_.end(), blocks.begin(), blocks.end());
-  for (const Token token : tokens) {
+void Sequence::extend(const protocol::Row& row) {
+  blocks_.insert(blocks_.end(), row.new_blocks.begin(), row.new_blocks.end());
+  latest_first_ = row.first;
+  for (const Token token : row.new_tokens) {
     record_.tokens.push_back(token);
     count(token, true);
   }

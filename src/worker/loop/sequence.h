@@ -19,9 +19,12 @@ class Sequence {
   const protocol::SequenceRecord& record() const { return record_; }
   int32_t length() const { return static_cast<int32_t>(record_.tokens.size()); }
   const std::vector<protocol::BlockId>& blocks() const { return blocks_; }
+  // Where its latest row began.
+  int32_t latest_first() const { return latest_first_; }
   const TokenMask& allowed_mask() const { return allowed_mask_; }
 
-  void extend(std::span<const Token> tokens, std::span<const protocol::BlockId> blocks);
+  // Takes in the row's new tokens and blocks.
+  void extend(const protocol::Row& row);
 
   // The edits for sampling the token that follows the known ones and then `guesses`. They lie in
   // this sequence or in `scratch`, and cost no more than a copy of the distinct tokens so far.
@@ -38,6 +41,7 @@ class Sequence {
   protocol::SequenceRecord record_;
   int32_t vocabulary_;
   std::vector<protocol::BlockId> blocks_;
+  int32_t latest_first_ = 0;
   TokenMask allowed_mask_;
 
   // The biases, and the history if there are penalties.

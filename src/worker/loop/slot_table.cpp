@@ -6,10 +6,7 @@
 namespace relight::worker {
 namespace {
 
-Result<void> require(bool condition, std::string_view otherwise) {
-  if (condition) return {};
-  return make_error(ErrorKind::kInternal, "the plan has {}", otherwise);
-}
+using protocol::require;
 
 bool is_below(int64_t index, int64_t end) { return index >= 0 && index < end; }
 
@@ -26,16 +23,18 @@ int64_t unknown_tokens(const protocol::Row& row) {
 
 Result<void> SlotTable::apply(const protocol::StepPlan& plan) {
   for (const protocol::SequenceRecord& record : plan.records) TRY(admit(record));
-  for (const protocol::BlockCheck& check : plan.checks) {
-    TRY(require(
-        is_below(check.block, limits_.blocks) && is_below(check.slots, limits_.block_size + 1),
+  for (const BlockCheck& check : plan.checks) {
+    TRY(require(is_below(check.block, limits_.blocks) && is_below(check.slots, limits_.block_size + 1) &&
+        is_below(check.part, cache_.columns() + cache_.state_blocks),
         "a check outside the KV cache"));
   }
   for (const protocol::Row& row : plan.rows) {
     TRY(extend(row));
     TRY(check_row(row));
+    TRY(bounds().check_states(row.first, row.count, row.state, row.saves));
     if (row.produces_output) TRY(check_output(row));
   }
+  TRY(bounds().check_state_writes(plan.rows));
   return check_batch(plan.rows);
 }
 
@@ -57,15 +56,19 @@ Result<void> SlotTable::extend(const protocol::Row& row) {
   TRY(require(
       all_below(row.new_tokens, limits_.vocabulary) && all_below(row.draft, limits_.vocabulary),
       "a token outside the vocabulary"));
-  TRY(require(all_below(row.new_blocks, limits_.blocks), "a block outside the KV cache"));
-  slots_[row.slot]->extend(row.new_tokens, row.new_blocks);
+  Sequence& sequence = *slots_[row.slot];
+  TRY(require(is_below(row.first, limits_.max_model_len), "a row outside the context"));
+  TRY(require(cache_.only_grows() || row.first >= sequence.latest_first(),
+              "a row that goes back to what has been given up"));
+  TRY(bounds().check_lines(row.new_blocks, std::ssize(sequence.blocks()), row.first));
+  sequence.extend(row);
   return {};
 }
 
 Result<void> SlotTable::check_row(const protocol::Row& row) const {
   const Sequence& sequence = (*this)[row.slot];
   const int64_t end = int64_t{row.first} + row.count;
-  TRY(require(row.first >= 0 && row.count > 0 && end <= limits_.max_model_len,
+  TRY(require(row.count > 0 && end <= limits_.max_model_len,
               "a row outside the context"));
   const int64_t last_end = sequence.length() + unknown_tokens(row);
   TRY(require(row.produces_output ? end == last_end : end <= sequence.length(),
@@ -76,7 +79,7 @@ Result<void> SlotTable::check_row(const protocol::Row& row) const {
                        sequence.record().output == protocol::OutputKind::kEmbedding,
                    "a row that an encoder cannot run");
   }
-  return require(end <= std::ssize(sequence.blocks()) * limits_.block_size,
+  return require(bounds().covers(sequence.blocks(), end),
                  "a row past the end of its block table");
 }
 

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "common/base/result.h"
+#include "common/protocol/cache_bounds.h"
 #include "common/protocol/step.h"
 #include "worker/loop/sequence.h"
 
@@ -29,7 +31,8 @@ struct Limits {
 // The sequences that the front has told this worker about.
 class SlotTable {
  public:
-  explicit SlotTable(const Limits& limits) : limits_(limits), slots_(limits.slots) {}
+  explicit SlotTable(const Limits& limits, CacheShape cache = CacheShape::plain())
+      : limits_(limits), cache_(std::move(cache)), slots_(limits.slots) {}
 
   // Takes in the plan's records and what its rows add. Success means that no kernel can be led out
   // of bounds by the plan. After an error, which names no token, the table is useless.
@@ -43,8 +46,10 @@ class SlotTable {
   Result<void> check_row(const protocol::Row& row) const;
   Result<void> check_output(const protocol::Row& row) const;
   Result<void> check_batch(std::span<const protocol::Row> rows) const;
+  protocol::CacheBounds bounds() const { return {cache_, limits_.blocks, limits_.block_size}; }
 
   Limits limits_;
+  CacheShape cache_;
   std::vector<std::optional<Sequence>> slots_;
 };
 

@@ -67,7 +67,9 @@ void Step::add_row(const protocol::Row& row, const Sequence& sequence, bool runn
                         .first_position = row.first,
                         .blocks = sequence.blocks(),
                         .adapter = runnable ? record.adapter : protocol::kNoAdapter,
-                        .pooled = expected.embedding});
+                        .pooled = expected.embedding,
+ .state = row.state,
+ .saves = row.saves});
 }
 
 int32_t Step::add_scores(const protocol::Row& row, const Sequence& sequence, int32_t first_row) {

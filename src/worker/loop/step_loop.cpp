@@ -65,7 +65,7 @@ Result<void> StepLoop::launch(protocol::StepPlan plan) {
   launched_.push_back({Step(std::move(plan), slots_, parts_.adapters), std::move(damaged)});
 
   const backend::Batch batch = launched_.back().step.batch();
-  TRY(parts_.injector.before(batch, parts_.steps, parts_.caches));
+  TRY(parts_.injector.before(batch, parts_.steps, parts_.caches, parts_.limits.block_size));
   if (batch.tokens.empty()) return answer_all();
   TRY(parts_.steps.prepare(batch));
   parts_.steps.run([&] { parts_.model.forward(); });
@@ -75,12 +75,7 @@ Result<void> StepLoop::launch(protocol::StepPlan plan) {
 Result<std::vector<protocol::BlockId>> StepLoop::check_blocks(const protocol::StepPlan& plan) {
   if (plan.checks.empty()) return std::vector<protocol::BlockId>();
   TRY(answer_all());
-  std::vector<backend::KvCheck> checks;
-  checks.reserve(plan.checks.size());
-  for (const protocol::BlockCheck& check : plan.checks) {
-    checks.push_back({.block = check.block, .slots = check.slots});
-  }
-  return parts_.caches.find_damaged(checks);
+  return parts_.caches.find_damaged(plan.checks);
 }
 
 Result<void> StepLoop::answer_oldest() {

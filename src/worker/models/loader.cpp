@@ -293,13 +293,37 @@ backend::Activations Loader::scratch(const std::string& purpose, int64_t width) 
   return place->second;
 }
 
+int32_t Loader::stage_of(int32_t layer) const {
+  int32_t stage = 0;
+  while (share_of_layers(config_.layers, {stage, options_.stages}).end <= layer) ++stage;
+  return stage;
+}
+
 int32_t Loader::kv_cache(const backend::Attention& attention) {
-  const int32_t index = kv_.layers;
-  kv_ = {.layers = config_.is_encoder ? 0 : index + 1,
-         .kv_heads = attention.kv_heads,
-         .head_size = attention.head_size,
-         .heads = attention.heads};
-  return index;
+  backend::CacheNeeds& needs = caches_[stage_of(layer_)];
+  if (config_.is_encoder) {
+    needs.encoder = backend::KvShape::of(attention);
+    return 0;
+  }
+  needs.kv.push_back(backend::KvShape::of(attention));
+  needs.kv.back().window = 0;  // The scheduler keeps every position.
+  return kv_cache_of_layer_[layer_] = static_cast<int32_t>(needs.kv.size()) - 1;
+}
+
+int32_t Loader::kv_cache_of(int32_t layer) {
+  if (stage_of(layer) != stage_of(layer_) && status_) {
+    status_ = configuration_error(
+        "Layer {} reads the KV of layer {}, and --pipeline-parallel-size {} puts them on different "
+        "stages. Use fewer stages, or --tensor-parallel-size.",
+        layer_, layer, options_.stages);
+  }
+  return kv_cache_of_layer_[layer];
+}
+
+int32_t Loader::state(backend::StateShape shape) {
+  std::vector<backend::StateShape>& states = caches_[stage_of(layer_)].states;
+  states.push_back(shape);
+  return static_cast<int32_t>(states.size()) - 1;
 }
 
 Result<void> Loader::status() const {

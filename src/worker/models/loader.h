@@ -113,14 +113,20 @@ class Loader {
   // Blocks that ask for the same purpose and width get the same activations.
   backend::Activations scratch(const std::string& purpose, int64_t width);
 
-  // Gives a layer a KV cache, and returns its index on this rank.
+  // What a layer keeps from step to step. Each returns the index by which operations name it. They
+  // are for the layer that was last begun.
+  void begin_layer(int32_t layer) { layer_ = layer; }
   int32_t kv_cache(const backend::Attention& attention);
+  // That of an earlier layer, for one that stores no KV of its own.
+  int32_t kv_cache_of(int32_t layer);
+  int32_t state(backend::StateShape shape);
 
   void report_progress(double share) const;
 
   // What was learned.
   Result<void> status() const;
-  const backend::KvShape& kv_shape() const { return kv_; }
+  // Of each stage. Only a check has seen them all.
+  const std::vector<backend::CacheNeeds>& caches() const { return caches_; }
   const checkpoint::Splits& splits() const { return splits_; }
   // Of the layers' RoPEs, one that extends the context if any does.
   checkpoint::RopeConfig widest_rope() const;
@@ -136,6 +142,7 @@ class Loader {
   Result<backend::Weight*> pack(const std::string& name, const MatrixSource& source,
                                 backend::WeightUse use);
   backend::Weight* matrix(const Parts& parts, backend::WeightUse use, Encoding quantize_to);
+  int32_t stage_of(int32_t layer) const;
   Range note_heads(const checkpoint::Splits::Heads& heads);
 
   const checkpoint::ModelConfig& config_;
@@ -147,7 +154,9 @@ class Loader {
 
   Result<void> status_;
   checkpoint::Splits splits_;
-  backend::KvShape kv_;
+  int32_t layer_ = 0;
+  std::vector<backend::CacheNeeds> caches_ = std::vector<backend::CacheNeeds>(options_.stages);
+  std::map<int32_t, int32_t> kv_cache_of_layer_;
   std::vector<std::pair<checkpoint::RopeConfig, backend::Vector>> rope_tables_;
   std::map<std::pair<std::string, int64_t>, backend::Activations> scratch_;
 };

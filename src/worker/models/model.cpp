@@ -47,8 +47,8 @@ class Stage final : public Model {
     TRY(loader.status());
     stream_.hidden = TRY(backend_.allocate_activations(config_.hidden_size));
     stream_.residual = TRY(backend_.allocate_activations(config_.hidden_size));
-    kv_ = loader.kv_shape();
-    TRY(backend_.finish_loading(kv_));
+    caches_ = checker.caches();
+    TRY(backend_.finish_loading(caches_));
     if (options_.adapter_vault != nullptr) {
       adapters_.emplace(adapter_targets_, options_.dtype, *options_.adapter_vault,
                         backend_.adapters());
@@ -77,13 +77,13 @@ class Stage final : public Model {
   Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) override {
     if (!adapters_) return configuration_error("Adapters need --enable-lora.");
     TRY(adapters_->load(id, folder, max_rank));
-    return backend_.finish_loading(kv_);
+    return backend_.finish_loading(caches_);
   }
 
   Result<void> keep_adapters(std::span<const int32_t> ids) override {
     if (!adapters_) return {};
     TRY(adapters_->keep_only(ids));
-    return backend_.finish_loading(kv_);
+    return backend_.finish_loading(caches_);
   }
 
  private:
@@ -104,7 +104,7 @@ class Stage final : public Model {
   Operations ops_;
   Network network_;
   Stream stream_;
-  backend::KvShape kv_;
+  std::vector<backend::CacheNeeds> caches_;
   AdapterTargets adapter_targets_;
   std::optional<Adapters> adapters_;
 };

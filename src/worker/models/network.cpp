@@ -6,6 +6,7 @@ Layers load_layers(Loader& load, FunctionRef<std::unique_ptr<Layer>(int32_t)> lo
   const Range share = load.stage_layers();
   Layers layers;
   for (auto index = static_cast<int32_t>(share.begin); index < share.end; ++index) {
+    load.begin_layer(index);
     layers.push_back(load_layer(index));
     // What is not a layer counts as one more.
     load.report_progress(static_cast<double>(layers.size()) / (share.size() + 1));

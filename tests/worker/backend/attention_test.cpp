@@ -1,5 +1,6 @@
 // Attention and the KV cache.
 
+#include <array>
 #include <cmath>
 #include <deque>
 
@@ -123,7 +124,7 @@ class TestSequence {
     in_ = rig.input(qkv_);
     poison_ = rig.input(Table(1, Row(qkv_[0].size(), std::nanf(""))));
     out_ = rig.activations(int64_t{attention_.value_size()} * attention_.heads);
-    survived = rig.finish({2, attention_.kv_heads, size, attention_.heads});
+    survived = rig.finish({.kv = std::vector(2, KvShape::of(attention_))});
   }
 
   Table expected() const { return reference::attend(qkv_, attention_, weights_); }
@@ -287,7 +288,7 @@ TEST_P(Operations, KvOutlivesItsBackEndAndDamageIsFound) {
     }
     TestSequence later(target(), test, options);
     EXPECT_TRUE(later.survived);
-    const auto damaged = [&](const std::vector<KvCheck>& checks) {
+    const auto damaged = [&](const std::vector<BlockCheck>& checks) {
       return must(later.rig->caches().find_damaged(checks));
     };
     EXPECT_EQ(damaged({{5, 32}, {2, 7}}), std::vector<int32_t>());
@@ -301,6 +302,46 @@ TEST_P(Operations, KvOutlivesItsBackEndAndDamageIsFound) {
   }
 }
 
+// The second layer's column has two blocks, and whatever it has passed is full of NaNs.
+TEST_P(Operations, LayersOfDifferentShapesKeepToTheirColumnsAndWindows) {
+  constexpr int32_t kLength = 80;
+  const std::array layers = {
+      Attention{.kv_layer = 0, .heads = 2, .kv_heads = 1, .head_size = 48, .scale = 0.2F},
+      Attention{.kv_layer = 1, .heads = 2, .kv_heads = 1, .head_size = 64, .scale = 0.1F, .window = 10}};
+  const std::array tables = {random.table(kLength, 4 * 48), random.table(kLength, 4 * 64)};
+  Rig rig(target());
+  const std::array inputs = {rig.input(tables[0]), rig.input(tables[1])};
+  const std::array outs = {rig.activations(2 * 48), rig.activations(2 * 64)};
+  const Input poison = rig.input(Table(16, Row(4 * 64, std::nanf(""))));
+  rig.finish({.kv = {KvShape::of(layers[0]), KvShape::of(layers[1])}});
+  ASSERT_EQ(rig->caches().shape(), (CacheShape{.groups = {{}, {.window = 10}}}));
+
+  std::vector<int32_t> blocks;
+  const auto run = [&](const Input& in, int32_t layer, int32_t first, Token first_token) {
+    const SequenceSpan span{.count = 16, .first_position = first, .blocks = blocks};
+    rig.step(in, {.tokens = count_up(16, first_token), .sequences = {&span, 1}}, [&] {
+      rig.ops().attention.rope_and_store_kv(in.activations, layers[layer]);
+      rig.ops().attention.paged_attention(outs[layer], in.activations, layers[layer]);
+    });
+    return rig.read(outs[layer], 16);
+  };
+  blocks = {1, 0};
+  run(poison, 1, 0, 0);
+  blocks.clear();
+  for (int32_t line = 0; line < kLength / 16; ++line) {
+    blocks.insert(blocks.end(), {10 + line, 2 + line % 2});
+    if (line >= 2) blocks[2 * (line - 2) + 1] = line % 2 == 0 ? 0 : kNoBlock;
+    for (const int32_t layer : {0, 1}) {
+      const Table expected = reference::attend(tables[layer], layers[layer], {.rope = Table(kLength)});
+      const auto first = expected.begin() + int64_t{16} * line;
+      EXPECT_TRUE(is_near(run(inputs[layer], layer, 16 * line, 16 * line), {first, first + 16},
+                          2 * tolerance()));
+    }
+  }
+  const std::vector<BlockCheck> checks = {{14, 16, 0}, {2, 16, 1}, {3, 16, 0}};
+  EXPECT_EQ(must(rig->caches().find_damaged(checks)), std::vector{3}) << "it is the other column's";
+}
+
 TEST_P(Operations, EncoderAttentionSeesAllOfItsOwnSequence) {
   const Attention attention{.heads = 3, .kv_heads = 3, .head_size = 32, .scale = 0.2F};
   const Table qkv = random.table(300, 288);
@@ -309,7 +350,7 @@ TEST_P(Operations, EncoderAttentionSeesAllOfItsOwnSequence) {
   Rig rig(target(), options);
   const Input in = rig.input(qkv);
   const Activations out = rig.activations(96);
-  rig.finish({.kv_heads = 3, .head_size = 32, .heads = 3});
+  rig.finish({.encoder = KvShape::of(attention)});
 
   const std::vector<SequenceSpan> sequences = {{.slot = 0, .first_row = 0, .count = 19},
                                                {.slot = 1, .first_row = 19, .count = 1},

@@ -162,7 +162,7 @@ TEST_P(Operations, EachRowGetsTheUpdatesOfItsOwnAdapter) {
     }
     for (const auto& [id, parts] : adapters)
       must(rig->adapters().load(id, fmt::format("a{}", id), parts));
-    must(rig->finish_loading({.layers = 1, .kv_heads = 1, .head_size = 64, .heads = 1}));
+    must(rig->finish_loading(std::vector{Rig::one_small_layer()}));
 
     // At most max_loras adapters are in a batch.
     for (const int absent : {2, 3}) {

@@ -8,7 +8,7 @@
 namespace relight::backend::test {
 
 Rig::Rig(const Target& target, RigOptions options)
-    : dtype_(target.dtype), device_(target.open(options.threads)) {
+    : dtype_(target.dtype), stages_(options.config.stages), device_(target.open(options.threads)) {
   options.config.dtype = dtype_;
   backend_ = must(device_->make_backend(
       options.config, {.vault = options.vault == nullptr ? own_vault_ : *options.vault,
@@ -45,9 +45,9 @@ Activations Rig::activations(int64_t width) {
   return must(backend_->allocate_activations(static_cast<int32_t>(width)));
 }
 
-bool Rig::finish(const KvShape& kv) {
-  must(backend_->finish_loading(kv));
-  return must(backend_->caches().attach(kBlocks));
+bool Rig::finish(const CacheNeeds& needs, int32_t blocks) {
+  must(backend_->finish_loading(std::vector(stages_, needs)));
+  return must(backend_->caches().attach(blocks));
 }
 
 BatchOutput Rig::step(const Input& input, const Batch& batch, FunctionRef<void()> forward) {

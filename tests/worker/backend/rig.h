@@ -55,7 +55,8 @@ class Rig {
   Input input(const Table& rows);
   Activations activations(int64_t width);
   // Returns whether the KV pool was already there.
-  bool finish(const KvShape& kv = {.layers = 1, .kv_heads = 1, .head_size = 64, .heads = 1});
+  bool finish(const CacheNeeds& needs = one_small_layer(), int32_t blocks = kBlocks);
+  static CacheNeeds one_small_layer() { return {.kv = {{.heads = 1, .kv_heads = 1, .head_size = 64}}}; }
 
   // A step in which the batch's tokens pick the rows of `input` that `forward` starts from.
   BatchOutput step(const Input& input, const Batch& batch, FunctionRef<void()> forward);
@@ -69,6 +70,7 @@ class Rig {
 
   alignas(4096) Progress progress_{};
   DType dtype_;
+  int32_t stages_;
   LocalVault own_vault_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Backend> backend_;

@@ -34,7 +34,7 @@ class SlowDevice final : public StepRunner, public CacheStorage, public models::
     return BatchOutput{.drawn = {{{sample}}}};
   }
   bool work_ahead() override { return when_idle(); }
-  Result<std::vector<int32_t>> find_damaged(std::span<const KvCheck> checks) override {
+  Result<std::vector<int32_t>> find_damaged(std::span<const BlockCheck> checks) override {
     calls += "check ";
     return std::vector{checks.back().block};
   }
@@ -53,10 +53,12 @@ class SlowDevice final : public StepRunner, public CacheStorage, public models::
   Result<void> keep_adapters(std::span<const int32_t>) override { return {}; }
 
   void forward() override {}
+  const CacheShape& shape() const override { return shape_; }
   int64_t bytes_per_block() const override { return 0; }
   Result<bool> attach(int32_t) override { return false; }
 
  private:
+  CacheShape shape_ = CacheShape::plain();
   Token last_ = 0;
   std::deque<Token> samples_;
 };

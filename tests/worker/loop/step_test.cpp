@@ -116,6 +116,40 @@ TEST_F(Steps, NoBadPlanReachesAKernel) {
   }
 }
 
+TEST_F(Steps, NoBadWindowOrStateReachesAKernel) {
+  const CacheShape hybrid{.groups = {{}, {.window = 4}}, .state_blocks = 2};
+  const std::vector<std::pair<const char*, std::function<void(Row&)>>> damages = {
+      {"block outside", [](Row& row) { row.new_blocks[0] = kNoBlock; }},
+      {"block outside", [](Row& row) { row.new_blocks[3] = kNoBlock; }},
+      {"part of a block table", [](Row& row) { row.new_blocks.pop_back(); }},
+      {"end of its block table", [](Row& row) { row.new_blocks.resize(2); }},
+      {"no state to start from", [](Row& row) { row.state.pop_back(); }},
+      {"state outside", [](Row& row) { row.saves[0].blocks[1] = 9; }},
+      {"out of order", [](Row& row) { row.saves[0].position = 22; }},
+      {"do not fit their row", [](Row& row) { row.saves.pop_back(); }},
+      {"written over", [](Row& row) { row.saves[1].blocks = row.state; }},
+      {"written over", [](Row& row) { row.saves[1].blocks = row.saves[0].blocks; }},
+  };
+  Limits limits = kLimits;
+  limits.blocks = 9;
+  StepPlan good = plan_for(std::vector(22, 1));
+  good.rows[0] = {.slot = 1,
+                  .first = 20,
+                  .count = 2,
+                  .new_blocks = {0, kNoBlock, 1, 2},
+                  .state = {3, 4},
+                  .saves = {{21, {5, 6}}, {22, {7, 8}}}};
+  for (const auto& [complaint, damage] : damages) {
+    StepPlan plan = good;
+    damage(plan.rows[0]);
+    EXPECT_TRUE(fails_with(SlotTable(limits, hybrid).apply(plan), complaint));
+  }
+
+  SlotTable table(limits, hybrid);
+  ASSERT_TRUE(table.apply(good));
+  EXPECT_TRUE(fails_with(table.apply({.rows = {{.slot = 1, .first = 3, .count = 1}}}), "goes back"));
+}
+
 TEST_F(Steps, EditsFollowVllmsRules) {
   StepPlan plan = plan_for({5, 6, 7, 7}, {.repetition_penalty = 1.1F,
                                           .min_tokens = 3,

@@ -8,7 +8,6 @@
 #include <future>
 #include <map>
 #include <mutex>
-#include <numeric>
 
 #include "common/base/check.h"
 #include "common/base/numeric.h"
@@ -108,16 +107,14 @@ Result<void> TestRank::load() {
                                         .memory_budget = 4 * kGiB},
                                        services_));
   model_ = TRY(load_model(config, options, *backend_));
-  TRY(backend_->caches().attach(kSequences * options.max_model_len / kBlockSize));
+  blocks_.emplace(backend_->caches().shape(), kSequences, options.max_model_len / kBlockSize);
+  TRY(backend_->caches().attach(blocks_->count()));
   return {};
 }
 
 std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
                                                 const std::vector<int32_t>& adapters) {
   const auto count = static_cast<int32_t>(tokens.size());
-  const size_t blocks_each = deployment_.max_model_len / kBlockSize;
-  std::vector<int32_t> blocks(adapters.size() * blocks_each);
-  std::iota(blocks.begin(), blocks.end(), 0);
   const SamplingParams params;
   std::vector<Token> rows;
   std::vector<backend::SequenceSpan> sequences;
@@ -127,8 +124,8 @@ std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
     sequences.push_back({.slot = slot,
                          .first_row = slot * count,
                          .count = count,
-                         .blocks = std::span(blocks).subspan(slot * blocks_each, blocks_each),
                          .adapter = adapters[slot]});
+    blocks_->assign(sequences.back());
     for (int32_t i = 1; i < count; ++i) {
       draws.push_back({.row = slot * count + i - 1,
                        .slot = slot,

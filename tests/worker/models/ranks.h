@@ -5,11 +5,13 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "worker/backend/device.h"
+#include "worker/backend/fixed_blocks.h"
 #include "worker/models/model.h"
 
 namespace relight::models {
@@ -36,6 +38,7 @@ class TestRank {
            backend::Communicator* communicator = nullptr);
 
   Result<void> load();
+  backend::FixedBlocks& blocks() { return *blocks_; }
   Model& model() { return *model_; }
   backend::Backend& backend() { return *backend_; }
 
@@ -52,6 +55,7 @@ class TestRank {
   std::unique_ptr<backend::Device> device_;
   std::unique_ptr<backend::Backend> backend_;
   std::unique_ptr<Model> model_;
+  std::optional<backend::FixedBlocks> blocks_;
 };
 
 // Loads every rank, calls `work` on each, and returns what the sampling rank's call does.

@@ -22,13 +22,18 @@ constexpr float kLog2E = std::numbers::log2e_v<float>;
 
 }  // namespace
 
-Result<void> Attender::allocate(const KvCache& cache, bool is_encoder) {
+Result<void> Attender::allocate(const KvCache& cache) {
   cache_ = &cache;
-  const HeadShape& widest = cache.heads();
+  const CacheLayout& layout = cache.layout();
+  const HeadShape encoder = head_shape_of(layout.encoder.value_or(KvShape()));
+  int32_t widest = encoder.padded_size;
+  for (const CacheLayout::Kv& kv : layout.kv) {
+    widest = std::max(widest, head_shape_of(kv.shape).padded_size);
+  }
   Memory& memory = context_.memory;
-  const int64_t partial = partial_floats(widest.padded_size);
+  const int64_t partial = partial_floats(widest);
   const int64_t array = kBundleQueries * partial;
-  const int64_t each = 3 * array + int64_t{kKeyTile} * widest.padded_size;
+  const int64_t each = 3 * array + int64_t{kKeyTile} * widest;
   float* next = TRY(memory.allocate<float>(each * context_.pool.threads()));
   for (int thread = 0; thread < context_.pool.threads(); ++thread, next += each) {
     scratch_.push_back({reinterpret_cast<std::byte*>(next), next + array, next + 2 * array,
@@ -36,12 +41,12 @@ Result<void> Attender::allocate(const KvCache& cache, bool is_encoder) {
   }
   shared_partials_ =
       std::span(TRY(memory.allocate<float>(kSharedPartials * partial)), kSharedPartials * partial);
-  if (is_encoder) {
+  if (layout.encoder) {
     const BackendConfig& config = context_.config;
     encoder_format_ = kv_format(context_.kernels, float_format(config.dtype));
     const int64_t pages =
-        int64_t{config.max_rows / kPageSlots + config.max_sequences} * widest.heads;
-    encoder_pages_ = TRY(memory.allocate<std::byte>(pages * widest.page_bytes(encoder_format_)));
+        int64_t{config.max_rows / kPageSlots + config.max_sequences} * encoder.heads;
+    encoder_pages_ = TRY(memory.allocate<std::byte>(pages * encoder.page_bytes(encoder_format_)));
   }
   return {};
 }
@@ -92,13 +97,6 @@ Work Attender::work_of(const Attention& attention) const {
   const double multiplied = attention.head_size + attention.value_size();
   return {.bytes = positions_read * attention.kv_heads * stored * value_bytes,
           .operations = {{Encoding::kFloat, 2 * pairs * attention.heads * multiplied}}};
-}
-
-HeadShape Attender::shape_of(const Attention& attention) {
-  return {.heads = attention.kv_heads,
-          .size = attention.head_size,
-          .padded_size = round_up(attention.head_size, kBlockDepth),
-          .latent_size = round_up(attention.latent_size, kBlockDepth)};
 }
 
 // Ranks have equal shares, so the mean of their means is right even where they hold the same keys.

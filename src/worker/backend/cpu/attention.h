@@ -17,7 +17,7 @@ class Attender final : public AttentionOperations {
   Attender(Context& context, Multiplier& multiplier, Reducer& reducer)
       : context_(context), head_multiplier_(context, multiplier), reducer_(reducer) {}
 
-  Result<void> allocate(const KvCache& cache, bool is_encoder);
+  Result<void> allocate(const KvCache& cache);
   void prepare(const Batch& batch);
 
   void rope_and_store_kv(Activations qkv, const Attention& attention) override;
@@ -33,7 +33,7 @@ class Attender final : public AttentionOperations {
     const Attention& attention;
     Format format;
     bool causal;
-    HeadShape heads = shape_of(attention);
+    HeadShape heads = head_shape_of(KvShape::of(attention));
 
     int64_t partial_size() const { return partial_floats(heads.value_size()); }
     int32_t group() const { return attention.heads / attention.kv_heads; }
@@ -66,8 +66,6 @@ class Attender final : public AttentionOperations {
     int64_t row;
     int32_t head;
   };
-
-  static HeadShape shape_of(const Attention& attention);
 
   void normalize_across_heads(Rows qkv, const Attention& attention);
   void rope_and_store(Rows qkv, const Attention& attention);

@@ -49,13 +49,13 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
     return Activations{.data = TRY(context_.memory.allocate<float>(values)), .width = width};
   }
 
-  Result<void> finish_loading(const KvShape& kv) override {
+  Result<void> finish_loading(std::span<const CacheNeeds> stages) override {
     if (!cache_) {
-      cache_.emplace(context_, vault_, kv);
+      cache_.emplace(context_, vault_, lay_out_cache(stages, context_.config));
       TRY(multiplier_.allocate(*store_, Mixture::pass_capacity(context_.config)));
       TRY(linear_.allocate(*store_));
       TRY(mixture_.allocate(*store_));
-      TRY(attender_.allocate(*cache_, /*is_encoder=*/kv.layers == 0));
+      TRY(attender_.allocate(*cache_));
       TRY(head_.allocate());
       TRY(reducer_.allocate());
     }

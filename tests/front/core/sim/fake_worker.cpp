@@ -100,7 +100,7 @@ void FakeWorker::check_sharing(const Step& step) const {
 protocol::StepResult FakeWorker::run_oldest() {
   const Step& step = queue_.front();
   protocol::StepResult result{.epoch = step.plan.epoch, .id = step.plan.id};
-  for (const protocol::BlockCheck& check : step.plan.checks) {
+  for (const BlockCheck& check : step.plan.checks) {
     const auto slots = std::span(memory_).subspan(size_t{1} * check.block * config_.block_size);
     if (!std::ranges::all_of(slots.first(check.slots),
                              [](const KvSlot& slot) { return slot.checksum == slot.value; })) {

@@ -1,4 +1,4 @@
-relight_test(cpu SOURCES cpu_test.cpp USES cpu op_tests)
+relight_test(cpu SOURCES ../cache_layout_test.cpp cpu_test.cpp USES cpu op_tests)
 
 foreach(isa IN LISTS RELIGHT_CPU_ISAS)
   add_test(NAME cpu_${isa}_symbols

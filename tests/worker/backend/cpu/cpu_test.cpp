@@ -163,7 +163,8 @@ TEST(KvCache, GetsAsMuchMemoryAheadAsIsInUseAndNoMoreThanThePool) {
   const Target target = targets().back();
   ASSERT_EQ(target.dtype, DType::kF32);
   Rig rig(target);
-  rig.finish({.layers = 8, .kv_heads = 8, .head_size = 64, .heads = 8});  // 4 blocks a huge page.
+  // 4 blocks a huge page.
+  rig.finish({.kv = std::vector(8, KvShape{.heads = 8, .kv_heads = 8, .head_size = 64})});
   const auto pages_ahead_after_writing = [&](int32_t block) {
     const SequenceSpan sequence{.count = 1, .blocks = {&block, 1}};
     rig.step({}, {.tokens = count_up(1), .sequences = {&sequence, 1}}, [] {});

@@ -130,6 +130,13 @@ struct KvKernels {
   void (*checksums)(const std::byte* pages, const HeadShape& shape, uint32_t* out) = nullptr;
 };
 
+// A tile of a recurrent state starts on a cache line, and owns the rest of its last.
+struct StateKernels {
+  // Returns the tile's checksum, taken before the values reach the cache.
+  uint32_t (*store)(float* tile, const float* values, int64_t size) = nullptr;
+  uint32_t (*checksum)(const float* tile, int64_t size) = nullptr;
+};
+
 struct Largest {
   float value = 0;
   bool all_finite = true;
@@ -166,6 +173,7 @@ struct Kernels {
   std::array<MatmulKernels, kFormats> matmul;
   std::array<AttentionKernels, kKvFormats> attention;
   std::array<KvKernels, kKvFormats> kv;
+  StateKernels states;
   RowKernels rows;
 };
 

@@ -7,6 +7,7 @@ Kernels kernels() {
   add_matmul_kernels(table);
   add_attention_kernels(table);
   add_kv_kernels(table);
+  add_state_kernels(table);
   add_row_kernels(table);
   return table;
 }

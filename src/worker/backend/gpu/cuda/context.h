@@ -17,15 +17,23 @@ struct Step {
   StepPlan plan;
   const std::byte* packet = nullptr;  // The plan's, on the device.
 
-  StepRows rows() const {
+  // With the pages of one column of the block tables.
+  StepRows rows(int32_t column = 0) const {
     return {.tokens = plan.tokens.in(packet),
             .adapters = plan.adapters.in(packet),
             .positions = plan.positions.in(packet),
             .remaining = plan.remaining.in(packet),
-            .page_starts = plan.page_starts.in(packet),
+            .page_starts = plan.page_starts.in(packet) + int64_t{column} * (plan.rows + 1),
             .pages = plan.pages.in(packet),
             .live_count = plan.live_count.in(packet),
             .count = plan.rows};
+  }
+
+  StepStates states() const {
+    return {.spans = plan.state_spans.in(packet),
+            .lists = plan.pages.in(packet),
+            .count = plan.state_span_count,
+            .state_blocks = plan.state_blocks};
   }
 };
 

@@ -48,12 +48,12 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
     return Activations{activations_.emplace_back(std::move(buffer)).data(), width};
   }
 
-  Result<void> finish_loading(const KvShape& kv) override {
+  Result<void> finish_loading(std::span<const CacheNeeds> stages) override {
     graphs_.clear();
     TRY(linear_.reserve(weights_));
     TRY(mixer_.reserve(weights_));
-    TRY(kv_.reserve(kv));
-    TRY(attention_.reserve(kv, weights_));
+    TRY(kv_.reserve(lay_out_cache(stages, config_)));
+    TRY(attention_.reserve(weights_));
     TRY(sampler_.reserve(widest_));
     TRY(uploader_.reserve(max_step_packet_bytes(step_limits())));
     for (Flight& flight : flights_) TRY(sampler_.reserve_output(flight.output));
@@ -64,10 +64,11 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
   DeviceUsage usage() const override {
     const Budget& budget = context_->budget;
     const int64_t whole_chunks = round_up(weights_.bytes(), context_->chunk_bytes);
+    const int64_t left = budget.left_for_kv(whole_chunks + adapters_.room_for_more(weights_));
     return {.description = context_->card.describe(),
             .weight_bytes = weights_.bytes() + adapters_.bytes(),
             .buffer_bytes = budget.buffer_bytes() - adapters_.bytes(),
-            .bytes_left = budget.left_for_kv(whole_chunks + adapters_.room_for_more(weights_)),
+            .bytes_left = std::max<int64_t>(left - kv_.extra_bytes(), 0),
             .overlaps_steps = true};
   }
 
@@ -154,7 +155,9 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
             .max_pages = ceil_div(config_.max_model_len, config_.block_size),
             .block_size = config_.block_size,
             .graphs = !config_.enforce_eager,
-            .flashinfer = attention_.shape()};
+            .flashinfer = attention_.shape(),
+ .cache = kv_.shape(),
+ .zero_block = kv_.zero_block()};
   }
 
   Flight& newest() { return flights_[launched_ % flights_.size()]; }

@@ -1,5 +1,7 @@
 #include "worker/backend/gpu/cuda/paged_attention.h"
 
+#include <algorithm>
+
 #include "common/base/check.h"
 #include "worker/backend/gpu/cuda/flashinfer/paged.h"
 #include "worker/backend/gpu/cuda/kernels/attention.h"
@@ -28,17 +30,35 @@ void run_work(FlashInferCall call, const PlacedWork& work, const std::byte* pack
 
 }  // namespace
 
-Result<void> PagedAttention::reserve(const KvShape& kv, const Weights& weights) {
-  constexpr int32_t kBlocksPerMultiprocessor = 2;
-  if (kv.head_size > kMaxHeadSize) {
-    return configuration_error("The model's heads have size {}, and CUDA serves at most {}.",
-                               kv.head_size, kMaxHeadSize);
+Result<void> PagedAttention::reserve(const Weights& weights) {
+  const CacheLayout& layout = cache_.layout();
+  int32_t widest = layout.encoder.value_or(KvShape()).head_size;
+  for (const CacheLayout::Kv& kv : layout.kv) widest = std::max(widest, kv.shape.head_size);
+  if (widest > kMaxHeadSize) {
+    return configuration_error("The model's heads have size {}, and CUDA serves at most {}.", widest,
+                               kMaxHeadSize);
   }
   const BackendConfig& config = context_.config;
   TRY(head_multiplier_.reserve(weights));
   TRY(mean_squares_.reserve(context_.budget,
                             sizeof(float[2]) * config.max_rows * (1 + config.tensor_ranks)));
-  if (kv.layers == 0 || !flashinfer_takes(kv.head_size)) return {};
+  for (const auto& [shape, column] : layout.kv) {
+    if (shape.latent_size == 0 && flashinfer_takes(shape.head_size)) return reserve_flashinfer(shape);
+  }
+  return {};
+}
+
+// A step has one work list, so FlashInfer serves the layers of one shape.
+bool PagedAttention::flashinfer_serves(const Attention& attention) const {
+  return shape_ && attention.latent_size == 0 && attention.head_size == shape_->head_size &&
+         attention.heads == flashinfer_heads_ &&
+         attention.heads == shape_->group_size * attention.kv_heads;
+}
+
+Result<void> PagedAttention::reserve_flashinfer(const KvShape& kv) {
+  constexpr int32_t kBlocksPerMultiprocessor = 2;
+  const BackendConfig& config = context_.config;
+  flashinfer_heads_ = kv.heads;
   RELIGHT_CHECK(kv.heads >= kv.kv_heads);
   shape_ = {.group_size = kv.heads / kv.kv_heads,
             .head_size = kv.head_size,
@@ -52,8 +72,9 @@ Result<void> PagedAttention::reserve(const KvShape& kv, const Weights& weights) 
 
 void PagedAttention::rope_and_store_kv(Activations qkv, const Attention& attention) {
   if (attention.norms_span_heads) normalize_all_heads(context_.rows(qkv), attention);
-  rotate_and_store(context_.rows(qkv), attention, cache_.layer(attention.kv_layer),
-                   context_.step.rows(), context_.counters.work, context_.stream);
+  const KvLayer kv = cache_.layer(attention.kv_layer);
+  rotate_and_store(context_.rows(qkv), attention, kv,
+                   context_.step.rows(kv.column), context_.counters.work, context_.stream);
 }
 
 void PagedAttention::paged_attention(Activations out, Activations qkv, const Attention& attention) {
@@ -86,10 +107,10 @@ void PagedAttention::normalize_all_heads(Rows qkv, const Attention& attention) {
 
 void PagedAttention::apply(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
                            const Step& step) {
-  if (shape_ && !kv.latent) {
+  if (flashinfer_serves(attention)) {
     apply_flashinfer(out, qkv, attention, kv, step);
   } else {
-    attend_to_cache(out, qkv, attention, kv, step.rows(), context_.stream);
+    attend_to_cache(out, qkv, attention, kv, step.rows(kv.column), context_.stream);
   }
   if (attention.gate != OutputGate::kNone)
     gate_heads(out, qkv, attention, step.plan.rows, context_.stream);
@@ -97,14 +118,13 @@ void PagedAttention::apply(Rows out, Rows qkv, const Attention& attention, const
 
 void PagedAttention::apply_flashinfer(Rows out, Rows qkv, const Attention& attention,
                                       const KvLayer& kv, const Step& step) {
-  RELIGHT_CHECK(attention.heads == shape_->group_size * kv.heads);
   RELIGHT_CHECK(out.stride == int64_t{attention.heads} * kv.head_size);
 
   const StepPlan& plan = step.plan;
   FlashInferCall call{.qkv = qkv,
                       .attention = attention,
                       .kv = kv,
-                      .step = step.rows(),
+                      .step = step.rows(kv.column),
                       .row_numbers = plan.row_numbers.in(step.packet),
                       .chunk_keys = plan.chunk_keys.in(step.packet),
                       .out = out.data,

@@ -119,8 +119,7 @@ void expect_attention(const Target& target, Attention attention, bool fp8_cache,
   Rig rig(target, options);
   const Input in = rig.input(qkv);
   const Activations out = rig.activations(int64_t{size} * attention.heads);
-  must(rig->finish_loading({1, attention.kv_heads, size, attention.heads}));
-  must(rig->caches().attach(pool_blocks));
+  rig.finish({.kv = {KvShape::of(attention)}}, pool_blocks);
   std::vector<int32_t> blocks = count_up(length / 16 + 1);
   for (int32_t& block : blocks) block = pool_blocks - 1 - 2 * block;
 
@@ -138,7 +137,7 @@ void expect_attention(const Target& target, Attention attention, bool fp8_cache,
                         2 * target.tolerance))
         << count << " rows";
   }
-  const std::vector<KvCheck> checks = {{blocks[0], 16}, {blocks[1], 16}};
+  const std::vector<BlockCheck> checks = {{blocks[0], 16}, {blocks[1], 16}};
   must(rig->caches().damage(blocks[1]));
   EXPECT_EQ(must(rig->caches().find_damaged(checks)), std::vector{blocks[1]});
 }

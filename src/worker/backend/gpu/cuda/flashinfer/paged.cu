@@ -69,7 +69,7 @@ Params<Query, Key> make_params(const FlashInferCall& call) {
   const Attention& attention = call.attention;
   const KvLayer& kv = call.kv;
   const int64_t head_stride = int64_t{kv.block_size} * kv.head_size;
-  const int64_t strides[] = {2 * kv.heads * head_stride, head_stride, kv.head_size};
+  const int64_t strides[] = {kv.block_values, head_stride, kv.head_size};
   auto* keys = static_cast<Key*>(kv.values);
   const bool scaled = kv.type == DType::kFp8;
 

@@ -8,9 +8,9 @@ constexpr int kWarps = 4;
 
 // A vector's checksum is the sum of this over its values. It is a bijection, so a change to any
 // one value is certain to show, and it depends on the place, so a copy of another vector fails.
-__device__ __forceinline__ uint32_t hash_value(int64_t vector, int index, uint16_t bits) {
+__device__ __forceinline__ uint32_t hash_value(int place, int index, uint16_t bits) {
   uint32_t x = (static_cast<uint32_t>(index) << 16 | bits) +
-               (static_cast<uint32_t>(vector) + 1) * 0x9e3779b9U;
+               (static_cast<uint32_t>(place) + 1) * 0x9e3779b9U;
   x = (x ^ x >> 16) * 0x85ebca6bU;
   x = (x ^ x >> 13) * 0xc2b2ae35U;
   return x ^ x >> 16;
@@ -95,15 +95,16 @@ __global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer k
   const float scale = is_key ? attention.key_scale : attention.value_scale;
   const int block = step.pages[step.page_starts[row] + position / kv.block_size];
   const int64_t vector = vector_index(kv, block, kv_head, position % kv.block_size);
+  const int place = place_in_block(kv, kv_head, position % kv.block_size);
   uint32_t checksum = 0;
   rotate(HeadReader(values, is_key ? attention.key_norm : attention.value_norm), size,
          is_key ? attention.rope : Rope{}, position, [&](int i, float value) {
            const uint16_t bits = encode(kv.type, kv.type == DType::kFp8 ? value / scale : value);
            store_bits(vectors_of(kv), vector, i, bits);
-           checksum += hash_value(vector, i, bits);
+           checksum += hash_value(place, i, bits);
          });
   checksum = warp_reduce(checksum, Sum{});
-  if (lane_index() == 0) kv.checksums[vector] = checksum;
+  if (lane_index() == 0) checksum_of(kv, block, place) = checksum;
 }
 
 // These two have a block for each row's queries, and one for its keys.
@@ -146,20 +147,14 @@ __global__ void check_kernel(int32_t* damaged, const BlockCheck* checks, KvLayer
   const BlockCheck check = checks[blockIdx.x];
   for (int slot = warp_index(); slot < check.slots; slot += kWarps) {
     const int64_t vector = vector_index(kv, check.block, blockIdx.y, slot);
+    const int place = place_in_block(kv, blockIdx.y, slot);
     uint32_t checksum = 0;
 #pragma unroll 4
     for (int i = lane_index(); i < kv.head_size; i += kWarp) {
-      checksum += hash_value(vector, i, load_bits(vectors_of(kv), vector, i));
+      checksum += hash_value(place, i, load_bits(vectors_of(kv), vector, i));
     }
     checksum = warp_reduce(checksum, Sum{});
-    if (lane_index() == 0 && checksum != kv.checksums[vector]) damaged[blockIdx.x] = 1;
-  }
-}
-
-__global__ void damage_kernel(int32_t block, KvLayer kv) {
-  const int64_t vector = vector_index(kv, block, blockIdx.x, 0);
-  for (int i = lane_index(); i < kv.head_size; i += kWarp) {
-    store(vectors_of(kv), vector, i, load(vectors_of(kv), vector, i) > 0 ? -8 : 8);
+    if (lane_index() == 0 && checksum != checksum_of(kv, check.block, place)) damaged[blockIdx.x] = 1;
   }
 }
 
@@ -188,10 +183,6 @@ void check_blocks(int32_t* damaged, const BlockCheck* checks, int32_t count, con
                   cudaStream_t stream) {
   launch(check_kernel, {dim3(count, kv.vectors_per_slot()), kWarps * kWarp}, stream, damaged,
          checks, kv);
-}
-
-void damage_first_slot(int32_t block, const KvLayer& kv, cudaStream_t stream) {
-  launch(damage_kernel, {dim3(kv.vectors_per_slot())}, stream, block, kv);
 }
 
 }  // namespace relight::backend::cuda

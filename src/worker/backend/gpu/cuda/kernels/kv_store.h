@@ -4,16 +4,11 @@
 
 #include <cuda_runtime.h>
 
+#include "common/base/cache_shape.h"
 #include "worker/backend/gpu/cuda/kernels/views.h"
 #include "worker/backend/operands.h"
 
 namespace relight::backend::cuda {
-
-// A KvCheck, whose header nvcc cannot compile.
-struct BlockCheck {
-  int32_t block = 0;
-  int32_t slots = 0;
-};
 
 // Writes the mean square of each row's queries, and of its keys: [count, 2].
 void measure_heads(float* means, Rows qkv, const Attention& attention, int32_t count,
@@ -29,8 +24,5 @@ void rotate_and_store(Rows qkv, const Attention& attention, const KvLayer& kv, c
 // Sets damaged[i] to 1 if checks[i] fails in this layer, and otherwise leaves it.
 void check_blocks(int32_t* damaged, const BlockCheck* checks, int32_t count, const KvLayer& kv,
                   cudaStream_t stream);
-
-// Changes the block's first slot, and not its checksums.
-void damage_first_slot(int32_t block, const KvLayer& kv, cudaStream_t stream);
 
 }  // namespace relight::backend::cuda

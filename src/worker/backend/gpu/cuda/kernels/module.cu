@@ -9,3 +9,4 @@
 #include "worker/backend/gpu/cuda/kernels/rows.cu"
 #include "worker/backend/gpu/cuda/kernels/sampling.cu"
 #include "worker/backend/gpu/cuda/kernels/signals.cu"
+#include "worker/backend/gpu/cuda/kernels/state_store.cu"

@@ -81,11 +81,14 @@ struct PooledSpan {
   int32_t count = 0;
 };
 
-// One layer of the KV cache: [blocks, keys or values, heads, slots] vectors of `head_size`, and a
-// checksum for each vector.
+// One layer of the KV cache. In each block it has [keys or values, heads, slots] vectors of
+// `head_size`, and a checksum for each vector.
 struct KvLayer {
   void* values = nullptr;
   uint32_t* checksums = nullptr;
+  int64_t block_values = 0;  // These two are from one block to the next.
+  int64_t block_checksums = 0;
+  int32_t column = 0;  // Of the block tables.
   DType type = DType::kBF16;
   int32_t heads = 0;
   int32_t head_size = 0;

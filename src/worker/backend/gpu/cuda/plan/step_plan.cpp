@@ -19,36 +19,74 @@ std::optional<GraphKey> choose_graph(const Batch& batch, const StepLimits& limit
   return GraphKey{rows, std::ranges::any_of(batch.sequences, &SequenceSpan::adapter)};
 }
 
-// Returns the pages, which go last because their number varies.
-std::vector<int32_t> place_rows(StepPlan& plan, const Batch& batch, const StepLimits& limits) {
+void place_rows(StepPlan& plan, const Batch& batch) {
   std::vector<int32_t> tokens(plan.rows);
   std::vector<int32_t> positions(plan.rows);
   std::vector<int32_t> remaining(plan.rows);
-  std::vector<int32_t> page_starts(plan.rows);
-  std::vector<int32_t> pages;
   for (const SequenceSpan& span : batch.sequences) {
     for (int32_t i = 0; i < span.count; ++i) {
       const int32_t row = span.first_row + i;
       tokens[row] = batch.tokens[row] == kNoToken ? ~span.slot : batch.tokens[row];
       positions[row] = span.first_position + i;
       remaining[row] = span.count - i;
-      page_starts[row] = pages.size();
     }
-    const size_t used = ceil_div(span.first_position + span.count, limits.block_size);
-    pages.insert(pages.end(), span.blocks.begin(),
-                 span.blocks.begin() + std::min(used, span.blocks.size()));
   }
-  page_starts.push_back(pages.size());
   std::vector<int32_t> row_numbers(plan.rows);
   std::iota(row_numbers.begin(), row_numbers.end(), 0);
 
   plan.tokens = plan.packet.add(tokens);
   plan.positions = plan.packet.add(positions);
   plan.remaining = plan.packet.add(remaining);
-  plan.page_starts = plan.packet.add(page_starts);
   plan.row_numbers = plan.packet.add(row_numbers);
   plan.live_count = plan.packet.add<int32_t>({plan.live_rows});
+}
+
+// Returns the pages, which go last because their number varies.
+std::vector<int32_t> place_tables(StepPlan& plan, const Batch& batch, const StepLimits& limits) {
+  const size_t columns = limits.cache.columns();
+  std::vector<int32_t> starts(columns * (plan.rows + 1));
+  std::vector<int32_t> pages;
+  size_t column = 0;
+  for (const CacheGroup& group : limits.cache.groups) {
+    for (const size_t end = column + group.columns; column < end; ++column) {
+      int32_t* column_starts = &starts[column * (plan.rows + 1)];
+      for (const SequenceSpan& span : batch.sequences) {
+        std::fill_n(column_starts + span.first_row, span.count, pages.size());
+        const size_t passed = group.first_line(span.first_position, limits.block_size);
+        const size_t used = ceil_div(span.first_position + span.count, limits.block_size);
+        pages.insert(pages.end(), passed, limits.zero_block);
+        for (size_t line = passed; line < std::min(used, span.blocks.size() / columns); ++line) {
+          pages.push_back(span.blocks[line * columns + column]);
+        }
+      }
+      column_starts[plan.rows] = pages.size();
+    }
+  }
+  plan.page_starts = plan.packet.add(starts);
   return pages;
+}
+
+void place_states(StepPlan& plan, const Batch& batch, const StepLimits& limits,
+                  std::vector<int32_t>& lists) {
+  plan.state_blocks = limits.cache.state_blocks;
+  if (plan.state_blocks == 0) return;
+  std::vector<StateSpan> spans;
+  for (const SequenceSpan& span : batch.sequences) {
+    spans.push_back({.first_row = span.first_row,
+                     .count = span.count,
+                     .first_position = span.first_position,
+                     .saves = static_cast<int32_t>(span.saves.size()),
+                     .list = static_cast<int32_t>(lists.size())});
+    lists.insert(lists.end(), span.state.begin(), span.state.end());
+    lists.resize(spans.back().list + plan.state_blocks);
+    for (const StateSave& save : span.saves) {
+      lists.push_back(save.position - span.first_position);
+      lists.insert(lists.end(), save.blocks.begin(), save.blocks.end());
+    }
+  }
+  if (plan.graph) spans.resize(std::min(plan.rows, limits.max_sequences));
+  plan.state_spans = plan.packet.add(spans);
+  plan.state_span_count = spans.size();
 }
 
 PlacedWork place_work(Packet& packet, const WorkList& list) {
@@ -101,7 +139,9 @@ StepPlan plan_step(const Batch& batch, const StepLimits& limits,
   plan.live_rows = batch.tokens.size();
   if (plan.live_rows > 0) plan.graph = choose_graph(batch, limits);
   plan.rows = plan.graph ? plan.graph->rows : plan.live_rows;
-  const std::vector<int32_t> pages = place_rows(plan, batch, limits);
+  place_rows(plan, batch);
+  std::vector<int32_t> pages = place_tables(plan, batch, limits);
+  place_states(plan, batch, limits, pages);
   if (limits.flashinfer) place_attention(plan, batch, *limits.flashinfer);
   place_adapters(plan, batch, adapter_indices);
   place_pooled(plan, batch);
@@ -110,14 +150,16 @@ StepPlan plan_step(const Batch& batch, const StepLimits& limits,
 }
 
 size_t max_step_packet_bytes(const StepLimits& limits) {
-  constexpr size_t kArrays = 21;
-  constexpr size_t kWordsPerRow = 8;
+  constexpr size_t kArrays = 22;
+  constexpr size_t kWordsPerRow = 7;
   constexpr size_t kWordsPerItem = 4;
   const size_t rows = limits.max_rows + 1;
   const size_t items = limits.flashinfer ? max_work_items(limits.max_rows, *limits.flashinfer) : 0;
-  const size_t pages = static_cast<size_t>(limits.max_sequences) * limits.max_pages;
-  return (rows * kWordsPerRow + items * kWordsPerItem + pages) * sizeof(int32_t) +
-         rows * sizeof(Tile) + limits.max_sequences * sizeof(PooledSpan) +
+  const size_t sequences = limits.max_sequences;
+  const size_t tables = limits.cache.columns() * (rows + sequences * limits.max_pages);
+  const size_t states = sequences * (1 + kMaxStateSaves) * (1 + limits.cache.state_blocks);
+  return (rows * kWordsPerRow + items * kWordsPerItem + tables + states) * sizeof(int32_t) +
+         rows * sizeof(Tile) + sequences * (sizeof(PooledSpan) + sizeof(StateSpan)) +
          kArrays * Packet::kAlignment;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "worker/backend/batch.h"
+#include "worker/backend/gpu/cuda/kernels/state_store.h"
 #include "worker/backend/gpu/cuda/kernels/views.h"
 #include "worker/backend/gpu/cuda/plan/adapter_tiles.h"
 #include "worker/backend/gpu/cuda/plan/attention_plan.h"
@@ -24,10 +25,14 @@ int32_t graph_rows(int32_t rows, int32_t max_rows);
 struct StepLimits {
   int32_t max_rows = 0;
   int32_t max_sequences = 0;
-  int32_t max_pages = 0;  // Of one sequence.
+  int32_t max_pages = 0;  // Of one sequence, in one column.
   int32_t block_size = 0;
   bool graphs = false;
   std::optional<AttentionShape> flashinfer;  // If it serves this model.
+  CacheShape cache = CacheShape::plain();
+  // It stands for what a window has passed. FlashInfer multiplies such values by a weight of 0, and
+  // what has taken their place may be a NaN.
+  int32_t zero_block = 0;
 };
 
 // Steps with equal keys launch the same kernels with the same arguments.
@@ -55,11 +60,17 @@ struct StepPlan {
   // One a row.
   Placed<int32_t> tokens;  // The complement of a slot stands for its last sample.
   Placed<int32_t> positions;
-  Placed<int32_t> remaining;    // Rows from this one to the end of its span.
-  Placed<int32_t> page_starts;  // Where its sequence's pages begin; then the count of all pages.
+  Placed<int32_t> remaining;  // Rows from this one to the end of its span.
   Placed<int32_t> row_numbers;
   Placed<int32_t> live_count;
+
+  // For each column of the block tables: where in `pages` each row's sequence has that column, and
+  // then where the column ends. The lists of `state_spans` follow the last column.
+  Placed<int32_t> page_starts;
   Placed<int32_t> pages;
+  Placed<StateSpan> state_spans;
+  int32_t state_span_count = 0;
+  int32_t state_blocks = 0;
 
   PlacedWork prefill;
   PlacedWork decode;
