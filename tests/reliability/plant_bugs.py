@@ -29,7 +29,12 @@ BUGS = [
     ),
     ("new workers get no record", "scheduler.cpp", "sequence->told.reset();", ""),
     ("KV is trusted after a crash", "scheduler.cpp", "kv_.distrust_all();", ""),
-    ("a damaged block stays cached", "scheduler.cpp", "kv_.unpublish(damaged);", ""),
+    (
+        "a damaged block stays cached",
+        "cache/sharing.cpp",
+        "pool_.uncache(pool_.entry_of(block));",
+        "(void)block;",
+    ),
     ("lost KV is thought to survive", "scheduler.cpp", "!workers.kv_survived", "false"),
     (
         "a row that read damaged KV commits",
@@ -40,7 +45,7 @@ BUGS = [
     (
         "blocks are reused while a step names them",
         "roster.cpp",
-        "holdings.last_step > last_step_over_",
+        "surrender.last_step > last_step_over_",
         "false",
     ),
     (
@@ -51,11 +56,66 @@ BUGS = [
     ),
     (
         "blocks are published before they are computed",
-        "kv_cache.cpp",
-        "sequence.published < sequence.computed /",
-        "sequence.published < std::min(sequence.planned, sequence.length()) /",
+        "cache/sharing.cpp",
+        "holdings.published < sequence.computed /",
+        "holdings.published < std::min(sequence.planned, sequence.length()) /",
     ),
-    ("adapters share prefixes", "block_hash.cpp", "static_cast<uint64_t>(adapter)", "0"),
+    (
+        "a step is applied twice",
+        "cache/kv_cache.cpp",
+        "std::exchange(holdings.saves, {}))\n    release(holdings, save.entry);",
+        "std::exchange(holdings.saves, {})) release(holdings, holdings.state == kNoEntry"
+        " ? save.entry : std::exchange(holdings.state, save.entry));",
+    ),
+    (
+        "a state is written in place, and torn",
+        "cache/kv_cache.cpp",
+        "  holdings.saves.push_back({.position = position, .entry = holdings.spares.back()});",
+        "if (holdings.saves.empty() && holdings.state != kNoEntry && position % 7 == 0"
+        " && pool_.holders(holdings.state) == 1 && !caches()) {"
+        " release(holdings, std::exchange(holdings.spares.back(), holdings.state));"
+        " pool_.share(holdings.state); }"
+        " holdings.saves.push_back({position, holdings.spares.back()});",
+    ),
+    (
+        "a window is freed by what is only planned",
+        "cache/kv_cache.cpp",
+        "first_line(sequence.computed, config_.block_size);\n    for (; lines.passed",
+        "first_line(std::min(sequence.planned, sequence.length() - 1), config_.block_size);"
+        " for (; lines.passed",
+    ),
+    (
+        "a window is freed a position early",
+        "cache/kv_cache.cpp",
+        "first_line(sequence.computed, config_.block_size);\n    for (; lines.passed",
+        "first_line(sequence.computed + (shape_.groups[i].window > 1), config_.block_size);"
+        " for (; lines.passed",
+    ),
+    (
+        "a snapshot is of uncommitted tokens",
+        "cache/kv_cache.cpp",
+        "if (save.position <= sequence.computed) publish",
+        "if (save.position <= sequence.length()) publish",
+    ),
+    (
+        "the state after a rejected draft is kept",
+        "cache/kv_cache.cpp",
+        "if (save.position == sequence.computed) std::swap",
+        "if (save.position == row_end) std::swap",
+    ),
+    (
+        "a state is trusted after a crash",
+        "cache/sharing.cpp",
+        "check(holdings.state, 1, column);",
+        "",
+    ),
+    (
+        "the states of a fatal step leak into the next",
+        "scheduler.cpp",
+        "kv_.on_abandon(*sequence);",
+        "",
+    ),
+    ("adapters share prefixes", "cache/block_hash.cpp", "static_cast<uint64_t>(adapter)", "0"),
     (
         "the KV of a rejected draft is kept",
         "commit.cpp",
@@ -121,7 +181,6 @@ BUGS = [
         "0",
     ),
     ("a sequence's growth is not charged", "footprint.cpp", "(2 * growing)", "growing"),
-    ("a grammar's mask is not charged", "footprint.cpp", " + mask + ", " + "),
 ]
 
 

@@ -35,10 +35,8 @@ class Stepper {
     std::vector<backend::Draw> draws;
     for (int32_t i = 0; i < slots; ++i) {
       const int32_t slot = first_slot + i;
-      sequences.push_back({.slot = slot,
-                           .first_row = i * count,
-                           .count = count,
-                           .first_position = lengths_[slot]});
+      sequences.push_back(
+          {.slot = slot, .first_row = i * count, .count = count, .first_position = lengths_[slot]});
       blocks_.assign(sequences.back());
       draws.push_back({.row = (i + 1) * count - 1, .slot = slot, .params = &greedy_});
       lengths_[slot] += count;

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "commands/replay/rerun.h"
-#include "commands/replay/script.h"
 #include "common/base/log.h"
 #include "common/ipc/shelf.h"
 #include "common/options/bindings.h"
@@ -70,11 +69,10 @@ std::string describe_fault(const protocol::Fault& fault) {
   return fmt::format("{} on rank {} ({})", name_of(fault.cause), fault.rank, fault.detail);
 }
 
-std::string describe_place(const engine::CrashReport& report, const Script& script,
-                           std::optional<size_t> plan) {
-  if (!plan) return "while the workers loaded";
-  if (*plan < script.fills) return "while filling the context of the reported steps";
-  const core::StepShape& step = report.steps[*plan - script.fills];
+std::string describe_place(const engine::CrashReport& report, const Recurrence& recurrence) {
+  if (!recurrence.has_loaded) return "while the workers loaded";
+  if (!recurrence.step) return "while filling the context of the reported steps";
+  const core::StepShape& step = report.steps[*recurrence.step];
   int32_t tokens = 0;
   for (const core::RowShape& row : step.rows) tokens += row.count;
   return fmt::format("in step {} (rows: {}, tokens: {}), which {}", step.id, step.rows.size(),
@@ -103,9 +101,8 @@ Result<int> replay_report(const ReplayFlags& flags, const std::filesystem::path&
 
   log::info("Relight {} reported: {}. Replaying {} steps.", report.written_by,
             describe_fault(report.fault), report.steps.size());
-  const Script script = write_script(report);
   const auto cluster = TRY(ipc::Cluster::create(config));
-  const auto recurrence = TRY(rerun(*cluster, report, script, flags.recovery.hang_timeout));
+  const auto recurrence = TRY(rerun(*cluster, report, flags.recovery.hang_timeout));
   if (!recurrence) {
     fmt::print(
         "The fault did not recur. It may depend on the tokens, the timing or the machine.\n");
@@ -114,7 +111,7 @@ Result<int> replay_report(const ReplayFlags& flags, const std::filesystem::path&
   fmt::print("{} {}: {}.\n",
              recurrence->fault.cause == report.fault.cause ? "The fault recurred"
                                                            : "A different fault occurred",
-             describe_place(report, script, recurrence->plan), describe_fault(recurrence->fault));
+             describe_place(report, *recurrence), describe_fault(recurrence->fault));
   return 1;
 }
 

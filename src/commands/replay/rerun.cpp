@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "commands/replay/script.h"
 #include "common/base/overloaded.h"
 
 namespace relight::replay {
@@ -16,8 +17,8 @@ constexpr Duration kLongestTick = std::chrono::milliseconds(4 * kPollMillisecond
 
 class Rerun {
  public:
-  Rerun(ipc::Cluster& cluster, const engine::CrashReport& report, const Script& script)
-      : cluster_(cluster), group_(cluster.group(0)), report_(report), script_(script) {}
+  Rerun(ipc::Cluster& cluster, const engine::CrashReport& report)
+      : cluster_(cluster), group_(cluster.group(0)), report_(report) {}
 
   Result<std::optional<Recurrence>> run(Duration hang_timeout) && {
     group_.start(kEpoch, report_.adapters);
@@ -48,7 +49,8 @@ class Rerun {
     namespace news = ipc::event;
     last_news_ = now_;
     std::visit(
-        Overloaded{[&](const news::Loaded&) { on_loaded(); }, [&](const news::Ready&) { send(0); },
+        Overloaded{[&](const news::Loaded& loaded) { on_loaded(loaded.ranks.front().cache); },
+                   [&](const news::Ready&) { send(0); },
                    [&](const news::Stepped&) { send(*running_ + 1); },
                    [&](const news::Faulted& faulted) { on_fault(faulted.fault); },
                    [&](const news::Refused& refused) { outcome_ = refused.error; },
@@ -57,9 +59,15 @@ class Rerun {
   }
 
   // Workers that failed in their first load never had a KV cache.
-  void on_loaded() {
-    if (report_.blocks == 0 && script_.plans.empty()) return pass();
-    group_.attach_kv(report_.blocks);
+  void on_loaded(const CacheShape& shape) {
+    const Result<engine::CrashReport> fitted = fit_to_cache(report_, shape);
+    if (!fitted) {
+      outcome_ = fitted.error();
+      return;
+    }
+    script_ = write_script(*fitted);
+    if (fitted->blocks == 0 && script_.plans.empty()) return pass();
+    group_.attach_kv(fitted->blocks);
   }
 
   void send(size_t plan) {
@@ -70,13 +78,15 @@ class Rerun {
 
   void pass() { outcome_.emplace(std::nullopt); }
   void on_fault(protocol::Fault fault) {
-    outcome_.emplace(Recurrence{.fault = std::move(fault), .plan = running_});
+    Recurrence recurrence{.fault = std::move(fault), .has_loaded = running_.has_value()};
+    if (running_ >= script_.fills) recurrence.step = *running_ - script_.fills;
+    outcome_.emplace(std::move(recurrence));
   }
 
   ipc::Cluster& cluster_;
   ipc::WorkerGroup& group_;
   const engine::CrashReport& report_;
-  const Script& script_;
+  Script script_;
 
   Time now_ = std::chrono::steady_clock::now();
   Time last_news_ = now_;
@@ -87,8 +97,8 @@ class Rerun {
 }  // namespace
 
 Result<std::optional<Recurrence>> rerun(ipc::Cluster& cluster, const engine::CrashReport& report,
-                                        const Script& script, Duration hang_timeout) {
-  return Rerun(cluster, report, script).run(hang_timeout);
+                                        Duration hang_timeout) {
+  return Rerun(cluster, report).run(hang_timeout);
 }
 
 }  // namespace relight::replay

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <optional>
 
-#include "commands/replay/script.h"
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/protocol/fault.h"
@@ -14,12 +13,13 @@ namespace relight::replay {
 
 struct Recurrence {
   protocol::Fault fault;
-  std::optional<size_t> plan;  // Of the script. None if the workers were still loading.
+  bool has_loaded = false;
+  std::optional<size_t> step;  // Of the report. None while their context was being filled.
 };
 
-// Starts the cluster's first group and runs the plans one at a time, up to the first fault. An
+// Starts the cluster's first group and runs the report's script, up to the first fault. An
 // error means that the workers refused to start, which says nothing of the reported fault.
 Result<std::optional<Recurrence>> rerun(ipc::Cluster& cluster, const engine::CrashReport& report,
-                                        const Script& script, Duration hang_timeout);
+                                        Duration hang_timeout);
 
 }  // namespace relight::replay

@@ -1,6 +1,7 @@
 #include "commands/replay/script.h"
 
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 #include <utility>
 
@@ -9,32 +10,57 @@
 namespace relight::replay {
 namespace {
 
-// Which token slots of the KV cache have been written. Blocks fill from their start.
+// Calls visit(entry, line, first) for each entry of the row's table, where `first` is the first
+// line of that column that the row reads.
+template <typename Visit>
+void for_each_entry(const engine::CrashReport& report, const core::RowShape& row, Visit visit) {
+  for (int32_t entry = 0, line = 0; entry < std::ssize(row.blocks); ++line) {
+    for (const CacheGroup& group : report.cache.groups) {
+      const int32_t first = group.first_line(row.first, report.worker.block_size);
+      for (int32_t column = 0; column < group.columns; ++column) visit(entry++, line, first);
+    }
+  }
+}
+
+// Which positions of each block have been written. Blocks fill from their start.
 class WrittenKv {
  public:
-  explicit WrittenKv(int32_t block_size) : block_size_(block_size) {}
+  explicit WrittenKv(const engine::CrashReport& report) : report_(report) {}
 
-  // How many of the positions that the row reads are there, counting from 0.
+  // The position from which the row's sequence must run for all that the row reads to be there.
   int32_t stored_before(const core::RowShape& row) const {
-    int32_t stored = 0;
-    for (protocol::BlockId block : row.blocks) {
-      const auto found = slots_.find(block);
-      const int32_t slots = found == slots_.end() ? 0 : found->second;
-      stored += slots;
-      if (slots < block_size_) break;
-    }
-    return std::min(stored, row.first);
+    int32_t stored = row.first;
+    for_each_entry(report_, row, [&](int32_t entry, int32_t line, int32_t first) {
+      const int32_t slots = slots_of(row.blocks[entry]);
+      if (line >= first && slots < block_size_)
+        stored = std::min(stored, line * block_size_ + slots);
+    });
+    if (!row.state.empty() && slots_of(row.state.front()) == 0) return 0;
+    return stored == row.first || report_.cache.only_grows() ? stored : 0;
   }
 
+  // Up to its start, or to its end.
   void store(const core::RowShape& row, int32_t end) {
-    for (protocol::BlockId block : row.blocks) {
-      slots_[block] = std::max(slots_[block], std::min(end, block_size_));
-      end -= block_size_;
+    for_each_entry(report_, row, [&](int32_t entry, int32_t line, int32_t first) {
+      if (line >= first) write(row.blocks[entry], std::min(end - line * block_size_, block_size_));
+    });
+    for (const protocol::BlockId block : row.state) write(block, 1);
+    for (const StateSave& save : row.saves) {
+      if (save.position <= end) write(save.blocks.front(), 1);
     }
   }
 
  private:
-  int32_t block_size_;
+  int32_t slots_of(protocol::BlockId block) const {
+    const auto found = slots_.find(block);
+    return found == slots_.end() ? 0 : found->second;
+  }
+  void write(protocol::BlockId block, int32_t slots) {
+    slots_[block] = std::max(slots_[block], slots);
+  }
+
+  const engine::CrashReport& report_;
+  const int32_t block_size_ = report_.worker.block_size;
   std::unordered_map<protocol::BlockId, int32_t> slots_;
 };
 
@@ -66,7 +92,9 @@ void add_row(protocol::StepPlan& plan, const core::RowShape& shape, int32_t voca
        .draft = synthetic_tokens(shape.drafts, shape.slot, vocabulary),
        .produces_output = shape.produces_output,
        .scores_prompt = shape.scores_prompt,
-       .grammar_mask = TokenMask(shape.masked ? ceil_div(vocabulary, 32) : 0, ~uint32_t{0})});
+       .grammar_mask = TokenMask(shape.masked ? ceil_div(vocabulary, 32) : 0, ~uint32_t{0}),
+       .state = shape.state,
+       .saves = shape.saves});
 }
 
 protocol::StepPlan& add_plan(Script& script, bool allow_graphs) {
@@ -74,29 +102,66 @@ protocol::StepPlan& add_plan(Script& script, bool allow_graphs) {
       .epoch = kEpoch, .id = script.plans.size() + 1, .allow_graphs = allow_graphs});
 }
 
+// What its windows have passed is no longer the reader's, so those lines take turns in its own.
+std::vector<protocol::BlockId> table_to_fill(const engine::CrashReport& report,
+                                             const core::RowShape& reader) {
+  std::vector<protocol::BlockId> table = reader.blocks;
+  const int32_t columns = report.cache.columns();
+  for_each_entry(report, reader, [&](int32_t entry, int32_t line, int32_t first) {
+    if (line >= first) return;
+    const int64_t own_line = first + line % (std::ssize(table) / columns - first);
+    table[entry] = table[own_line * columns + entry % columns];
+  });
+  return table;
+}
+
 void add_fills(Script& script, const engine::CrashReport& report, const core::RowShape& reader,
                int32_t stored) {
-  while (stored < reader.first) {
-    const int32_t count = std::min(reader.first - stored, report.worker.max_num_batched_tokens);
-    add_row(add_plan(script, false),
-            {.slot = reader.slot,
-             .first = stored,
-             .count = count,
-             .prompt_length = reader.first + 1,
-             .blocks = reader.blocks,
-             .output = reader.output,
-             .adapter = reader.adapter},
-            report.vocabulary);
-    stored += count;
+  const int32_t most = report.worker.max_num_batched_tokens;
+  core::RowShape fill{.slot = reader.slot,
+                      .first = stored,
+                      .prompt_length = reader.first + 1,
+                      .blocks = table_to_fill(report, reader),
+                      .output = reader.output,
+                      .adapter = reader.adapter};
+  for (int32_t left = ceil_div(reader.first - stored, most); left > 0; --left) {
+    fill.count = std::min(reader.first - fill.first, most);
+    if (!reader.state.empty()) {
+      // Its two states take turns, so that the last fill writes the one that it reads.
+      fill.saves = {
+          {fill.first + fill.count, left % 2 == 1 ? reader.state : reader.saves.back().blocks}};
+    }
+    add_row(add_plan(script, false), fill, report.vocabulary);
+    fill.first += fill.count;
+    if (!fill.saves.empty()) fill.state = fill.saves.back().blocks;
   }
 }
 
 }  // namespace
 
+Result<engine::CrashReport> fit_to_cache(engine::CrashReport report, const CacheShape& shape) {
+  if (report.blocks == 0 || report.cache == shape) return report;
+  const int32_t columns = shape.columns();
+  if (report.cache != CacheShape::plain() || shape.state_blocks > 0 ||
+      int64_t{report.blocks} * columns > std::numeric_limits<int32_t>::max()) {
+    return configuration_error("This is not the report's model: its KV cache has another shape.");
+  }
+  report.cache = shape;
+  report.blocks *= columns;
+  for (core::StepShape& step : report.steps) {
+    for (core::RowShape& row : step.rows) {
+      for (const protocol::BlockId block : std::exchange(row.blocks, {})) {
+        for (int32_t i = 0; i < columns; ++i) row.blocks.push_back(block * columns + i);
+      }
+    }
+  }
+  return report;
+}
+
 Script write_script(const engine::CrashReport& report) {
   Script script;
-  WrittenKv by_fills(report.worker.block_size);
-  WrittenKv by_anything(report.worker.block_size);
+  WrittenKv by_fills(report);
+  WrittenKv by_anything(report);
   for (const core::StepShape& step : report.steps) {
     for (const core::RowShape& row : step.rows) {
       if (by_anything.stored_before(row) == row.first) continue;

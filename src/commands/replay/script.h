@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "common/base/result.h"
 #include "common/protocol/step.h"
 #include "front/telemetry/crash_report.h"
 
@@ -16,6 +17,10 @@ struct Script {
   std::vector<protocol::StepPlan> plans;
   size_t fills = 0;
 };
+
+// The report as it would be with the cache that new workers have. Those of version 1 kept every
+// layer in one block.
+Result<engine::CrashReport> fit_to_cache(engine::CrashReport report, const CacheShape& shape);
 
 Script write_script(const engine::CrashReport& report);
 

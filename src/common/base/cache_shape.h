@@ -34,7 +34,7 @@ struct CacheGroup {
 };
 
 struct CacheShape {
-  std::vector<CacheGroup> groups;  // In the order of their columns. An encoder has none.
+  std::vector<CacheGroup> groups;  // By window, as are their columns. An encoder has none.
   int32_t state_blocks = 0;
 
   // That of a model whose every layer attends to all positions.
@@ -44,6 +44,17 @@ struct CacheShape {
     int32_t sum = 0;
     for (const CacheGroup& group : groups) sum += group.columns;
     return sum;
+  }
+
+  // Whether a worker could have reported it.
+  bool is_valid() const {
+    constexpr int32_t kMostColumns = 1 << 12;
+    const auto is_sound = [](const CacheGroup& group) {
+      return group.window >= 0 && group.columns > 0 && group.columns <= kMostColumns;
+    };
+    return state_blocks >= 0 && std::ssize(groups) <= kMostColumns &&
+           std::ranges::all_of(groups, is_sound) &&
+           std::ranges::is_sorted(groups, {}, &CacheGroup::window);
   }
 
   // Nothing is given back or replaced, so a sequence can go on from any of its positions.

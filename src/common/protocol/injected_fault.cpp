@@ -11,9 +11,9 @@ namespace {
 
 // In the order of InjectedFault::Kind.
 constexpr std::array<std::string_view, 8> kKindNames = {
-    "crash-on-token",           "hang-on-token",          "crash-at-position",
-    "crash-above-batch-tokens", "oom-above-batch-tokens", "crash-always-after-step",
-    "corrupt-kv-then-crash", "corrupt-state-then-crash"};
+    "crash-on-token",           "hang-on-token",           "crash-at-position",
+    "crash-above-batch-tokens", "oom-above-batch-tokens",  "crash-always-after-step",
+    "corrupt-kv-then-crash",    "corrupt-state-then-crash"};
 
 }  // namespace
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/folder_manifest.h"
 #include "common/base/cache_shape.h"
+#include "common/base/folder_manifest.h"
 #include "common/base/sampling.h"
 #include "common/protocol/step.h"
 

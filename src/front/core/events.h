@@ -31,6 +31,8 @@ struct RowShape {
   bool scores_prompt = false;
   bool greedy = false;
   bool masked = false;
+  std::vector<protocol::BlockId> state;
+  std::vector<StateSave> saves;
 
   bool operator==(const RowShape&) const = default;
 };

@@ -29,9 +29,9 @@ int64_t parameter_bytes(const SequenceSpec& spec) {
 }  // namespace
 
 int64_t most_bytes(const ReplicaConfig& config, const SequenceSpec& spec, int32_t max_length) {
-  const int64_t blocks = ceil_div(max_length, config.block_size);
-  const int64_t growing = (max_length * int64_t{sizeof(Token)}) +
-                          (blocks * int64_t{sizeof(protocol::BlockId) + sizeof(BlockHash)});
+  const int64_t lines = ceil_div(max_length, config.block_size);
+  const int64_t growing =
+      (max_length * int64_t{sizeof(Token)}) + (lines * int64_t{sizeof(BlockHash)});
   const int64_t mask = spec.needs_masks ? ceil_div(config.vocabulary, 32) * int64_t{4} : 0;
   const int64_t drafter =
       config.speculation.max_draft_tokens > 0 ? max_length * kDrafterBytesPerToken : 0;
@@ -41,8 +41,7 @@ int64_t most_bytes(const ReplicaConfig& config, const SequenceSpec& spec, int32_
 
 int64_t bytes_of(const Sequence& sequence) {
   return kFixedBytes + parameter_bytes(sequence.spec) + heap_bytes(sequence.spec.tokens) +
-         heap_bytes(sequence.hashes) + static_cast<int64_t>(sequence.blocks.view().size_bytes()) +
-         (sequence.mask ? heap_bytes(*sequence.mask) : 0);
+         heap_bytes(sequence.hashes) + (sequence.mask ? heap_bytes(*sequence.mask) : 0);
 }
 
 }  // namespace relight::core

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a sequence costs of the front's memory.
+// What a sequence costs of the front's memory. Its block table is left out: only those that run
+// have one, so the slots bound them all.
 
 #include <cstdint>
 

@@ -41,12 +41,15 @@ void Planner::fill(StepBuilder& step) {
 // A victim's blocks cannot be used while a step names them, so steps in flight drain first.
 bool Planner::make_room() {
   const std::vector<Sequence*>& running = roster_.running();
-  const auto has_room = [&](Sequence* s) { return s->paused || kv_.grow(*s, s->length()); };
+  const auto has_room = [&](Sequence* s) { return s->paused || kv_.keep_up(*s); };
   while (!std::ranges::all_of(running, has_room)) {
     if (roster_.preempt_paused()) continue;
     if (steps_in_flight_) return false;
     roster_.parties().count_blocks(running);
     roster_.preempt(victim_of_growth(running, roster_.capacity()));
+  }
+  for (Sequence* sequence : running) {
+    if (!sequence->paused) kv_.look_ahead(*sequence);
   }
   return true;
 }
@@ -57,12 +60,10 @@ std::vector<TokenRequest> Planner::token_requests() {
   auto decodes_left = ceil_div(std::ssize(roster_.running()), config_.pipeline_stages);
   std::vector<TokenRequest> requests;
   for (Sequence* sequence : roster_.running()) {
-    const int32_t count = wanted(*sequence);
+    int32_t count = wanted(*sequence);
     if (count == 0 || !adapters.fits(sequence->spec.adapter)) continue;
-    if (count == 1) {
-      if (decodes_left == 0 || !kv_.grow(*sequence, sequence->planned + 1)) continue;
-      --decodes_left;
-    }
+    count = kv_.provide(*sequence, count);
+    if (count == 0 || (count == 1 && decodes_left-- <= 0)) continue;
     requests.push_back({.sequence = sequence, .wanted = count});
   }
   return requests;
@@ -113,7 +114,7 @@ int32_t Planner::draft_limit() const {
 }
 
 std::vector<Token> Planner::draft(Sequence& sequence, int32_t limit) {
-  limit = std::min(limit, sequence.spec.max_length - sequence.length() - 1);
+  limit = std::min({limit, kv_.most_guesses(), sequence.spec.max_length - sequence.length() - 1});
   if (limit <= 0 || !sequence.samples() || sequence.spec.needs_masks ||
       sequence.rows_in_flight > 0 || sequence.planned != sequence.length() - 1) {
     return {};
@@ -123,7 +124,8 @@ std::vector<Token> Planner::draft(Sequence& sequence, int32_t limit) {
     sequence.drafter.emplace(make_ngram_drafter(speculation.min_ngram, speculation.max_ngram));
   }
   std::vector<Token> tokens = sequence.drafter->propose(sequence.spec.tokens, limit);
-  if (!kv_.grow(sequence, sequence.length() + static_cast<int32_t>(tokens.size()))) return {};
+  const auto guesses = static_cast<int32_t>(tokens.size());
+  if (!kv_.grow(sequence, sequence.length() + guesses, guesses)) return {};
   return tokens;
 }
 

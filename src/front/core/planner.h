@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "front/core/adapter_set.h"
+#include "front/core/cache/kv_cache.h"
 #include "front/core/events.h"
 #include "front/core/fairness/token_shares.h"
-#include "front/core/kv_cache.h"
 #include "front/core/replica.h"
 #include "front/core/roster.h"
 #include "front/core/step.h"

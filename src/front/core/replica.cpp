@@ -298,7 +298,7 @@ bool Replica::is_known_culprit(uint64_t fingerprint, Time now) const {
 }
 
 int32_t Replica::cached_prefix(const SequenceSpec& spec) const {
-  return machine_->kv().cached_prefix(spec);
+  return machine_->kv().seen_prefix(spec);
 }
 
 std::vector<SequenceSpec> Replica::evacuate() { return machine_->evacuate(); }
@@ -334,7 +334,8 @@ std::vector<SequenceAccount> Replica::accounts() const {
                         .running = sequence.slot.has_value(),
                         .length = sequence.length(),
                         .computed = sequence.computed,
-                        .blocks = sequence.blocks.size(),
+                        .blocks = sequence.holdings.blocks,
+                        .needs = machine_->kv().blocks_for(sequence),
                         .bytes = bytes_of(sequence)});
   }
   return accounts;

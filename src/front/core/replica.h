@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/base/cache_shape.h"
 #include "common/base/clock.h"
 #include "common/protocol/fault.h"
 #include "common/protocol/step.h"
@@ -45,6 +46,7 @@ struct WorkersReady {
   int32_t max_model_len = 0;
   bool overlaps_steps = false;
   bool kv_survived = false;
+  CacheShape cache = CacheShape::plain();
 };
 
 // The rank that the others are waiting for, which is named if the group turns out to hang.
@@ -74,6 +76,7 @@ struct ReplicaStats {
   uint64_t preemptions = 0;
   uint64_t prefix_queries = 0;  // In tokens.
   uint64_t prefix_hits = 0;
+  uint64_t lost_prefix_hits = 0;   // For want of a snapshot or a window.
   uint64_t recomputed_tokens = 0;  // Because of faults.
   uint64_t damaged_blocks = 0;
   uint64_t culprits = 0;
@@ -89,6 +92,7 @@ struct SequenceAccount {
   int32_t length = 0;
   int32_t computed = 0;
   int32_t blocks = 0;
+  int32_t needs = 0;  // Blocks, to be admitted with no prefix hit.
   int64_t bytes = 0;  // Of the front's memory.
 };
 
@@ -116,7 +120,7 @@ class Replica {
 
   // Whether a request with this fingerprint was lately shown to kill workers.
   bool is_known_culprit(uint64_t fingerprint, Time now) const;
-  // How many of its tokens the prefix cache holds.
+  // How many of its tokens the prefix cache has seen.
   int32_t cached_prefix(const SequenceSpec& spec) const;
   // Removes and returns the sequences that another replica may safely take over: none that is
   // in a step or suspected of a fault, and none that has scored only part of its prompt. Masks and

@@ -92,17 +92,16 @@ bool Roster::preempt_paused() {
   return true;
 }
 
-void Roster::roll_back(Sequence& sequence, int32_t block) {
-  give_up({.last_step = sequence.last_step, .blocks = sequence.blocks.truncate(block)});
-  sequence.planned = sequence.computed = std::min(sequence.computed, block * config_.block_size);
-  sequence.published = std::min(sequence.published, block);
+void Roster::roll_back(Sequence& sequence, int32_t line) {
+  give_up({.last_step = sequence.last_step, .entries = kv_.take_back(sequence, line)});
+  sequence.planned = sequence.computed = std::min(sequence.computed, line * config_.block_size);
   sequence.told.reset();
   sequence.stale = sequence.rows_in_flight > 0;
 }
 
 void Roster::on_step_over(protocol::StepId step) {
   last_step_over_ = step;
-  for (Holdings& holdings : std::exchange(given_up_, {})) give_up(std::move(holdings));
+  for (Surrender& surrender : std::exchange(given_up_, {})) give_up(std::move(surrender));
 }
 
 void Roster::stop_running(Sequence& sequence) {
@@ -112,13 +111,13 @@ void Roster::stop_running(Sequence& sequence) {
   running_.erase(std::ranges::lower_bound(running_, &sequence, served_first));
 }
 
-void Roster::give_up(Holdings holdings) {
-  if (holdings.last_step > last_step_over_) {
-    given_up_.push_back(std::move(holdings));
+void Roster::give_up(Surrender surrender) {
+  if (surrender.last_step > last_step_over_) {
+    given_up_.push_back(std::move(surrender));
     return;
   }
-  kv_.release(holdings.blocks);
-  if (holdings.slot) free_slots_.push_back(*holdings.slot);
+  kv_.release(surrender.entries);
+  if (surrender.slot) free_slots_.push_back(*surrender.slot);
 }
 
 }  // namespace relight::core

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "front/core/cache/kv_cache.h"
 #include "front/core/fairness/parties.h"
 #include "front/core/fairness/victims.h"
-#include "front/core/kv_cache.h"
 #include "front/core/replica.h"
 #include "front/core/sequence.h"
 
@@ -41,21 +41,21 @@ class Roster {
   void preempt(Sequence& sequence);
   // False if no paused sequence has anything to give up.
   bool preempt_paused();
-  // Forgets its KV from this block on.
-  void roll_back(Sequence& sequence, int32_t block);
+  // Forgets its KV from this line on, which must be 0 unless the cache only grows.
+  void roll_back(Sequence& sequence, int32_t line);
 
   // Frees the slots and blocks that were given up while this step, or an earlier one, named them.
   void on_step_over(protocol::StepId step);
 
  private:
-  struct Holdings {
+  struct Surrender {
     protocol::StepId last_step = 0;
     std::optional<protocol::Slot> slot;
-    std::vector<protocol::BlockId> blocks;
+    std::vector<Entry> entries;
   };
 
   void stop_running(Sequence& sequence);
-  void give_up(Holdings holdings);
+  void give_up(Surrender surrender);
 
   const ReplicaConfig& config_;
   KvCache& kv_;
@@ -65,7 +65,7 @@ class Roster {
   std::vector<Sequence*> running_;
   Parties parties_;
   std::vector<protocol::Slot> free_slots_;
-  std::vector<Holdings> given_up_;
+  std::vector<Surrender> given_up_;
   protocol::StepId last_step_over_ = 0;
 };
 

@@ -54,8 +54,7 @@ std::optional<Error> Scheduler::why_it_cannot_run(const Sequence& sequence) cons
                            length, config_.max_num_batched_tokens);
   }
   const int32_t positions = sequence.samples() ? sequence.spec.max_length - 1 : length;
-  if (workers_ &&
-      (positions > workers_->max_model_len || kv_.blocks_for(positions) > kv_.blocks())) {
+  if (workers_ && (positions > workers_->max_model_len || !kv_.can_hold(sequence, positions))) {
     return invalid_request("prompt",
                            "The request needs {} tokens of context, more than this server has "
                            "room for. Shorten it, or ask for fewer tokens.",
@@ -74,7 +73,7 @@ void Scheduler::fail_what_cannot_run() {
 void Scheduler::on_ready(protocol::Epoch epoch, const WorkersReady& workers) {
   epoch_ = epoch;
   if (!std::exchange(workers_, workers)) {
-    kv_.resize(workers.blocks);
+    kv_.resize(workers.blocks, workers.cache);
     fail_what_cannot_run();
   } else if (!workers.kv_survived) {
     forget_kv();
@@ -108,7 +107,7 @@ protocol::StepPlan Scheduler::plan_probe(int32_t tokens, bool allow_graphs) {
   while (!kv_.grow(probe, tokens)) roster_.preempt(*roster_.running().back());
   builder.add_row(probe, tokens);
   builder.step.rows.back().sequence.reset();
-  kv_.release(probe.blocks.view());
+  kv_.release(kv_.take_back(probe, 0));
   return launch(std::move(builder));
 }
 
@@ -151,7 +150,7 @@ void Scheduler::commit(const PlannedRow& row, protocol::RowResult result, Outcom
   }
   outcome.committed = true;
   if (!result.finite) {
-    kv_.unpublish(sequence->blocks.view());
+    kv_.unpublish(*sequence);
     fail(id, make_error(ErrorKind::kInternal,
                         "The model's output for this request is not finite. If this recurs, serve "
                         "it with a wider --dtype."));
@@ -168,7 +167,7 @@ void Scheduler::commit(const PlannedRow& row, protocol::RowResult result, Outcom
   event::Output output = commit_row(*sequence, row, std::move(result));
   if (sequence->frontier > frontier) outcome.advanced.push_back(id);
   probe_token_ = sequence->spec.tokens[row.shape.first];
-  kv_.publish(*sequence);
+  kv_.on_commit(*sequence, row.shape.first + row.shape.count);
 
   if (output.finish) {
     roster_.remove(*sequence);
@@ -180,17 +179,20 @@ void Scheduler::commit(const PlannedRow& row, protocol::RowResult result, Outcom
 }
 
 void Scheduler::recompute_from_damage(const std::vector<protocol::BlockId>& damaged) {
-  const std::unordered_set<protocol::BlockId> bad(damaged.begin(), damaged.end());
-  totals_.damaged_blocks += bad.size();
-  kv_.unpublish(damaged);
-  for (Sequence* sequence : roster_.running()) {
-    const std::span<const protocol::BlockId> blocks = sequence->blocks.view();
-    const auto first =
-        std::ranges::find_if(blocks, [&](auto block) { return bad.contains(block); });
-    if (first == blocks.end()) continue;
+  totals_.damaged_blocks += damaged.size();
+  const std::unordered_set<Entry> condemned = kv_.condemn(damaged);
+  for (Sequence* sequence : std::vector(roster_.running())) {
+    const std::optional<int32_t> lines = kv_.lines_unharmed(*sequence, condemned);
+    if (!lines) continue;
     const int32_t planned = sequence->planned;
-    roster_.roll_back(*sequence, static_cast<int32_t>(first - blocks.begin()));
-    totals_.recomputed_tokens += planned - sequence->planned;
+    if (kv_.shape().only_grows()) {
+      roster_.roll_back(*sequence, *lines);
+      totals_.recomputed_tokens += planned - sequence->planned;
+    } else {
+      // It goes on from the last place at which the cache has a state and whole windows.
+      roster_.requeue(*sequence);
+      totals_.recomputed_tokens += std::max(planned - kv_.usable_prefix(*sequence), 0);
+    }
   }
 }
 
@@ -209,13 +211,18 @@ std::vector<StepShape> Scheduler::recent_steps() const {
 }
 
 void Scheduler::abandon_steps() {
-  for (Sequence* sequence : roster_.running()) {
-    totals_.recomputed_tokens += sequence->planned - sequence->computed;
-    sequence->planned = sequence->computed;
-    sequence->rows_in_flight = 0;
-    sequence->stale = false;
-    sequence->told.reset();
+  for (const PlannedStep& step : in_flight_) {
+    for (const PlannedRow& row : step.rows) {
+      Sequence* sequence = row.sequence ? roster_.find(*row.sequence) : nullptr;
+      if (sequence == nullptr) continue;
+      totals_.recomputed_tokens += sequence->planned - sequence->computed;
+      sequence->planned = sequence->computed;
+      sequence->rows_in_flight = 0;
+      sequence->stale = false;
+      kv_.on_abandon(*sequence);
+    }
   }
+  for (Sequence* sequence : roster_.running()) sequence->told.reset();
   in_flight_.clear();
   acknowledged_.clear();
   // The dying workers may still write to these blocks, but none is planned until they are reaped.
@@ -232,7 +239,7 @@ void Scheduler::forget_kv_of(SequenceId id) {
   Sequence* sequence = roster_.find(id);
   if (sequence == nullptr || !sequence->slot) return;
   totals_.recomputed_tokens += sequence->computed;
-  kv_.unpublish(sequence->blocks.view());
+  kv_.unpublish(*sequence);
   roster_.requeue(*sequence);
 }
 

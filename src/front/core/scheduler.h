@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/base/result.h"
+#include "front/core/cache/kv_cache.h"
 #include "front/core/events.h"
-#include "front/core/kv_cache.h"
 #include "front/core/replica.h"
 #include "front/core/roster.h"
 #include "front/core/step.h"

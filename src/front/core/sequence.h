@@ -4,8 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "front/core/block_hash.h"
-#include "front/core/block_table.h"
+#include "front/core/cache/block_hash.h"
+#include "front/core/cache/block_table.h"
+#include "front/core/cache/holdings.h"
 #include "front/core/drafter.h"
 #include "front/core/sequence_spec.h"
 
@@ -24,14 +25,16 @@ struct Sequence {
   int32_t scored = 0;    // Prompt scores reported.
 
   std::optional<protocol::Slot> slot;  // It has one while it runs.
-  BlockTable blocks;
-  std::vector<BlockHash> hashes;  // Of its full blocks, as far as they have been needed.
-  int32_t published = 0;          // Blocks that came from the prefix cache, or were offered to it.
+  Holdings holdings;
+  std::vector<BlockHash> hashes;  // Of its full lines, as far as they have been needed.
+  int32_t missed =
+      0;  // Positions that it could have had from the cache, but for a snapshot or window.
 
   // How much of it the worker knows. Without this, its next row needs a record.
   struct Told {
     int32_t tokens = 0;
-    int32_t blocks = 0;
+    int32_t lines = 0;
+    BlockTable table;
   };
   std::optional<Told> told;
 

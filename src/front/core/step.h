@@ -6,7 +6,7 @@
 
 #include "common/base/function_ref.h"
 #include "common/protocol/step.h"
-#include "front/core/block_table.h"
+#include "front/core/cache/block_table.h"
 #include "front/core/events.h"
 #include "front/core/sequence_spec.h"
 
@@ -27,7 +27,7 @@ struct PlannedRow {
   uint64_t fingerprint = 0;
   bool indivisible = false;
   RowShape shape;  // Without the blocks.
-  BlockTable::Snapshot blocks;
+  BlockTable::View blocks;
   std::vector<Token> draft;
   int32_t prompt_logprobs = kNoLogprobs;
 };

@@ -1,5 +1,6 @@
 #include "front/core/step_builder.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace relight::core {
@@ -23,6 +24,7 @@ void StepBuilder::add_row(Sequence& sequence, int32_t count, std::vector<Token> 
                        first < sequence.spec.prompt_length - 1};
   if (row.produces_output && sequence.mask) row.grammar_mask = *sequence.mask;
   tell_news(sequence, row);
+  kv_.add_states(sequence, row);
   remember(sequence, row);
   plan.rows.push_back(std::move(row));
 
@@ -49,9 +51,9 @@ void StepBuilder::tell_news(Sequence& sequence, protocol::Row& row) {
   Sequence::Told& told = *sequence.told;
   row.new_tokens.assign(spec.tokens.begin() + told.tokens, spec.tokens.end());
   told.tokens = sequence.length();
-  for (; told.blocks < kv_.blocks_for(row.first + row.count); ++told.blocks) {
-    row.new_blocks.push_back(sequence.blocks.view()[told.blocks]);
-  }
+  const int32_t lines = std::max(told.lines, kv_.lines_for(row.first + row.count));
+  kv_.append_lines(sequence, std::exchange(told.lines, lines), lines, row.new_blocks);
+  told.table.append(row.new_blocks);
 }
 
 void StepBuilder::remember(const Sequence& sequence, const protocol::Row& row) {
@@ -70,8 +72,10 @@ void StepBuilder::remember(const Sequence& sequence, const protocol::Row& row) {
                                  .produces_output = row.produces_output,
                                  .scores_prompt = row.scores_prompt,
                                  .greedy = spec.sampling.temperature == 0,
-                                 .masked = !row.grammar_mask.empty()},
-                       .blocks = sequence.blocks.snapshot(sequence.told->blocks),
+                                 .masked = !row.grammar_mask.empty(),
+                                 .state = row.state,
+                                 .saves = row.saves},
+                       .blocks = sequence.told->table.view(),
                        .draft = row.draft,
                        .prompt_logprobs = spec.sampling.prompt_logprobs});
 }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "front/core/kv_cache.h"
+#include "front/core/cache/kv_cache.h"
 #include "front/core/sequence.h"
 #include "front/core/step.h"
 

@@ -145,7 +145,8 @@ KvWishes kv_wishes(const options::Settings& settings, const protocol::WorkerConf
           .owns_memory = !on_cpu,
           .blocks = memory.num_gpu_blocks_override,
           .bytes = on_cpu && memory.cpu_kv_cache_bytes ? memory.cpu_kv_cache_bytes
-                                                       : memory.kv_cache_memory_bytes};
+                                                       : memory.kv_cache_memory_bytes,
+          .step_tokens = worker.max_num_batched_tokens};
 }
 
 }  // namespace

@@ -16,14 +16,20 @@ struct KvWishes {
   int32_t max_num_seqs = 0;
   int32_t max_model_len = 0;
   bool shorten_context_to_fit = false;
-  bool owns_memory = false;  // A GPU's is all for Relight; a host's is shared with others.
-  std::optional<int32_t> blocks;
-  std::optional<int64_t> bytes;  // For each rank.
+  bool owns_memory = false;       // A GPU's is all for Relight; a host's is shared with others.
+  std::optional<int32_t> blocks;  // As vLLM counts them: see KvPlan::whole_lines.
+  std::optional<int64_t> bytes;   // For each rank.
+  int32_t step_tokens = 1;
 };
 
 struct KvPlan {
   int32_t blocks = 0;
   int32_t max_model_len = 0;
+  CacheShape shape;
+
+  // What users know as blocks: how many times it holds `block_size` tokens of every attention
+  // layer, beside the states of one sequence.
+  int32_t whole_lines() const;
 
   bool operator==(const KvPlan&) const = default;
 };

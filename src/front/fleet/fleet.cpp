@@ -151,7 +151,7 @@ void Fleet::on_fault(ReplicaRunner& from, const core::event::FaultSeen& seen) {
     touched.waiting.insert(request);
     if (std::ranges::count(seen.in_flight, id) > 0) touched.in_flight.insert(request);
   }
-  journal_.on_fault(from.index(), now_, seen, touched, from.kv() ? from.kv()->blocks : 0);
+  journal_.on_fault(from.index(), now_, seen, touched, from.kv().value_or(KvPlan()));
   if (is_set_aside(from)) return;
   for (AdapterLoad& load : adapter_loads_) ++load.faults;
 }

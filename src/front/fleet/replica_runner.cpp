@@ -111,11 +111,12 @@ void ReplicaRunner::on_ready(Time now, bool kv_survived) {
   replica_.on_ready(now, {.blocks = kv_->blocks,
                           .max_model_len = kv_->max_model_len,
                           .overlaps_steps = overlaps && deployment_.overlap_steps,
-                          .kv_survived = kv_survived});
+                          .kv_survived = kv_survived,
+                          .cache = kv_->shape});
   is_ready_ = true;
   obstacle_.reset();
   if (!std::exchange(was_ever_ready_, true)) {
-    metrics_.on_kv_planned(index_, kv_->blocks);
+    metrics_.on_kv_planned(index_, kv_->whole_lines());
     log_layout();
   }
   send_new_adapters();
@@ -193,7 +194,7 @@ void ReplicaRunner::log_layout() const {
       deployment_.cluster.groups > 1 ? fmt::format("Replica {} runs", index_) : "The model runs",
       ranks_.size() > 1 ? fmt::format("{} ranks of ", ranks_.size()) : "", ranks_.front().device,
       ranks_.front().dtype, ceil_div(weight_bytes, kMiB),
-      int64_t{kv_->blocks} * deployment_.kv.block_size, ceil_div(kv_bytes, kMiB),
+      int64_t{kv_->whole_lines()} * deployment_.kv.block_size, ceil_div(kv_bytes, kMiB),
       kv_->max_model_len);
 }
 

@@ -100,7 +100,7 @@ bool ProcessGroup::answers(const protocol::FromWorker& message, const Request& r
   switch (request.kind) {
     case Request::Kind::kLoad: {
       const auto* report = std::get_if<protocol::RankReport>(&message);
-      return report != nullptr && report->kv_bytes_per_block >= 0;
+      return report != nullptr && report->kv_bytes_per_block >= 0 && report->cache.is_valid();
     }
     case Request::Kind::kAttachKv:
       return std::holds_alternative<protocol::KvAttached>(message);

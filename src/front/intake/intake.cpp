@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/base/numeric.h"
-#include "front/core/block_hash.h"
+#include "front/core/cache/block_hash.h"
 #include "front/intake/cost.h"
 #include "front/intake/fingerprint.h"
 

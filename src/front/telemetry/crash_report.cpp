@@ -12,6 +12,7 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/protocol/cache_bounds.h"
 
 namespace relight::engine {
 namespace {
@@ -69,6 +70,21 @@ void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {
   field("enforce_eager", worker.enforce_eager);
 }
 
+void fields(Is<CacheGroup> auto& group, auto&& field) {
+  field("window", group.window);
+  field("columns", group.columns);
+}
+
+void fields(Is<CacheShape> auto& shape, auto&& field) {
+  field("groups", shape.groups);
+  field("state_blocks", shape.state_blocks);
+}
+
+void fields(Is<StateSave> auto& save, auto&& field) {
+  field("position", save.position);
+  field("blocks", save.blocks);
+}
+
 void fields(Is<core::RowShape> auto& row, auto&& field) {
   field("slot", row.slot);
   field("first", row.first);
@@ -83,6 +99,8 @@ void fields(Is<core::RowShape> auto& row, auto&& field) {
   field("greedy", row.greedy);
   field("masked", row.masked);
   field("blocks", row.blocks);
+  field("state", row.state);
+  field("saves", row.saves);
 }
 
 void fields(Is<core::StepShape> auto& step, auto&& field) {
@@ -104,6 +122,7 @@ void fields(Is<CrashReport> auto& report, auto&& field) {
   field("adapters", report.adapters);
   field("vocabulary", report.vocabulary);
   field("blocks", report.blocks);
+  field("cache", report.cache);
   field("steps", report.steps);
 }
 
@@ -174,6 +193,27 @@ std::optional<std::string> decode(const json::value& from, T& to) {
 
 bool within(int64_t value, int64_t least, int64_t most) { return value >= least && value <= most; }
 
+// Version 1 knew one kind of cache: a block of every layer for each line of a table.
+void upgrade_from_version_1(json::object& report) {
+  report["version"] = 2;
+  report["cache"] = encode(report["blocks"] == json::value(0) ? CacheShape() : CacheShape::plain());
+  const auto items = [](json::object& object, const char* name) {
+    std::vector<json::object*> found;
+    if (json::array* array = object[name].if_array()) {
+      for (json::value& item : *array) {
+        if (item.is_object()) found.push_back(&item.get_object());
+      }
+    }
+    return found;
+  };
+  for (json::object* step : items(report, "steps")) {
+    for (json::object* row : items(*step, "rows")) {
+      (*row)["state"] = json::array();
+      (*row)["saves"] = json::array();
+    }
+  }
+}
+
 // The first field of the row that is out of range.
 std::optional<std::string_view> check_row(const CrashReport& report, const core::RowShape& row) {
   const protocol::WorkerConfig& worker = report.worker;
@@ -187,9 +227,12 @@ std::optional<std::string_view> check_row(const CrashReport& report, const core:
       std::ranges::count(report.adapters, row.adapter, &protocol::Adapter::id) == 0) {
     return "adapter";
   }
-  const auto exists = [&](protocol::BlockId block) { return within(block, 0, report.blocks - 1); };
-  const bool covered = std::ssize(row.blocks) * worker.block_size >= row.first + row.count;
-  if (!std::ranges::all_of(row.blocks, exists) || (report.blocks > 0 && !covered)) return "blocks";
+  const protocol::CacheBounds bounds{report.cache, report.blocks, worker.block_size};
+  if (!bounds.check_lines(row.blocks, 0, row.first) ||
+      !bounds.covers(row.blocks, row.first + row.count)) {
+    return "blocks";
+  }
+  if (!bounds.check_states(row.first, row.count, row.state, row.saves)) return "saves";
   return std::nullopt;
 }
 
@@ -219,6 +262,7 @@ std::optional<std::string> check(const CrashReport& report) {
     if (value < 1) return name;
   }
   if (report.blocks < 0) return "blocks";
+  if (!report.cache.is_valid()) return "cache";
   for (size_t i = 0; i < report.steps.size(); ++i) {
     if (auto bad = check_step(report, report.steps[i])) return fmt::format("steps[{}].{}", i, *bad);
   }
@@ -265,9 +309,11 @@ Result<CrashReport> read_crash_report(const fs::path& file) {
   if (object["format"] != json::value(kFormat)) {
     return configuration_error("{} is not a Relight crash report.", file.string());
   }
+  if (object["version"] == json::value(1)) upgrade_from_version_1(object);
   if (object["version"] != json::value(kCrashReportVersion)) {
     return configuration_error(
-        "{} is a crash report of version {}, and this build reads version {}. Use the release "
+        "{} is a crash report of version {}, and this build reads up to version {}. Use the "
+        "release "
         "that wrote it.",
         file.string(), to_json(object["version"]), kCrashReportVersion);
   }

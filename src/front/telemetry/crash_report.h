@@ -16,7 +16,7 @@
 
 namespace relight::engine {
 
-inline constexpr int32_t kCrashReportVersion = 1;
+inline constexpr int32_t kCrashReportVersion = 2;
 inline constexpr size_t kMaxCrashReports = 100;
 
 // One fault, with what `relight replay` needs to run the same shapes again. It holds no text,
@@ -34,19 +34,21 @@ struct CrashReport {
   std::vector<protocol::Adapter> adapters;
   int32_t vocabulary = 0;
   int32_t blocks = 0;  // 0 before the first workers have loaded.
+  CacheShape cache;
   std::vector<core::StepShape> steps;
 
   bool operator==(const CrashReport&) const = default;
 };
 
 // Takes the present time, and all that `seen` says. The caller fills in the replica, the adapters,
-// the vocabulary and the blocks.
+// the vocabulary and the cache.
 CrashReport make_crash_report(const core::event::FaultSeen& seen,
                               const ipc::ClusterConfig& cluster);
 
 std::string crash_report_json(const CrashReport& report);
 
 // Fails, naming the field, unless every shape is one that the report's own workers could be given.
+// It reads every earlier version too.
 Result<CrashReport> read_crash_report(const std::filesystem::path& file);
 
 // Makes the folder if need be, and deletes the oldest reports in it past kMaxCrashReports. The

@@ -44,7 +44,7 @@ FaultJournal::~FaultJournal() {
 }
 
 void FaultJournal::on_fault(int32_t replica, Time now, const core::event::FaultSeen& seen,
-                            const Touched& touched, int32_t blocks) {
+                            const Touched& touched, const KvPlan& kv) {
   const protocol::Fault& fault = seen.fault;
   // Clients had been waiting ever since the workers fell silent.
   const Time began =
@@ -57,7 +57,8 @@ void FaultJournal::on_fault(int32_t replica, Time now, const core::event::FaultS
   report.replica = replica;
   report.adapters = adapters_.in_use();
   report.vocabulary = deployment_.replica.vocabulary;
-  report.blocks = blocks;
+  report.blocks = kv.blocks;
+  report.cache = kv.shape;
   const StatusBoard::FaultId id =
       board_.add_fault({.time = std::chrono::system_clock::now(),
                         .replica = replica,

@@ -32,7 +32,7 @@ class FaultJournal {
   ~FaultJournal();
 
   void on_fault(int32_t replica, Time now, const core::event::FaultSeen& seen,
-                const Touched& touched, int32_t blocks);
+                const Touched& touched, const KvPlan& kv);
   void on_resumed(int32_t replica, Time now);
   void on_gave_up(int32_t replica, Time now);
 

@@ -165,6 +165,9 @@ struct ReplicaSeries {
                       protocol::kFaultCauseNames);
   Histogram& recovery_time = series.histogram("relight:recovery_time_seconds",
                                               "From a fault until work resumed.", kRecoverySeconds);
+  Counter& lost_prefix_hits =
+      series.counter("relight:prefix_cache_lost_hits_total",
+                     "Prompt tokens that had run before, but lacked a snapshot or a window.");
   Counter& recomputed =
       series.counter("relight:recomputed_tokens_total", "Tokens computed again after a fault.");
   Counter& damaged_blocks =
@@ -339,6 +342,7 @@ void Metrics::set_stats(int32_t replica, const core::ReplicaStats& stats) {
   raise_to(series.drafts, stats.drafts);
   raise_to(series.draft_tokens, stats.draft_tokens);
   raise_to(series.accepted_draft_tokens, stats.accepted_draft_tokens);
+  raise_to(series.lost_prefix_hits, stats.lost_prefix_hits);
   raise_to(series.recomputed, stats.recomputed_tokens);
   raise_to(series.damaged_blocks, stats.damaged_blocks);
   raise_to(series.culprits, stats.culprits);

@@ -13,6 +13,8 @@ namespace {
 
 // Smaller blocks waste less, but every column lengthens the tables that a step is sent.
 constexpr int32_t kUsualMostColumns = 16;
+// Waste is judged on a sequence of this length, in which full attention outweighs a window.
+constexpr int32_t kUsualLength = 8192;
 
 // Fills blocks with one thing after another, and never parts a thing.
 class BlockFiller {
@@ -92,17 +94,20 @@ class CachePacker {
   }
 
   int64_t best_block_bytes() const {
+    const int32_t length = std::min(config_.max_model_len, kUsualLength);
     int64_t best = 0;
     int64_t least_bytes = std::numeric_limits<int64_t>::max();
     const std::set<int64_t> sizes = candidates();
     for (auto size = sizes.rbegin(); size != sizes.rend(); ++size) {
-      const int32_t columns = CacheShape{.groups = groups(*size)}.columns();
+      const CacheShape shape{.groups = groups(*size)};
+      const int32_t columns = shape.columns();
       // With no KV to cut up, a state may as well be one block.
       if (columns == 0) return std::numeric_limits<int64_t>::max();
       if (best != 0 && columns > kUsualMostColumns) break;
-      if (columns * *size < least_bytes) {
+      const int64_t bytes = shape.blocks_needed(length, 1, config_.block_size) * *size;
+      if (bytes < least_bytes) {
         best = *size;
-        least_bytes = columns * *size;
+        least_bytes = bytes;
       }
       // Parting a lone group could only even out the stages, which each size their own blocks.
       if (columns == 1) break;

@@ -19,7 +19,7 @@ struct KvShape {
   int32_t heads = 0;  // Of queries, for a back end that plans attention in `prepare`.
   int32_t kv_heads = 0;
   int32_t head_size = 0;
-  int32_t window = 0;   // A query sees this many positions, its own included; 0 is all.
+  int32_t window = 0;       // A query sees this many positions, its own included; 0 is all.
   int32_t latent_size = 0;  // Unless 0, a head has no value: so much of its key serves.
 
   static KvShape of(const Attention& attention) {

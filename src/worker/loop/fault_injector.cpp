@@ -15,7 +15,8 @@ DeviceFault device_fault_of(Kind kind) {
 }
 
 // KV that earlier steps stored, and that the next worker would otherwise trust.
-Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage& caches, int32_t block_size) {
+Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage& caches,
+                              int32_t block_size) {
   for (const backend::SequenceSpan& sequence : batch.sequences) {
     if (sequence.first_position == 0 || sequence.blocks.empty()) continue;
     const CacheShape& shape = caches.shape();

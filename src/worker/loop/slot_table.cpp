@@ -24,9 +24,10 @@ int64_t unknown_tokens(const protocol::Row& row) {
 Result<void> SlotTable::apply(const protocol::StepPlan& plan) {
   for (const protocol::SequenceRecord& record : plan.records) TRY(admit(record));
   for (const BlockCheck& check : plan.checks) {
-    TRY(require(is_below(check.block, limits_.blocks) && is_below(check.slots, limits_.block_size + 1) &&
-        is_below(check.part, cache_.columns() + cache_.state_blocks),
-        "a check outside the KV cache"));
+    TRY(require(is_below(check.block, limits_.blocks) &&
+                    is_below(check.slots, limits_.block_size + 1) &&
+                    is_below(check.part, cache_.columns() + cache_.state_blocks),
+                "a check outside the KV cache"));
   }
   for (const protocol::Row& row : plan.rows) {
     TRY(extend(row));
@@ -68,8 +69,7 @@ Result<void> SlotTable::extend(const protocol::Row& row) {
 Result<void> SlotTable::check_row(const protocol::Row& row) const {
   const Sequence& sequence = (*this)[row.slot];
   const int64_t end = int64_t{row.first} + row.count;
-  TRY(require(row.count > 0 && end <= limits_.max_model_len,
-              "a row outside the context"));
+  TRY(require(row.count > 0 && end <= limits_.max_model_len, "a row outside the context"));
   const int64_t last_end = sequence.length() + unknown_tokens(row);
   TRY(require(row.produces_output ? end == last_end : end <= sequence.length(),
               "a row that does not fit its sequence"));
@@ -79,8 +79,7 @@ Result<void> SlotTable::check_row(const protocol::Row& row) const {
                        sequence.record().output == protocol::OutputKind::kEmbedding,
                    "a row that an encoder cannot run");
   }
-  return require(bounds().covers(sequence.blocks(), end),
-                 "a row past the end of its block table");
+  return require(bounds().covers(sequence.blocks(), end), "a row past the end of its block table");
 }
 
 Result<void> SlotTable::check_output(const protocol::Row& row) const {

@@ -68,8 +68,8 @@ void Step::add_row(const protocol::Row& row, const Sequence& sequence, bool runn
                         .blocks = sequence.blocks(),
                         .adapter = runnable ? record.adapter : protocol::kNoAdapter,
                         .pooled = expected.embedding,
- .state = row.state,
- .saves = row.saves});
+                        .state = row.state,
+                        .saves = row.saves});
 }
 
 int32_t Step::add_scores(const protocol::Row& row, const Sequence& sequence, int32_t first_row) {

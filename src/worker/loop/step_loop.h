@@ -34,7 +34,8 @@ class StepLoop {
     bool may_spin = false;
   };
 
-  explicit StepLoop(Parts parts) : parts_(std::move(parts)), slots_(parts_.limits, parts_.caches.shape()) {}
+  explicit StepLoop(Parts parts)
+      : parts_(std::move(parts)), slots_(parts_.limits, parts_.caches.shape()) {}
 
   // Returns only with what ended it, which may be that the front has gone.
   Result<void> run();

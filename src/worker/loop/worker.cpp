@@ -102,7 +102,7 @@ void Worker::report() {
                             .buffer_bytes = usage.buffer_bytes,
                             .bytes_left = usage.bytes_left,
                             .kv_bytes_per_block = backend_->caches().bytes_per_block(),
- .cache = backend_->caches().shape(),
+                            .cache = backend_->caches().shape(),
                             .overlaps_steps = overlaps_steps()});
 }
 

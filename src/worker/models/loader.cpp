@@ -306,7 +306,6 @@ int32_t Loader::kv_cache(const backend::Attention& attention) {
     return 0;
   }
   needs.kv.push_back(backend::KvShape::of(attention));
-  needs.kv.back().window = 0;  // The scheduler keeps every position.
   return kv_cache_of_layer_[layer_] = static_cast<int32_t>(needs.kv.size()) - 1;
 }
 

@@ -14,12 +14,15 @@ engine::CrashReport report_of(const sim::Scenario& scenario, const core::event::
   return {.worker = {.max_num_batched_tokens = scenario.config.max_num_batched_tokens,
                      .block_size = scenario.config.block_size},
           .vocabulary = sim::kVocabulary,
+          .blocks = scenario.workers.blocks,
+          .cache = scenario.workers.cache,
           .steps = seen.recent_steps};
 }
 
 void expect_same_shape(const protocol::Row& row, const core::RowShape& shape) {
   EXPECT_EQ(std::tie(row.slot, row.first, row.count, row.new_blocks),
             std::tie(shape.slot, shape.first, shape.count, shape.blocks));
+  EXPECT_EQ(std::tie(row.state, row.saves), std::tie(shape.state, shape.saves));
   EXPECT_EQ(row.draft.size(), shape.drafts);
   EXPECT_EQ(row.produces_output, shape.produces_output);
   EXPECT_EQ(row.scores_prompt, shape.scores_prompt);
@@ -56,10 +59,22 @@ TEST(Script, RunsAnyReportsShapesOnNewWorkers) {
   EXPECT_GT(fills, 100);
 }
 
+TEST(Script, AReportOfWholeBlocksIsSpreadOverTheColumnsOfNewWorkers) {
+  const engine::CrashReport report{.blocks = 4,
+                                   .cache = CacheShape::plain(),
+                                   .steps = {{.rows = {{.count = 1, .blocks = {3, 1}}}}}};
+  const auto fitted = fit_to_cache(report, {.groups = {{}, {.window = 8}}});
+  ASSERT_TRUE(fitted);
+  EXPECT_EQ(fitted->blocks, 8);
+  EXPECT_EQ(fitted->steps[0].rows[0].blocks, (std::vector{6, 7, 2, 3}));
+  EXPECT_FALSE(fit_to_cache(report, {.groups = {{}}, .state_blocks = 1}));
+}
+
 TEST(Script, FillsASharedPrefixOnce) {
   const engine::CrashReport report{
       .worker = {.max_num_batched_tokens = 64, .block_size = 4},
       .vocabulary = 32,
+      .cache = CacheShape::plain(),
       .steps = {{.rows = {{.slot = 0, .first = 9, .count = 1, .blocks = {5, 6, 7}},
                           {.slot = 1, .first = 10, .count = 1, .blocks = {5, 6, 2}}}},
                 {.rows = {{.slot = 0, .first = 10, .count = 1, .blocks = {5, 6, 7}}}}}};

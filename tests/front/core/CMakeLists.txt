@@ -6,6 +6,7 @@ target_link_libraries(relight_simulator PUBLIC relight_core)
 target_compile_options(relight_simulator PRIVATE -O1)
 
 relight_test(core
-  SOURCES fairness_test.cpp parts_test.cpp recovery_test.cpp schedules_test.cpp scheduling_test.cpp
+  SOURCES cache_test.cpp fairness_test.cpp parts_test.cpp recovery_test.cpp schedules_test.cpp
+          scheduling_test.cpp
   USES core
   LIBRARIES relight_simulator)

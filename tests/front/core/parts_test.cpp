@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "front/core/block_hash.h"
-#include "front/core/block_pool.h"
+#include "front/core/cache/block_hash.h"
+#include "front/core/cache/block_pool.h"
 #include "front/core/drafter.h"
 
 namespace relight::core {
@@ -23,21 +23,37 @@ TEST(BlockHash, DependsOnTheServersSecret) {
   EXPECT_NE(root_hash(1, protocol::kNoAdapter, ""), root_hash(2, protocol::kNoAdapter, ""));
 }
 
+Entry leave_in_cache(BlockPool& pool, uint64_t contents, int32_t blocks, Prospect prospect) {
+  const Entry entry = pool.allocate(blocks);
+  pool.cache(entry, {contents}, prospect);
+  pool.release(entry);
+  return entry;
+}
+
 TEST(BlockPool, EvictsTheLeastRecentlyUsedBlockOnlyWhenNoneIsEmpty) {
   BlockPool pool(3);
-  for (uint64_t contents : {10, 11}) {
-    const protocol::BlockId block = pool.allocate();
-    pool.cache(block, {contents});
-    pool.release(block);
-  }
+  for (uint64_t contents : {10, 11}) leave_in_cache(pool, contents, 1, Prospect::kGood);
   pool.share(*pool.find({10}));
   pool.release(*pool.find({10}));
 
-  EXPECT_EQ(pool.allocate(), 2);
-  EXPECT_EQ(pool.allocate(), 1);
+  EXPECT_EQ(pool.allocate(1), 2);
+  EXPECT_EQ(pool.allocate(1), 1);
   EXPECT_FALSE(pool.find({11}));
   EXPECT_EQ(pool.find({10}), 0);
   EXPECT_EQ(pool.free_blocks(), 1);
+}
+
+TEST(BlockPool, AFloodOfSlimProspectsTakesOnlyHalf) {
+  BlockPool pool(40);
+  for (uint64_t contents = 0; contents < 10; ++contents) {
+    leave_in_cache(pool, contents, 4, Prospect::kGood);
+  }
+  for (uint64_t contents = 100; contents < 500; ++contents) {
+    leave_in_cache(pool, contents, 1, Prospect::kSlim);
+  }
+  EXPECT_EQ(pool.free_blocks(), 40);
+  EXPECT_FALSE(pool.find({4}));
+  EXPECT_TRUE(pool.find({5}));
 }
 
 TEST(NgramDrafter, PrefersTheLongestMatchAndThenTheLatest) {

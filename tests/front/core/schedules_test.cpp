@@ -17,7 +17,8 @@ namespace {
 
 using enum Mishap;
 
-const std::vector<Mishap> kFromOutside = {kKill, kFreeze, kDamageKvAndKill, kLoseKeeper, kEccError};
+const std::vector<Mishap> kFromOutside = {
+    kKill, kFreeze, kDamageKvAndKill, kDamageStateAndKill, kLoseKeeper, kEccError};
 const std::vector<Mishap> kFromInside = {kCrash, kHang, kGarbage, kOutOfMemory};
 
 // Shows that the schedules reached what they are meant to test.
@@ -25,12 +26,17 @@ struct Coverage {
   uint64_t faults = 0;
   uint64_t preemptions = 0;
   uint64_t prefix_hits = 0;
+  uint64_t hits_on_states = 0;
+  uint64_t hits_on_windows = 0;
   uint64_t damaged_blocks = 0;
   uint64_t accepted_drafts = 0;
   uint64_t culprits = 0;
   uint64_t degraded = 0;
 
-  void add(const Outcome& outcome) {
+  void add(const CacheShape& cache, const Outcome& outcome) {
+    if (cache.state_blocks > 0) hits_on_states += outcome.stats.prefix_hits;
+    if (cache.state_blocks == 0 && !cache.only_grows())
+      hits_on_windows += outcome.stats.prefix_hits;
     faults += outcome.faults.size();
     preemptions += outcome.stats.preemptions;
     prefix_hits += outcome.stats.prefix_hits;
@@ -60,7 +66,7 @@ Coverage explore(const std::function<void(Scenario&)>& add_faults,
       require(outcome.failed(ErrorKind::kInvalidRequest).empty(), "a good request was refused");
       require(std::ssize(outcome.faults) == outcome.mishaps, "a fault went unnoticed");
       check(scenario, outcome);
-      coverage.add(outcome);
+      coverage.add(scenario.workers.cache, outcome);
     } catch (const std::exception& broken) {
       ADD_FAILURE() << "seed " << seed << ": " << broken.what();
       break;
@@ -97,6 +103,8 @@ TEST(Schedules, NoMixOfSettingsAndRequestsChangesAToken) {
   EXPECT_EQ(coverage.faults, 0);
   EXPECT_GT(coverage.preemptions, 100);
   EXPECT_GT(coverage.prefix_hits, 100);
+  EXPECT_GT(coverage.hits_on_states, 100);
+  EXPECT_GT(coverage.hits_on_windows, 100);
   EXPECT_GT(coverage.accepted_drafts, 100);
 }
 

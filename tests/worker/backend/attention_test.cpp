@@ -307,7 +307,8 @@ TEST_P(Operations, LayersOfDifferentShapesKeepToTheirColumnsAndWindows) {
   constexpr int32_t kLength = 80;
   const std::array layers = {
       Attention{.kv_layer = 0, .heads = 2, .kv_heads = 1, .head_size = 48, .scale = 0.2F},
-      Attention{.kv_layer = 1, .heads = 2, .kv_heads = 1, .head_size = 64, .scale = 0.1F, .window = 10}};
+      Attention{
+          .kv_layer = 1, .heads = 2, .kv_heads = 1, .head_size = 64, .scale = 0.1F, .window = 10}};
   const std::array tables = {random.table(kLength, 4 * 48), random.table(kLength, 4 * 64)};
   Rig rig(target());
   const std::array inputs = {rig.input(tables[0]), rig.input(tables[1])};
@@ -332,14 +333,16 @@ TEST_P(Operations, LayersOfDifferentShapesKeepToTheirColumnsAndWindows) {
     blocks.insert(blocks.end(), {10 + line, 2 + line % 2});
     if (line >= 2) blocks[2 * (line - 2) + 1] = line % 2 == 0 ? 0 : kNoBlock;
     for (const int32_t layer : {0, 1}) {
-      const Table expected = reference::attend(tables[layer], layers[layer], {.rope = Table(kLength)});
+      const Table expected =
+          reference::attend(tables[layer], layers[layer], {.rope = Table(kLength)});
       const auto first = expected.begin() + int64_t{16} * line;
       EXPECT_TRUE(is_near(run(inputs[layer], layer, 16 * line, 16 * line), {first, first + 16},
                           2 * tolerance()));
     }
   }
-  const std::vector<BlockCheck> checks = {{14, 16, 0}, {2, 16, 1}, {3, 16, 0}};
-  EXPECT_EQ(must(rig->caches().find_damaged(checks)), std::vector{3}) << "it is the other column's";
+  const std::vector<BlockCheck> checks = {{14, 16, 0}, {2, 16, 1}, {3, 16, 1}};
+  must(rig->caches().damage(3));
+  EXPECT_EQ(must(rig->caches().find_damaged(checks)), std::vector{3});
 }
 
 TEST_P(Operations, EncoderAttentionSeesAllOfItsOwnSequence) {

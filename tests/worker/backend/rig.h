@@ -56,7 +56,9 @@ class Rig {
   Activations activations(int64_t width);
   // Returns whether the KV pool was already there.
   bool finish(const CacheNeeds& needs = one_small_layer(), int32_t blocks = kBlocks);
-  static CacheNeeds one_small_layer() { return {.kv = {{.heads = 1, .kv_heads = 1, .head_size = 64}}}; }
+  static CacheNeeds one_small_layer() {
+    return {.kv = {{.heads = 1, .kv_heads = 1, .head_size = 64}}};
+  }
 
   // A step in which the batch's tokens pick the rows of `input` that `forward` starts from.
   BatchOutput step(const Input& input, const Batch& batch, FunctionRef<void()> forward);

@@ -147,7 +147,8 @@ TEST_F(Steps, NoBadWindowOrStateReachesAKernel) {
 
   SlotTable table(limits, hybrid);
   ASSERT_TRUE(table.apply(good));
-  EXPECT_TRUE(fails_with(table.apply({.rows = {{.slot = 1, .first = 3, .count = 1}}}), "goes back"));
+  EXPECT_TRUE(
+      fails_with(table.apply({.rows = {{.slot = 1, .first = 3, .count = 1}}}), "goes back"));
 }
 
 TEST_F(Steps, EditsFollowVllmsRules) {

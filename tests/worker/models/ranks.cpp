@@ -121,10 +121,8 @@ std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
   std::vector<backend::Draw> draws;
   for (int32_t slot = 0; slot < adapters.size(); ++slot) {
     rows.insert(rows.end(), tokens.begin(), tokens.end());
-    sequences.push_back({.slot = slot,
-                         .first_row = slot * count,
-                         .count = count,
-                         .adapter = adapters[slot]});
+    sequences.push_back(
+        {.slot = slot, .first_row = slot * count, .count = count, .adapter = adapters[slot]});
     blocks_->assign(sequences.back());
     for (int32_t i = 1; i < count; ++i) {
       draws.push_back({.row = slot * count + i - 1,

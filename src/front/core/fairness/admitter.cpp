@@ -38,7 +38,7 @@ bool Admitter::admit() {
   while (Line* line = must_drain_ ? nullptr : next_line()) {
     Sequence& sequence = *next_in(*line);
     const bool overtakes = line->stage == Line::Stage::kOvertaking || allowance_;
-    const int32_t blocks = context_.kv.blocks_for(sequence.length());
+    const int32_t blocks = context_.kv.blocks_for(sequence);
     if (must_wait(*line, sequence)) {
       parties.dequeue(sequence);
       set_aside_.push_back(&sequence);
@@ -131,7 +131,7 @@ bool Admitter::start(Sequence& sequence) {
 // None, unless they would make room enough.
 std::vector<Sequence*> Admitter::victims_for(Sequence& sequence) {
   const Capacity capacity = roster_.capacity();
-  const Holding need{.slots = 1, .blocks = context_.kv.blocks_for(sequence.length())};
+  const Holding need{.slots = 1, .blocks = context_.kv.blocks_for(sequence)};
   Claim claim(sequence, need, roster_.running(), capacity);
   const auto suffice = [&] {
     return roster_.would_admit(sequence, policy_.features, claim.victims());
@@ -150,6 +150,7 @@ void Admitter::on_started(Sequence& sequence, bool overtook) {
       event::Scheduled{.id = sequence.id(), .cached_tokens = sequence.computed});
   if (context_.config.prefix_caching) context_.totals.prefix_queries += sequence.length();
   context_.totals.prefix_hits += sequence.computed;
+  context_.totals.lost_prefix_hits += sequence.missed;
 }
 
 void Admitter::on_blocked(Line& line, const Sequence& sequence) {
@@ -161,7 +162,7 @@ void Admitter::on_blocked(Line& line, const Sequence& sequence) {
   line.longest = std::max<int64_t>(line.longest, sequence.length());
   if (allowance_ || !roster_.has_free_slot()) return;
   // Others may use as much as it needs, so long as it fits beside them once the rest have ended.
-  const int32_t need = context_.kv.blocks_for(sequence.length());
+  const int32_t need = context_.kv.blocks_for(sequence);
   allowance_ = std::min(need, context_.kv.blocks() - need);
 }
 

@@ -19,7 +19,7 @@ struct Holding {
   Holding operator-(Holding other) const { return {slots - other.slots, blocks - other.blocks}; }
 };
 
-inline Holding holding_of(const Sequence& running) { return {1, running.blocks.size()}; }
+inline Holding holding_of(const Sequence& running) { return {1, running.holdings.blocks}; }
 
 struct TenantParty;
 

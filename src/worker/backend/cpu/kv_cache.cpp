@@ -23,7 +23,7 @@ HeadShape head_shape_of(const KvShape& shape) {
   return {.heads = shape.kv_heads,
           .size = shape.head_size,
           .padded_size = round_up(shape.head_size, kBlockDepth),
- .latent_size = round_up(shape.latent_size, kBlockDepth)};
+          .latent_size = round_up(shape.latent_size, kBlockDepth)};
 }
 
 KvCache::KvCache(Context& context, Vault& vault, CacheLayout layout)
@@ -42,14 +42,16 @@ BlockMemory::Size KvCache::place_layers() {
                        .column = column,
                        .index = counts[column]++,
                        .offset = bytes[column]});
-    bytes[column] += static_cast<int64_t>(layers_.back().heads.page_bytes(format_)) * shape.kv_heads;
+    bytes[column] +=
+        static_cast<int64_t>(layers_.back().heads.page_bytes(format_)) * shape.kv_heads;
     sheaf_bytes_ = std::max(sheaf_bytes_, spread_over_cache_sets(bytes[column]));
     sheaf_layers_ = std::max<int64_t>(sheaf_layers_, counts[column]);
   }
   const int64_t sheaves = context_.config.block_size / kPageSlots;
-  return {.bytes = std::max(sheaves * sheaf_bytes_, layout_.floats_per_block * int64_t{sizeof(float)}),
-          .checksums =
-              std::max<int64_t>(sheaves * sheaf_layers_ * kPageSlots, layout_.tiles_per_block)};
+  return {
+      .bytes = std::max(sheaves * sheaf_bytes_, layout_.floats_per_block * int64_t{sizeof(float)}),
+      .checksums =
+          std::max<int64_t>(sheaves * sheaf_layers_ * kPageSlots, layout_.tiles_per_block)};
 }
 
 void KvCache::prepare(const Batch& batch) {

@@ -66,7 +66,8 @@ class KvCache final : public CacheStorage {
     return memory_.values(sheaf.block) + sheaf.index * sheaf_bytes_ + layer.offset;
   }
   uint32_t* checksums_at(Sheaf sheaf, const Layer& layer) const {
-    return memory_.checksums(sheaf.block) + (sheaf.index * sheaf_layers_ + layer.index) * kPageSlots;
+    return memory_.checksums(sheaf.block) +
+           (sheaf.index * sheaf_layers_ + layer.index) * kPageSlots;
   }
   bool is_intact(const BlockCheck& check) const;
 

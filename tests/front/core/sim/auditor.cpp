@@ -21,9 +21,8 @@ void Auditor::check_fairness(bool calm) {
   const Accounts all = replica_.accounts();
   const ReplicaStats stats = replica_.stats();
   const bool all_would_fit = std::ranges::all_of(all, [&](const SequenceAccount& account) {
-    return account.running || !scenario_.config.uses_kv ||
-           ceil_div(account.length, scenario_.config.block_size) + (stats.blocks / 100) <=
-               stats.blocks - stats.blocks_in_use;
+    return account.running ||
+           account.needs + (stats.blocks / 100) <= stats.blocks - stats.blocks_in_use;
   });
   std::map<uint64_t, Accounts> tenants;
   for (const SequenceAccount& account : all) tenants[spec_of(account).tenant].push_back(account);
@@ -80,8 +79,7 @@ void Auditor::check_rivals(const std::map<uint64_t, Accounts>& parties, const Ac
     int32_t largest = 0;
     for (const SequenceAccount& account : accounts) {
       // A running sequence may have been given a block for this step, after it was judged.
-      const int32_t needs =
-          scenario_.config.uses_kv ? ceil_div(account.length, scenario_.config.block_size) : 0;
+      const int32_t needs = account.needs;
       if (!account.running) {
         most_needed = std::max(most_needed, share(account, 1, needs));
         continue;

@@ -25,7 +25,8 @@ void receive(std::vector<ScoredToken>& received, const std::vector<ScoredToken>&
 Clients::Clients(const Scenario& scenario, Replica& replica)
     : scenario_(scenario), replica_(replica) {
   for (const Request& request : scenario.requests) {
-    clients_.push_back({.expected = expected_output(request.spec)});
+    clients_.push_back({.expected = expected_output(
+                            request.spec, model_shape(scenario.config, scenario.workers))});
   }
 }
 

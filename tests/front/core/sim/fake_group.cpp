@@ -28,6 +28,7 @@ FaultCause cause_of(Mishap mishap) {
   switch (mishap) {
     case Mishap::kKill:
     case Mishap::kDamageKvAndKill:
+    case Mishap::kDamageStateAndKill:
       return FaultCause::kKilled;
     case Mishap::kOutOfMemory:
       return FaultCause::kOutOfMemory;
@@ -58,6 +59,7 @@ void FakeGroup::stop(Time now, bool discard_memory) {
   require(state_ != State::kStopped && state_ != State::kStopping, "workers were stopped twice");
   // Dying workers may yet finish what they were sent, unheard.
   while (has_steps() && random_.percent(50)) last_result_ = worker_->run_oldest();
+  if (has_steps()) worker_->tear_oldest();
   worker_.reset();
   if (discard_memory) memory_.clear();
   state_ = State::kStopping;
@@ -147,6 +149,7 @@ void FakeGroup::suffer(Time now, Mishap mishap) {
     return;
   }
   if (mishap == Mishap::kDamageKvAndKill) damage_kv();
+  if (mishap == Mishap::kDamageStateAndKill && has_steps()) damage_states();
   if (mishap == Mishap::kEccError) {
     for (KvSlot& slot : memory_) slot.checksum = ++slot.value;  // Past what checksums can find.
   }
@@ -182,6 +185,13 @@ protocol::StepResult FakeGroup::garbled(protocol::StepResult result) {
       row.embedding.push_back(0);
   }
   return result;
+}
+
+void FakeGroup::damage_states() {
+  for (const FakeWorker::Job& job : worker_->queue().front().jobs) {
+    if (job.row.state.empty()) continue;
+    ++memory_[size_t{1} * job.row.state.back() * scenario_.config.block_size].value;
+  }
 }
 
 void FakeGroup::damage_kv() {

@@ -34,6 +34,7 @@ class FakeGroup {
   void suffer(Time now, Mishap mishap);
   protocol::StepResult garbled(protocol::StepResult result);
   void damage_kv();
+  void damage_states();
 
   const Scenario& scenario_;
   Replica& replica_;

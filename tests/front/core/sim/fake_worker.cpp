@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "common/protocol/cache_bounds.h"
 #include "tests/front/core/sim/require.h"
 
 namespace relight::core::sim {
@@ -55,8 +56,13 @@ FakeWorker::Job FakeWorker::accept(const protocol::Row& row) {
   require(row.count > 0 && end <= ready_.max_model_len, "a row is empty or too long");
   require(unknown > 0 || row.produces_output ? end == known + unknown : end <= known,
           "a row does not fit its tokens");
-  require(config_.uses_kv ? std::ssize(job.blocks) * config_.block_size >= end : end == row.count,
+  const protocol::CacheBounds bounds{shape_, ready_.blocks, config_.block_size};
+  require(config_.uses_kv ? bounds.covers(job.blocks, end) : end == row.count,
           "a row has too few blocks");
+  require(bounds.check_lines(job.blocks, 0, row.first) &&
+              bounds.check_states(row.first, row.count, row.state, row.saves),
+          "a row names blocks that a worker refuses");
+  list_blocks(job);
   require(row.draft.empty() || row.grammar_mask.empty(), "a masked row has a draft");
 
   for (const Step& earlier : queue_) {
@@ -73,6 +79,26 @@ FakeWorker::Job FakeWorker::accept(const protocol::Row& row) {
   return job;
 }
 
+void FakeWorker::list_blocks(Job& job) const {
+  const protocol::Row& row = job.row;
+  job.named = row.state;
+  job.written.clear();
+  for (int32_t entry = 0, line = 0; entry < std::ssize(job.blocks); ++line) {
+    for (const CacheGroup& group : shape_.groups) {
+      for (const int32_t end = entry + group.columns; entry < end; ++entry) {
+        if (line < group.first_line(row.first, config_.block_size)) continue;
+        job.named.push_back(job.blocks[entry]);
+        if (line >= row.first / config_.block_size) job.written.push_back(job.blocks[entry]);
+      }
+    }
+  }
+  for (const StateSave& save : row.saves) {
+    for (auto* list : {&job.named, &job.written}) {
+      list->insert(list->end(), save.blocks.begin(), save.blocks.end());
+    }
+  }
+}
+
 void FakeWorker::check_limits(const Step& step) const {
   std::set<protocol::AdapterId> adapters;
   for (const Job& job : step.jobs) adapters.insert(job.record.adapter);
@@ -86,11 +112,11 @@ void FakeWorker::check_limits(const Step& step) const {
 // No block that a row writes may be named by another sequence's row in flight.
 void FakeWorker::check_sharing(const Step& step) const {
   for (const Job& writer : step.jobs) {
-    const auto written = std::span(writer.blocks).subspan(writer.row.first / config_.block_size);
+    const std::vector<BlockId>& written = writer.written;
     for (const Step& each : queue_) {
       for (const Job& other : each.jobs) {
         require(other.tenant == writer.tenant ||
-                    std::ranges::find_first_of(written, other.blocks) == written.end(),
+                    std::ranges::find_first_of(written, other.named) == written.end(),
                 "a block is written while another sequence's step names it");
       }
     }
@@ -123,20 +149,25 @@ protocol::RowResult FakeWorker::run(const Job& job) {
   const int32_t end = row.first + row.count;
   const bool pools = record.output == protocol::OutputKind::kEmbedding;
   bool sampling = row.produces_output && !pools;
-  bool overflowed = false;
-  Context context = 0;
-  for (int32_t position = 0; position < end; ++position) {
-    KvSlot scratch;
-    KvSlot& slot = kv_slot(job, position, scratch);
-    if (position >= row.first) {
-      const uint64_t value = kv_of(context, tokens[position], record.adapter);
-      slot = {value, value, overflowed || tokens[position] == kOverflowToken};
-    }
-    require(slot.checksum.has_value(), "a row reads KV that was never written");
-    context = attend(context, slot.value);
-    overflowed |= slot.overflowed;
+  std::vector<KvSlot> scratch(config_.uses_kv ? 0 : end);
+  const auto kv = [&](int32_t column, int32_t position) -> KvSlot& {
+    return config_.uses_kv ? kv_slot(job, column, position) : scratch[position];
+  };
+  std::vector<KvSlot> state(row.state.size());
+  for (size_t i = 0; i < state.size(); ++i) state[i] = slot_at(row.state[i], 0);
+  Model model(shape_, record.adapter, kv, row.first, std::move(state));
 
-    if (row.scores_prompt && position >= row.first && position + 1 < record.prompt_length) {
+  auto save = row.saves.begin();
+  Context context = 0;
+  for (int32_t position = row.first; position < end; ++position) {
+    context = model.run(tokens[position]);
+    if (save != row.saves.end() && save->position == position + 1) {
+      for (size_t i = 0; i < save->blocks.size(); ++i)
+        slot_at(save->blocks[i], 0) = model.state()[i];
+      ++save;
+    }
+
+    if (row.scores_prompt && position + 1 < record.prompt_length) {
       result.prompt_scores.push_back(score(context, tokens[position + 1]));
     }
     if (sampling && position >= end - 1 - std::ssize(row.draft)) {
@@ -147,14 +178,27 @@ protocol::RowResult FakeWorker::run(const Job& job) {
     }
   }
   if (row.produces_output && pools) result.embedding = pool(context);
-  if (overflowed && (row.produces_output || row.scores_prompt)) return {.finite = false};
+  if (model.has_overflowed() && (row.produces_output || row.scores_prompt))
+    return {.finite = false};
   return result;
 }
 
-KvSlot& FakeWorker::kv_slot(const Job& job, int32_t position, KvSlot& scratch) {
-  if (!config_.uses_kv) return scratch;
-  const size_t block = job.blocks[position / config_.block_size];
-  return memory_.at(block * config_.block_size + position % config_.block_size);
+void FakeWorker::tear_oldest() {
+  if (!config_.uses_kv) return;
+  const KvSlot nonsense{.value = tenants_, .checksum = tenants_};
+  for (const Job& job : queue_.front().jobs) {
+    for (const StateSave& save : job.row.saves) slot_at(save.blocks.back(), 0) = nonsense;
+    if (columns_ > 0) kv_slot(job, columns_ - 1, job.row.first) = nonsense;
+  }
+}
+
+KvSlot& FakeWorker::slot_at(BlockId block, int32_t slot) {
+  return memory_.at(size_t{1} * block * config_.block_size + slot);
+}
+
+KvSlot& FakeWorker::kv_slot(const Job& job, int32_t column, int32_t position) {
+  return slot_at(job.blocks[position / config_.block_size * columns_ + column],
+                 position % config_.block_size);
 }
 
 }  // namespace relight::core::sim

@@ -12,11 +12,6 @@
 namespace relight::core::sim {
 
 // The memory that outlives workers.
-struct KvSlot {
-  uint64_t value = 0;
-  std::optional<uint64_t> checksum;  // None if it was never written.
-  bool overflowed = false;           // It holds NaN, as does all that reads it.
-};
 using KvMemory = std::vector<KvSlot>;
 
 // One epoch's workers. It refuses any plan that breaks the protocol, and knows of a sequence only
@@ -28,7 +23,9 @@ class FakeWorker {
     protocol::Row row;
     protocol::SequenceRecord record;
     std::vector<protocol::BlockId> blocks;
-    uint64_t tenant = 0;  // Differs from record to record.
+    uint64_t tenant = 0;                   // Differs from record to record.
+    std::vector<protocol::BlockId> named;  // All that it reads or writes.
+    std::vector<protocol::BlockId> written;
   };
   struct Step {
     protocol::StepPlan plan;
@@ -43,17 +40,23 @@ class FakeWorker {
   void accept(const protocol::StepPlan& plan);
   const std::deque<Step>& queue() const { return queue_; }
   protocol::StepResult run_oldest();
+  // Dies in the oldest step, having written nonsense with good checksums where that step may write.
+  void tear_oldest();
 
  private:
   Job accept(const protocol::Row& row);
+  void list_blocks(Job& job) const;
   void check_limits(const Step& step) const;
   void check_sharing(const Step& step) const;
   protocol::RowResult run(const Job& job);
-  KvSlot& kv_slot(const Job& job, int32_t position, KvSlot& scratch);
+  KvSlot& slot_at(protocol::BlockId block, int32_t slot);
+  KvSlot& kv_slot(const Job& job, int32_t column, int32_t position);
 
   const ReplicaConfig& config_;
   const WorkersReady& ready_;
   KvMemory& memory_;
+  const CacheShape shape_ = model_shape(config_, ready_);
+  const int32_t columns_ = shape_.columns();
   std::map<protocol::Slot, Job> slots_;
   std::map<protocol::Slot, Token> last_samples_;
   std::deque<Step> queue_;

@@ -1,14 +1,18 @@
 #pragma once
 
-// A language model in which every output depends on all the KV before it, so that a wrong block
-// table, a stale slot or a damaged block changes what a client sees.
+// A language model in which every output depends on the whole state, and on all the KV that each
+// column's window covers. So a wrong block table, a stale slot, a freed window, a step applied
+// twice or a damaged block changes what a client sees.
 
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "common/base/cache_shape.h"
+#include "common/base/function_ref.h"
 #include "front/core/events.h"
+#include "front/core/replica.h"
 
 namespace relight::core::sim {
 
@@ -22,8 +26,38 @@ inline constexpr int32_t kOrdinaryTokens = 30;
 // What attention makes of the KV so far.
 using Context = uint64_t;
 
-uint64_t kv_of(Context context, Token token, protocol::AdapterId adapter);
-Context attend(Context context, uint64_t kv);
+// One position of one block.
+struct KvSlot {
+  uint64_t value = 0;
+  std::optional<uint64_t> checksum;  // None if it was never written.
+  bool overflowed = false;           // It holds NaN, as does all that reads it.
+};
+
+// Runs one sequence's positions in order. Each block of its state is a recurrent layer, and each
+// column an attention layer.
+class Model {
+ public:
+  using Kv = FunctionRef<KvSlot&(int32_t column, int32_t position)>;
+
+  // `state` is empty at position 0.
+  Model(const CacheShape& shape, protocol::AdapterId adapter, Kv kv, int32_t position,
+        std::vector<KvSlot> state);
+
+  Context run(Token token);
+  const std::vector<KvSlot>& state() const { return state_; }
+  bool has_overflowed() const { return overflowed_; }
+
+ private:
+  Context read(Context context, const KvSlot& slot);
+
+  protocol::AdapterId adapter_;
+  Kv kv_;
+  int32_t position_;
+  std::vector<KvSlot> state_;
+  std::vector<int32_t> windows_;  // These two are of each column.
+  std::vector<Context> so_far_;
+  bool overflowed_ = false;
+};
 
 // Mostly a fixed successor of `last`, so that n-gram guesses are often right.
 ScoredToken sample(Context context, Token last, uint64_t seed, const TokenMask& mask);
@@ -33,7 +67,12 @@ std::vector<float> pool(Context context);
 // The grammar's mask for the token at this position.
 TokenMask mask_at(int32_t position);
 
+// An encoder has layers too, though it keeps nothing of them.
+inline CacheShape model_shape(const ReplicaConfig& config, const WorkersReady& workers) {
+  return config.uses_kv ? workers.cache : CacheShape::plain();
+}
+
 // All that a client should receive, computed with no blocks, steps or faults.
-event::Output expected_output(const SequenceSpec& spec);
+event::Output expected_output(const SequenceSpec& spec, const CacheShape& shape);
 
 }  // namespace relight::core::sim

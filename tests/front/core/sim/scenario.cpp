@@ -40,6 +40,31 @@ void randomize_server(Scenario& scenario, Random& random) {
   scenario.evacuates = random.percent(15);
 }
 
+// It has numbers of its own, so that a seed's requests are the same with any cache.
+void randomize_cache(Scenario& scenario) {
+  Random random(scenario.seed + 3);
+  if (!scenario.config.uses_kv || random.percent(35)) return;
+  WorkersReady& workers = scenario.workers;
+  const int32_t block_size = scenario.config.block_size;
+  const int32_t spare_lines = workers.blocks - ceil_div(workers.max_model_len, block_size);
+
+  CacheShape& shape = workers.cache = {};
+  if (random.percent(85)) shape.groups.push_back({.columns = random.between(1, 2)});
+  for (int32_t window = 0; shape.groups.size() < 3 && random.percent(45);) {
+    window += random.between(1, 10);
+    shape.groups.push_back({.window = window, .columns = random.between(1, 2)});
+  }
+  if (shape.groups.empty() || random.percent(60)) shape.state_blocks = random.between(1, 4);
+
+  int32_t stride = 1;
+  for (const Request& request : scenario.requests) {
+    if (request.spec.indivisible) stride = std::max(stride, request.spec.prompt_length);
+  }
+  workers.blocks =
+      static_cast<int32_t>(shape.blocks_needed(workers.max_model_len, stride, block_size));
+  workers.blocks += spare_lines * std::max(shape.columns(), shape.state_blocks);
+}
+
 void add_random_request(Scenario& scenario, Random& random) {
   const ReplicaConfig& config = scenario.config;
   const bool embeds = !config.uses_kv || random.percent(8);
@@ -130,6 +155,7 @@ Scenario random_scenario(uint64_t seed) {
     while (random.percent(15)) add_sibling(scenario);
   }
   if (random.percent(50)) assign_tenants(scenario, random);
+  randomize_cache(scenario);
   return scenario;
 }
 

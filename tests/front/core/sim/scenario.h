@@ -42,6 +42,7 @@ enum class Mishap : uint8_t {
   kOutOfMemory,
   kLoseKeeper,
   kEccError,
+  kDamageStateAndKill,  // Only the states that the oldest step starts from.
 };
 
 // Strikes the step with this index, counting every step with rows that workers begin.

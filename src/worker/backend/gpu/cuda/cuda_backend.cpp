@@ -156,8 +156,8 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
             .block_size = config_.block_size,
             .graphs = !config_.enforce_eager,
             .flashinfer = attention_.shape(),
- .cache = kv_.shape(),
- .zero_block = kv_.zero_block()};
+            .cache = kv_.shape(),
+            .zero_block = kv_.zero_block()};
   }
 
   Flight& newest() { return flights_[launched_ % flights_.size()]; }

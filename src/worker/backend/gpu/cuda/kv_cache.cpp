@@ -89,7 +89,7 @@ KvLayer KvCache::layer(int32_t index) const {
           .heads = shape.kv_heads,
           .head_size = shape.head_size,
           .block_size = context_.config.block_size,
- .latent = shape.latent_size != 0};
+          .latent = shape.latent_size != 0};
 }
 
 StateLayer KvCache::state(int32_t index) const {

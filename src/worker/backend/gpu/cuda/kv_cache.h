@@ -24,7 +24,9 @@ class KvCache final : public CacheStorage {
   Result<void> reserve(CacheLayout layout);
   const CacheLayout& layout() const { return layout_; }
   const CacheShape& shape() const override { return layout_.shape; }
-  int64_t bytes_per_block() const override { return block_bytes_ + block_checksums_ * sizeof(uint32_t); }
+  int64_t bytes_per_block() const override {
+    return block_bytes_ + block_checksums_ * sizeof(uint32_t);
+  }
   // What `attach` takes beyond its blocks.
   int64_t extra_bytes() const { return has_windows() ? bytes_per_block() : 0; }
   Result<bool> attach(int32_t blocks) override;
@@ -57,7 +59,9 @@ class KvCache final : public CacheStorage {
     return vectors(kv) * kv.head_size * size_of(type());
   }
   DType type() const { return context_.config.fp8_kv_cache ? DType::kFp8 : context_.config.dtype; }
-  bool has_windows() const { return std::ranges::any_of(layout_.shape.groups, &CacheGroup::window); }
+  bool has_windows() const {
+    return std::ranges::any_of(layout_.shape.groups, &CacheGroup::window);
+  }
   StateMemory state_memory() const;
 
   Context& context_;

@@ -35,15 +35,16 @@ Result<void> PagedAttention::reserve(const Weights& weights) {
   int32_t widest = layout.encoder.value_or(KvShape()).head_size;
   for (const CacheLayout::Kv& kv : layout.kv) widest = std::max(widest, kv.shape.head_size);
   if (widest > kMaxHeadSize) {
-    return configuration_error("The model's heads have size {}, and CUDA serves at most {}.", widest,
-                               kMaxHeadSize);
+    return configuration_error("The model's heads have size {}, and CUDA serves at most {}.",
+                               widest, kMaxHeadSize);
   }
   const BackendConfig& config = context_.config;
   TRY(head_multiplier_.reserve(weights));
   TRY(mean_squares_.reserve(context_.budget,
                             sizeof(float[2]) * config.max_rows * (1 + config.tensor_ranks)));
   for (const auto& [shape, column] : layout.kv) {
-    if (shape.latent_size == 0 && flashinfer_takes(shape.head_size)) return reserve_flashinfer(shape);
+    if (shape.latent_size == 0 && flashinfer_takes(shape.head_size))
+      return reserve_flashinfer(shape);
   }
   return {};
 }
@@ -73,8 +74,8 @@ Result<void> PagedAttention::reserve_flashinfer(const KvShape& kv) {
 void PagedAttention::rope_and_store_kv(Activations qkv, const Attention& attention) {
   if (attention.norms_span_heads) normalize_all_heads(context_.rows(qkv), attention);
   const KvLayer kv = cache_.layer(attention.kv_layer);
-  rotate_and_store(context_.rows(qkv), attention, kv,
-                   context_.step.rows(kv.column), context_.counters.work, context_.stream);
+  rotate_and_store(context_.rows(qkv), attention, kv, context_.step.rows(kv.column),
+                   context_.counters.work, context_.stream);
 }
 
 void PagedAttention::paged_attention(Activations out, Activations qkv, const Attention& attention) {

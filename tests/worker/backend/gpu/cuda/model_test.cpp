@@ -50,9 +50,8 @@ Deployment on_cuda(std::string_view name, int32_t tensor_ranks = 1, int32_t stag
 // Starts a step over positions [first, first + tokens.size()) of slot 0.
 void launch(TestRank& rank, int32_t first, std::span<const Token> tokens,
             std::span<const backend::Draw> draws, int32_t adapter = 0, bool allow_graphs = true) {
-  backend::SequenceSpan span{.count = static_cast<int32_t>(tokens.size()),
-                                   .first_position = first,
-                                   .adapter = adapter};
+  backend::SequenceSpan span{
+      .count = static_cast<int32_t>(tokens.size()), .first_position = first, .adapter = adapter};
   rank.blocks().assign(span);
   must(rank.backend().steps().prepare({tokens, {&span, 1}, draws, allow_graphs}));
   rank.backend().steps().run([&] { rank.model().forward(); });

@@ -15,12 +15,12 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr StepLimits kLimits{.max_rows = 600,
-                             .max_sequences = 64,
-                             .max_pages = 512,
-                             .block_size = 16,
-                             .graphs = true,
-                             .flashinfer = AttentionShape{20, 128, 33}};
+const StepLimits kLimits{.max_rows = 600,
+                         .max_sequences = 64,
+                         .max_pages = 512,
+                         .block_size = 16,
+                         .graphs = true,
+                         .flashinfer = AttentionShape{20, 128, 33}};
 
 const std::map<int32_t, int32_t> kAdapters = {{7, 0}, {8, 1}, {9, 2}};
 

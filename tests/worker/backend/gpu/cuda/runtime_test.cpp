@@ -118,7 +118,9 @@ TEST(Device, RefusesWhatItCannotServeByName) {
   EXPECT_TRUE(fails_with(target.open(1)->make_backend({.dtype = DType::kF32}, {vault, progress}),
                          "--dtype float32"));
   EXPECT_TRUE(fails_with(find_card(1000), "CUDA_VISIBLE_DEVICES"));
-  EXPECT_TRUE(fails_with(test::Rig(target)->finish_loading(std::vector{CacheNeeds{.kv = {{1, 1, 512}}}}), "at most 256"));
+  EXPECT_TRUE(
+      fails_with(test::Rig(target)->finish_loading(std::vector{CacheNeeds{.kv = {{1, 1, 512}}}}),
+                 "at most 256"));
 }
 
 TEST(Faults, RunningOutOfMemoryIsReportedAsSuch) {

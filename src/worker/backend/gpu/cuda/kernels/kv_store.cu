@@ -154,7 +154,8 @@ __global__ void check_kernel(int32_t* damaged, const BlockCheck* checks, KvLayer
       checksum += hash_value(place, i, load_bits(vectors_of(kv), vector, i));
     }
     checksum = warp_reduce(checksum, Sum{});
-    if (lane_index() == 0 && checksum != checksum_of(kv, check.block, place)) damaged[blockIdx.x] = 1;
+    if (lane_index() == 0 && checksum != checksum_of(kv, check.block, place))
+      damaged[blockIdx.x] = 1;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "front/core/block_hash.h"
+#include "front/core/cache/block_hash.h"
 
 #include <algorithm>
 #include <bit>
