@@ -108,6 +108,12 @@ soak bench-recovery bench-overhead bench-speculation: all
 	@scripts/setup test
 	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/reliability/$(subst -,_,$@).py $(ARGS)
 
+# Described in docs/models.md. The servers' logs go to a file.
+.PHONY: real-size
+real-size: all
+	@scripts/setup test
+	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/worker/models/real_size.py $(ARGS) >build/real-size.log
+
 planted-bugs:
 	@scripts/setup build
 	python3 tests/reliability/plant_bugs.py $(ARGS)

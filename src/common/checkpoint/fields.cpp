@@ -125,6 +125,10 @@ std::vector<int32_t> Fields::indices(std::string_view key) const {
                        [](const json::value& value) { return as_integer(value, 0, kLargest); });
 }
 
+std::vector<double> Fields::numbers(std::string_view key) const {
+  return list<double>(key, "numbers", as_number);
+}
+
 std::vector<double> Fields::positives(std::string_view key) const {
   return list<double>(key, "numbers above 0", as_positive);
 }

@@ -43,6 +43,7 @@ class Fields {
   // Each is empty if absent. A single value stands for a list of one.
   Fields object(std::string_view key) const;
   std::vector<int32_t> indices(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
   std::vector<double> positives(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
 

@@ -67,7 +67,9 @@ bool can_split_tensors(const ModelConfig& config, int32_t ranks) {
 Result<ModelConfig> read_stated_config(const Folder& folder, std::string_view overrides) {
   ModelConfig config;
   config.settings = TRY(folder.read_json("config.json"));
+  const bool wrapper_ties = config.fields().flag("tie_word_embeddings");
   hoist_text_config(config.settings);
+  config.tying_is_unsure = wrapper_ties != config.fields().flag("tie_word_embeddings");
   apply_overrides(config.settings, TRY(parse_overrides(overrides, "--hf-overrides")));
   config.source = folder.path_of("config.json") + (overrides.empty() ? "" : " with --hf-overrides");
 
@@ -116,10 +118,13 @@ void derive_lengths(const Fields& fields, const RopeConfig& rope, bool states_ex
 }
 
 Result<void> check_split(const ModelConfig& config, int32_t tensor_ranks, int32_t stages) {
-  if (stages < 1 || stages > config.layers) {
+  const int32_t together = config.splits.last_layers;
+  const int32_t most_stages = config.layers - together + 1;
+  if (stages < 1 || stages > most_stages) {
     return configuration_error(
-        "--pipeline-parallel-size is {}, but this model has {} layers. Sizes from 1 to {} work.",
-        stages, config.layers, config.layers);
+        "--pipeline-parallel-size is {}, but this model has {} layers{}. Sizes from 1 to {} work.",
+        stages, config.layers,
+        together > 1 ? fmt::format(", and the last {} share a cache", together) : "", most_stages);
   }
   if (tensor_ranks >= 1 && can_split_tensors(config, tensor_ranks)) return {};
   std::vector<std::string> parts;

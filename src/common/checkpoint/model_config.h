@@ -28,7 +28,7 @@ struct EmbeddingConfig {
   std::vector<int32_t> matryoshka_dimensions;  // ...to one of these, or to any length if empty.
 };
 
-// What tensor-parallel ranks have to divide among them.
+// What ranks have to divide among them.
 struct Splits {
   struct Heads {
     std::string name;  // "KV heads"
@@ -40,6 +40,7 @@ struct Splits {
 
   std::vector<Heads> heads;
   int64_t narrowest = Fields::kLargest;  // Of the widths that are divided unevenly.
+  int32_t last_layers = 1;  // So many share a cache, and so must be on the last pipeline stage.
 };
 
 struct ModelConfig {
@@ -50,6 +51,9 @@ struct ModelConfig {
 
   std::string architecture_name;  // As config.json spells it: "LlamaForCausalLM".
   std::string model_type;         // Of the language model.
+  // A wrapper and its text_config disagree on tie_word_embeddings. In transformers, a head that is
+  // stored is then used, and one that is not is tied.
+  bool tying_is_unsure = false;
   DType stored_dtype = DType::kF32;
   QuantizationConfig quantization;
 

@@ -40,12 +40,18 @@ void read_long_rope(const Fields& parameters, RopeConfig& rope) {
 }  // namespace
 
 RopeConfig read_rope_config(const Fields& model, const Fields& parameters, int32_t head_size,
-                            double default_theta) {
+                            double default_theta, int32_t dimensions) {
   RopeConfig rope;
   rope.theta = parameters.positive("rope_theta", default_theta);
 
+  const std::string_view type_key = parameters.has("rope_type") ? "rope_type" : "type";
+  const std::string type = parameters.text(type_key, "default");
+
   const Fields& partial = parameters.has("partial_rotary_factor") ? parameters : model;
-  const double rotated = std::floor(head_size * partial.positive("partial_rotary_factor", 1));
+  double rotated = dimensions != 0
+                       ? dimensions
+                       : std::floor(head_size * partial.positive("partial_rotary_factor", 1));
+  if (type == "proportional") rotated -= std::fmod(rotated, 2);
   if (rotated < 2 || rotated > head_size || std::fmod(rotated, 2) != 0) {
     partial.reject("partial_rotary_factor",
                    fmt::format("an even number of a head's {} values must rotate", head_size));
@@ -59,9 +65,13 @@ RopeConfig read_rope_config(const Fields& model, const Fields& parameters, int32
                  parameters.size("original_max_position_embeddings", positions));
   const double extension = static_cast<double>(positions) / rope.original_positions;
 
-  const std::string_view type_key = parameters.has("rope_type") ? "rope_type" : "type";
-  const std::string type = parameters.text(type_key, "default");
-  if (type == "linear" || type == "dynamic") {
+  rope.query_growth = parameters.number("llama_4_scaling_beta", 0);
+
+  if (type == "proportional") {
+    rope.type = RopeType::kLinear;
+    rope.factor = parameters.positive("factor", 1);
+    rope.whole_size = head_size;
+  } else if (type == "linear" || type == "dynamic") {
     rope.type = type == "linear" ? RopeType::kLinear : RopeType::kDynamic;
     rope.factor = parameters.positive("factor");
     rope.original_positions = positions;
@@ -82,7 +92,7 @@ RopeConfig read_rope_config(const Fields& model, const Fields& parameters, int32
   } else if (type != "default") {
     parameters.reject(type_key,
                       "the RoPE types that Relight supports are default, linear, dynamic, llama3, "
-                      "yarn and longrope");
+                      "yarn, longrope and proportional");
   }
   parameters.reject_if_set("mrope_section");
   return rope;

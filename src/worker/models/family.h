@@ -14,6 +14,7 @@ namespace relight::models {
 
 inline constexpr int32_t kMostLayers = 1024;
 inline constexpr int32_t kMostHeads = 4096;
+inline constexpr int32_t kWidestHead = 4096;
 inline constexpr int32_t kWidestRow = 1 << 20;
 
 // The vocabulary, width and depth, under Llama's names for them.

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "common/checkpoint/composed_matrix.h"
+#include "common/checkpoint/dequantize.h"
 #include "common/checkpoint/quantize.h"
+#include "common/checkpoint/transposed_matrix.h"
 #include "worker/models/rope.h"
 
 namespace relight::models {
@@ -19,6 +21,12 @@ bool alike_as_experts(MatrixLayout a, const MatrixLayout& b) {
   if (a.input_order.size() != b.input_order.size()) return false;
   a.input_order = b.input_order;
   return checkpoint::stored_alike(a, b);
+}
+
+// Several matrices may be parts of one module.
+std::string name_in_arena(const Projection& part) {
+  return fmt::format("{} from {}, {}", part.stored.module, part.window.rows.begin,
+                     part.window.columns.begin);
 }
 
 Error quantized_differently(const Projection& a, const Projection& b) {
@@ -49,7 +57,7 @@ T Loader::attempt(Load load) {
 
 Range Loader::stage_layers() const {
   const Rank stage = backend_ != nullptr ? Rank{options_.stage, options_.stages} : Rank{};
-  return share_of_layers(config_.layers, stage);
+  return share_of_layers(config_.layers, config_.splits.last_layers, stage);
 }
 
 Range Loader::note_heads(const checkpoint::Splits::Heads& heads) {
@@ -134,10 +142,19 @@ Result<Weight*> Loader::pack(const std::string& name, const MatrixSource& source
   return backend_->weights().load_matrix(name, source, use);
 }
 
+Result<Weight*> Loader::pack_each(const std::string& name, const std::vector<Source>& sources,
+                                  WeightUse use) {
+  if (backend_ == nullptr) return nullptr;
+  std::vector<const MatrixSource*> borrowed;
+  borrowed.reserve(sources.size());
+  for (const Source& source : sources) borrowed.push_back(source.get());
+  return backend_->weights().load_experts(name, borrowed, use);
+}
+
 Weight* Loader::matrix(const Parts& parts, WeightUse use, Encoding quantize_to) {
   return attempt<Weight*>([&]() -> Result<Weight*> {
     const Source source = TRY(open(parts, quantize_to));
-    return pack(parts[0].stored.module, *source, use);
+    return pack(name_in_arena(parts[0]), *source, use);
   });
 }
 
@@ -153,12 +170,18 @@ const Weight* Loader::shared_expert(const Parts& parts, WeightUse use) {
 
 const Weight* Loader::experts(const std::vector<Parts>& experts, WeightUse use) {
   return attempt<Weight*>([&]() -> Result<Weight*> {
-    const std::vector<Source> sources = TRY(open_experts(experts));
-    if (backend_ == nullptr) return nullptr;
-    std::vector<const MatrixSource*> borrowed;
-    borrowed.reserve(sources.size());
-    for (const Source& source : sources) borrowed.push_back(source.get());
-    return backend_->weights().load_experts(experts[0][0].stored.module, borrowed, use);
+    return pack_each(experts[0][0].stored.module, TRY(open_experts(experts)), use);
+  });
+}
+
+const Weight* Loader::by_head(const Parts& heads, bool transposed) {
+  return attempt<Weight*>([&]() -> Result<Weight*> {
+    const auto convert = transposed ? checkpoint::transposed : checkpoint::dequantized;
+    std::vector<Source> sources;
+    for (const Projection& head : heads) {
+      sources.push_back(convert(TRY(open(head, Encoding::kFloat)), options_.dtype));
+    }
+    return pack_each(name_in_arena(heads[0]), sources, WeightUse::kByHead);
   });
 }
 
@@ -167,12 +190,17 @@ const Weight* Loader::router(const Projection& projection) {
 }
 
 const Weight* Loader::token_table(const std::string& module, WeightUse use, bool quantizable) {
+  return token_table(Projection(module, config_.vocabulary, config_.hidden_size), use, quantizable);
+}
+
+const Weight* Loader::token_table(const Projection& table, WeightUse use, bool quantizable) {
+  const Weight*& weight = token_tables_[name_in_arena(table)];
+  if (weight != nullptr) return weight;
   // Four bits, or FP8's three of mantissa, cost far more accuracy here than in a layer.
   const bool integers = quantizable && (options_.quantize_to == Encoding::kInt8 ||
                                         options_.quantize_to == Encoding::kInt4);
-  const Projection table(module, config_.vocabulary, config_.hidden_size);
-  return matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
-                integers ? Encoding::kInt8 : Encoding::kFloat);
+  return weight = matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
+                         integers ? Encoding::kInt8 : Encoding::kFloat);
 }
 
 void Loader::adapt_vocabulary(const std::string& tokens, const Weight* lookup,
@@ -209,8 +237,7 @@ backend::Vector Loader::vector(
     FunctionRef<void(std::span<const float>, std::span<float>)> arrange) {
   return attempt<backend::Vector>([&]() -> Result<backend::Vector> {
     const StoredTensor tensor = TRY(store_->take_floats(name, shape));
-    if (backend_ == nullptr) return backend::Vector();
-    return backend_->weights().load_vector(name, size, [&](std::span<float> values) {
+    return vector_once(name, size, [&](std::span<float> values) {
       std::vector<float> stored(tensor.bytes.size() / size_of(tensor.dtype));
       to_floats(tensor.dtype, tensor.bytes.data(), stored);
       arrange(stored, values);
@@ -222,6 +249,28 @@ backend::Vector Loader::vector(const std::string& name, int64_t size, Range part
   return vector(name, {size}, part.size(), [&](std::span<const float> all, std::span<float> out) {
     for (int64_t i = 0; i < part.size(); ++i) out[i] = all[part.begin + i] + offset;
   });
+}
+
+float Loader::scalar(const std::string& name) {
+  return attempt<float>([&]() -> Result<float> {
+    const StoredTensor tensor = TRY(store_->take_floats(name, {1}));
+    float value = 0;
+    to_floats(tensor.dtype, tensor.bytes.data(), {&value, 1});
+    return value;
+  });
+}
+
+backend::Vector Loader::vector_once(const std::string& name, int64_t size,
+                                    FunctionRef<void(std::span<float>)> fill) {
+  backend::Vector& vector = vectors_[name];
+  if (vector || backend_ == nullptr) return vector;
+  return vector = attempt<backend::Vector>(
+             [&] { return backend_->weights().load_vector(name, size, fill); });
+}
+
+backend::Norm Loader::bare_norm(float epsilon, int32_t size) {
+  const auto fill = [](std::span<float> values) { std::ranges::fill(values, 1.0F); };
+  return {.scale = vector_once(fmt::format("{} ones", size), size, fill), .epsilon = epsilon};
 }
 
 backend::Norm Loader::norm(const std::string& module, NormStyle style, int32_t size) {
@@ -245,22 +294,25 @@ backend::Norm Loader::norm(const std::string& module, NormStyle style) {
 
 backend::Rope Loader::rope(const checkpoint::RopeConfig& config) {
   if (config.dimensions == 0) return {};
-  for (const auto& [earlier, table] : rope_tables_) {
-    if (earlier == config) return {table, config.dimensions};
-  }
-  const auto table = attempt<backend::Vector>([&]() -> Result<backend::Vector> {
-    if (backend_ == nullptr) return backend::Vector();
-    return backend_->weights().load_vector(
-        fmt::format("rope {}", rope_tables_.size()),
-        int64_t{options_.max_model_len} * config.dimensions,
-        [&](std::span<float> values) { fill_rope_table(config, values); });
-  });
-  rope_tables_.emplace_back(config, table);
-  return {table, config.dimensions};
+  const int64_t index = std::ranges::find(ropes_, config) - ropes_.begin();
+  if (index == std::ssize(ropes_)) ropes_.push_back(config);
+  return {.table = vector_once(fmt::format("rope {}", index),
+                               int64_t{options_.max_model_len} * config.dimensions,
+                               [&](std::span<float> values) { fill_rope_table(config, values); }),
+          .dimensions = config.dimensions,
+          .interleaved = config.interleaved,
+          .gap = std::max(config.whole_size - config.dimensions, 0) / 2};
+}
+
+backend::Vector Loader::query_scales(const checkpoint::RopeConfig& config) {
+  if (config.query_growth == 0) return {};
+  return vector_once(
+      fmt::format("query scales {} {}", config.query_growth, config.original_positions),
+      options_.max_model_len, [&](std::span<float> values) { fill_query_scales(config, values); });
 }
 
 checkpoint::RopeConfig Loader::widest_rope() const {
-  for (const auto& [config, table] : rope_tables_) {
+  for (const checkpoint::RopeConfig& config : ropes_) {
     if (config.type != checkpoint::RopeType::kDefault) return config;
   }
   return {};
@@ -295,7 +347,10 @@ backend::Activations Loader::scratch(const std::string& purpose, int64_t width) 
 
 int32_t Loader::stage_of(int32_t layer) const {
   int32_t stage = 0;
-  while (share_of_layers(config_.layers, {stage, options_.stages}).end <= layer) ++stage;
+  while (
+      share_of_layers(config_.layers, config_.splits.last_layers, {stage, options_.stages}).end <=
+      layer)
+    ++stage;
   return stage;
 }
 
@@ -310,12 +365,7 @@ int32_t Loader::kv_cache(const backend::Attention& attention) {
 }
 
 int32_t Loader::kv_cache_of(int32_t layer) {
-  if (stage_of(layer) != stage_of(layer_) && status_) {
-    status_ = configuration_error(
-        "Layer {} reads the KV of layer {}, and --pipeline-parallel-size {} puts them on different "
-        "stages. Use fewer stages, or --tensor-parallel-size.",
-        layer_, layer, options_.stages);
-  }
+  splits_.last_layers = std::max(splits_.last_layers, config_.layers - layer);
   return kv_cache_of_layer_[layer];
 }
 

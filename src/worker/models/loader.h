@@ -84,10 +84,14 @@ class Loader {
   // One that --quantization alone applies to, and one such for each expert.
   const backend::Weight* shared_expert(const Parts& parts, backend::WeightUse use);
   const backend::Weight* experts(const std::vector<Parts>& experts, backend::WeightUse use);
+  // For project_heads, unquantized: one for each head, or the transpose of each.
+  const backend::Weight* by_head(const Parts& heads, bool transposed);
   // One that neither applies to.
   const backend::Weight* router(const Projection& projection);
-  // This rank's share of a matrix with a row for each token.
+  // This rank's share of a matrix with a row for each token. Asking again gives the same one.
   const backend::Weight* token_table(const std::string& module, backend::WeightUse use,
+                                     bool quantizable = true);
+  const backend::Weight* token_table(const Projection& table, backend::WeightUse use,
                                      bool quantizable = true);
   // Lets adapters change the two tables. A weight is null if this stage does not use it so.
   void adapt_vocabulary(const std::string& tokens, const backend::Weight* lookup,
@@ -102,12 +106,16 @@ class Loader {
   backend::Vector vector(const std::string& name, int64_t size) {
     return vector(name, size, {0, size});
   }
+  float scalar(const std::string& name);
 
   backend::Norm norm(const std::string& module, NormStyle style, int32_t size);
+  // An RMS norm that has no weights.
+  backend::Norm bare_norm(float epsilon, int32_t size);
   // One of the stream's size, for RowOperations, which adapters may replace.
   backend::Norm norm(const std::string& module, NormStyle style);
   // Layers with equal configs share one table.
   backend::Rope rope(const checkpoint::RopeConfig& config);
+  backend::Vector query_scales(const checkpoint::RopeConfig& config);
   // The largest value in those of these tensors that exist, or 1.
   float optional_scale(const std::vector<std::string>& names);
   // Blocks that ask for the same purpose and width get the same activations.
@@ -117,7 +125,8 @@ class Loader {
   // are for the layer that was last begun.
   void begin_layer(int32_t layer) { layer_ = layer; }
   int32_t kv_cache(const backend::Attention& attention);
-  // That of an earlier layer, for one that stores no KV of its own.
+  // That of an earlier layer, for one that stores no KV of its own. That layer and all after it
+  // are then kept on the last pipeline stage.
   int32_t kv_cache_of(int32_t layer);
   int32_t state(backend::StateShape shape);
 
@@ -143,6 +152,12 @@ class Loader {
                                 backend::WeightUse use);
   backend::Weight* matrix(const Parts& parts, backend::WeightUse use, Encoding quantize_to);
   int32_t stage_of(int32_t layer) const;
+  Result<backend::Weight*> pack_each(const std::string& name,
+                                     const std::vector<checkpoint::Source>& sources,
+                                     backend::WeightUse use);
+  // A name is filled once, however many layers ask for it.
+  backend::Vector vector_once(const std::string& name, int64_t size,
+                              FunctionRef<void(std::span<float>)> fill);
   Range note_heads(const checkpoint::Splits::Heads& heads);
 
   const checkpoint::ModelConfig& config_;
@@ -157,7 +172,9 @@ class Loader {
   int32_t layer_ = 0;
   std::vector<backend::CacheNeeds> caches_ = std::vector<backend::CacheNeeds>(options_.stages);
   std::map<int32_t, int32_t> kv_cache_of_layer_;
-  std::vector<std::pair<checkpoint::RopeConfig, backend::Vector>> rope_tables_;
+  std::vector<checkpoint::RopeConfig> ropes_;
+  std::map<std::string, backend::Vector> vectors_;
+  std::map<std::string, const backend::Weight*> token_tables_;
   std::map<std::pair<std::string, int64_t>, backend::Activations> scratch_;
 };
 

@@ -89,6 +89,7 @@ class Stage final : public Model {
  private:
   void embed() {
     ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, network_.embedding_scale);
+    if (network_.embedding_norm) ops_.rows.norm(stream_.hidden, *network_.embedding_norm);
     if (network_.positions != nullptr) ops_.rows.add_positions(stream_.hidden, *network_.positions);
   }
 

@@ -16,7 +16,8 @@ Layers load_layers(Loader& load, FunctionRef<std::unique_ptr<Layer>(int32_t)> lo
 
 void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& network) {
   const bool generates = load.config().can_generate;
-  const bool tied = load.fields().flag("tie_word_embeddings");
+  const bool tied = load.config().tying_is_unsure ? !load.has(tensors.head)
+                                                  : load.fields().flag("tie_word_embeddings");
   const bool needs_head = generates && load.is_last_stage();
   if (load.is_first_stage() || (needs_head && tied)) {
     network.tokens =

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,7 @@ struct Network {
   // On the first stage.
   const backend::Weight* tokens = nullptr;
   float embedding_scale = 1;
+  std::optional<backend::Norm> embedding_norm;
   const backend::Weight* positions = nullptr;  // If they are learned.
 
   Layers layers;

@@ -12,11 +12,17 @@
 // clang-format off
 #define RELIGHT_FAMILY_FILES(ROW) \
   ROW(bert)                       \
+  ROW(deepseek)                   \
   ROW(gemma)                      \
+  ROW(gemma4)                     \
+  ROW(glm)                        \
   ROW(gpt2)                       \
+  ROW(gpt_oss)                    \
   ROW(granite)                    \
   ROW(llama)                      \
+  ROW(minimax)                    \
   ROW(mistral)                    \
+  ROW(muse)                       \
   ROW(phi3)                       \
   ROW(qwen)
 // clang-format on
@@ -35,7 +41,14 @@ constexpr std::pair<std::string_view, std::string_view> kUnserved[] = {
     {"DeepseekV32ForCausalLM", "a sparse indexer"},
     {"DeepseekV4ForCausalLM", "a sparse indexer"},
     {"DeepseekV41ForCausalLM", "a sparse indexer"},
+    {"DeepseekV4ForConditionalGeneration", "a sparse indexer"},
     {"GlmMoeDsaForCausalLM", "a sparse indexer"},
+    {"Glm5NextForCausalLM", "a sparse indexer"},
+    {"Glm5NextForConditionalGeneration", "a sparse indexer"},
+    {"MiniMaxM3SparseForCausalLM", "a sparse indexer"},
+    {"MiniMaxM3SparseForConditionalGeneration", "a sparse indexer"},
+    {"Qwen4ExpForCausalLM", "a sparse indexer"},
+    {"Qwen4ExpForConditionalGeneration", "a sparse indexer"},
 };
 
 const Families& all_families() {

@@ -40,7 +40,8 @@ double yarn_slowed_share(const RopeConfig& rope, int32_t pair) {
 }
 
 double frequency_of(const RopeConfig& rope, int32_t pair, int64_t positions) {
-  const double plain = std::pow(theta_of(rope), -2.0 * pair / rope.dimensions);
+  const int32_t size = rope.whole_size != 0 ? rope.whole_size : rope.dimensions;
+  const double plain = std::pow(theta_of(rope), -2.0 * pair / size);
   const double slowed = plain / rope.factor;
   switch (rope.type) {
     case RopeType::kDefault:
@@ -79,6 +80,13 @@ void fill_rope_table(const RopeConfig& rope, std::span<float> table) {
       row[pair] = std::cos(angle) * amplitude;
       row[pairs + pair] = std::sin(angle) * amplitude;
     }
+  }
+}
+
+void fill_query_scales(const RopeConfig& rope, std::span<float> scales) {
+  for (int64_t position = 0; position < std::ssize(scales); ++position) {
+    const int64_t contexts = position / rope.original_positions;
+    scales[position] = 1 + rope.query_growth * std::log1p(contexts);
   }
 }
 

@@ -10,4 +10,7 @@ namespace relight::models {
 // Fills the table of a backend::Rope, whose size says how many positions it has.
 void fill_rope_table(const checkpoint::RopeConfig& rope, std::span<float> table);
 
+// One for each position.
+void fill_query_scales(const checkpoint::RopeConfig& rope, std::span<float> scales);
+
 }  // namespace relight::models

@@ -45,6 +45,10 @@ Range share_of_vocabulary(int32_t vocabulary, Rank rank) {
 }
 
 // The last stage has the head as well, so it is the last to get a spare layer.
-Range share_of_layers(int32_t layers, Rank stage) { return even_share(layers, stage); }
+Range share_of_layers(int32_t layers, int32_t last_layers, Rank stage) {
+  if (layers / stage.count >= last_layers) return even_share(layers, stage);
+  if (stage.index + 1 == stage.count) return {layers - last_layers, layers};
+  return even_share(layers - last_layers, {stage.index, stage.count - 1});
+}
 
 }  // namespace relight::models

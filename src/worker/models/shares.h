@@ -24,6 +24,7 @@ Range share_of_width(int64_t width, Rank rank);
 // As backend::Head defines it.
 Range share_of_vocabulary(int32_t vocabulary, Rank rank);
 
-Range share_of_layers(int32_t layers, Rank stage);
+// The last stage gets at least `last_layers`.
+Range share_of_layers(int32_t layers, int32_t last_layers, Rank stage);
 
 }  // namespace relight::models

@@ -12,6 +12,7 @@
 #include "common/checkpoint/safetensors.h"
 #include "tests/support/checkpoint_copy.h"
 #include "tests/worker/models/ranks.h"
+#include "worker/models/registry.h"
 #include "worker/models/shares.h"
 
 namespace relight::models {
@@ -58,16 +59,18 @@ Result<void> try_loading(const Deployment& deployment) {
   return TestRank(deployment, 0, vault).load();
 }
 
-std::string test_name(const testing::TestParamInfo<const char*>& info) {
+const auto test_name = [](const auto& info) {
   std::string name = info.param;
   std::ranges::replace(name, '-', '_');
   return name;
-}
+};
 
-class Architecture : public testing::TestWithParam<const char*> {};
+class Architecture : public testing::TestWithParam<std::string> {};
 
 TEST_P(Architecture, MatchesTransformersInEveryLayout) {
-  for (const auto& [tensor_ranks, stages] : {std::pair(1, 1), {2, 1}, {1, 2}, {4, 2}}) {
+  const checkpoint::ModelConfig config = must(read_model_config(fixture(GetParam())));
+  const int32_t most_ranks = checkpoint::check_split(config, 4, 2) ? 4 : 2;
+  for (const auto& [tensor_ranks, stages] : {std::pair(1, 1), {2, 1}, {1, 2}, {most_ranks, 2}}) {
     EXPECT_LT(
         mean_error(score({fixture(GetParam()), tensor_ranks, stages}), logprobs_of(GetParam())),
         kFloat32Error)
@@ -75,13 +78,7 @@ TEST_P(Architecture, MatchesTransformersInEveryLayout) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Architecture,
-                         testing::Values("tiny-llama", "llama-biased", "v4-llama3", "mistral",
-                                         "tiny-mixtral", "mixtral-stacked", "qwen2", "qwen2-moe",
-                                         "qwen3", "qwen3-moe", "granite", "granite-moe", "gemma2",
-                                         "gemma3", "v4-gemma3-multimodal", "phi3", "v4-phi3",
-                                         "gpt2"),
-                         test_name);
+INSTANTIATE_TEST_SUITE_P(, Architecture, testing::ValuesIn(family_fixtures()), test_name);
 
 class Format : public testing::TestWithParam<const char*> {};
 
@@ -221,6 +218,41 @@ TEST(Checkpoint, ThatWouldBeMisreadFailsByNameBeforeAnythingIsPacked) {
   EXPECT_TRUE(fails_with(
       refusal("awq", R"({"quantization_config": {"quant_method": "gptq", "group_size": 64}})"),
       "qweight"));
+}
+
+TEST(Checkpoint, WithAnOptionThatRelightLacksIsRefusedFromItsConfigAlone) {
+  const auto refuses = [](const char* name, const char* overrides, const char* reason) {
+    return fails_with(read_model_config(fixture(name), overrides), reason);
+  };
+  EXPECT_TRUE(refuses("deepseek-v3", R"({"architectures": ["DeepseekV32ForCausalLM"]})",
+                      "DeepseekV32ForCausalLM is not supported: it needs a sparse indexer"));
+  EXPECT_TRUE(refuses("deepseek-v3", R"({"index_topk": 2048})", "sparse indexer"));
+  EXPECT_TRUE(refuses("deepseek-v3", R"({"scoring_func": "softmax"})", "scoring_func"));
+  EXPECT_TRUE(refuses("deepseek-v3", R"({"n_group": 5})", "n_group"));
+  EXPECT_TRUE(refuses("deepseek-v3", R"({"num_experts_per_tok": 7})", "num_experts_per_tok"));
+  EXPECT_TRUE(refuses("glm4-moe-lite", R"({"mlp_layer_types": ["dense"]})", "mlp_layer_types"));
+  EXPECT_TRUE(refuses("gemma4", R"({"num_kv_shared_layers": 3})", "no earlier one like it"));
+  EXPECT_TRUE(refuses("gemma4", R"({"use_bidirectional_attention": "all"})", "causal"));
+  EXPECT_TRUE(refuses("gemma4-moe", R"({"per_layer_config": {"1": {"sliding_window": 3}}})",
+                      "sliding_window"));
+  EXPECT_TRUE(refuses("mistral3", R"({"model_type": "llama"})", "around llama"));
+  EXPECT_TRUE(refuses("muse-glimmer", R"({"layer_rope_theta": [5, 0]})", "layer_rope_theta"));
+}
+
+TEST(Checkpoint, WhoseWrapperDisagreesOnTyingIsTiedIfItHasNoHead) {
+  for (const char* name : {"mistral3", "mistral3-ministral3"}) {
+    const CheckpointCopy copy(name);
+    json::object config = must(read_json_object(copy.path() / "config.json"));
+    bool& tied = config.at("text_config").at("tie_word_embeddings").as_bool();
+    tied = !tied;
+    copy.write("config.json", to_json(config));
+    EXPECT_EQ(score({copy.path()}), score({fixture(name)})) << name;
+  }
+}
+
+TEST(Pipeline, KeepsLayersThatShareACacheOnOneStage) {
+  EXPECT_TRUE(fails_with(try_loading({.folder = fixture("gemma4"), .stages = 3}),
+                         "the last 4 share a cache. Sizes from 1 to 2 work"));
 }
 
 TEST(Checkpoint, CannotOutrunItsLearnedPositions) {

@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <fstream>
 #include <future>
 #include <map>
 #include <mutex>
+#include <sstream>
 
 #include "common/base/check.h"
 #include "common/base/numeric.h"
 #include "common/checkpoint/model_config.h"
+#include "tests/support/checkpoint_copy.h"
 #include "tests/support/results.h"
 #include "worker/backend/cpu/cpu_device.h"
 #include "worker/models/registry.h"
@@ -140,6 +143,16 @@ std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
     logprobs[draws[i].slot].push_back(output.drawn[i].scored.logprob);
   }
   return logprobs;
+}
+
+std::vector<std::string> family_fixtures() {
+  std::ifstream file(fixture("families.txt"));
+  std::vector<std::string> names;
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line.substr(0, line.find('#')));
+    for (std::string name; words >> name;) names.push_back(name);
+  }
+  return names;
 }
 
 std::vector<float> on_every_rank(const Deployment& deployment,

@@ -58,6 +58,9 @@ class TestRank {
   std::optional<backend::FixedBlocks> blocks_;
 };
 
+// Every checkpoint that tests/fixtures/families.txt names.
+std::vector<std::string> family_fixtures();
+
 // Loads every rank, calls `work` on each, and returns what the sampling rank's call does.
 std::vector<float> on_every_rank(const Deployment& deployment,
                                  const std::function<std::vector<float>(TestRank&)>& work);

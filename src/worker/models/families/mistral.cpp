@@ -1,5 +1,7 @@
-// Mistral, which is Llama with a window, and Mixtral, which has experts in place of each MLP.
+// Mistral and Ministral, which are Llama with a window; Mixtral, which has experts in place of each
+// MLP; and Mistral Small 4, which follows DeepSeek. Mistral 3 adds a vision tower to any of them.
 
+#include "worker/models/families/deepseek.h"
 #include "worker/models/family.h"
 #include "worker/models/parts/attention.h"
 #include "worker/models/parts/decoder.h"
@@ -42,6 +44,21 @@ Families mistral_families() {
            .tool_parser = "mistral",
            .reasoning_parser = "mistral",
            .load = [](Loader& load) { return load_mistral_with(load, load_mistral_mlp); }},
+          {.generating = {"Ministral3ForCausalLM", "Mistral3ForConditionalGeneration/ministral3",
+                          "Mistral3ForConditionalGeneration/mistral"},
+           .headless = {"Ministral3Model"},
+           .defaults = R"({"head_dim": 128, "num_key_value_heads": 8, "rms_norm_eps": 1e-5})",
+           .unused = {"vision_tower", "multi_modal_projector"},
+           .tool_parser = "mistral",
+           .reasoning_parser = "mistral",
+           .load = [](Loader& load) { return load_mistral_with(load, load_mistral_mlp); }},
+          {.generating = {"Mistral4ForCausalLM", "Mistral3ForConditionalGeneration/mistral4"},
+           .headless = {"Mistral4Model"},
+           .defaults = R"({"q_lora_rank": 1024, "n_shared_experts": 1})",
+           .unused = {"vision_tower", "multi_modal_projector"},
+           .tool_parser = "mistral",
+           .reasoning_parser = "mistral",
+           .load = [](Loader& load) { return load_deepseek(load, backend::Scoring::kSoftmax); }},
           {.generating = {"MixtralForCausalLM"},
            .headless = {"MixtralModel"},
            .defaults = R"({"rope_theta": 1e6, "rms_norm_eps": 1e-5, "num_key_value_heads": 8})",

@@ -24,32 +24,51 @@ float load_cache_scale(Loader& load, const std::string& module, char letter) {
 class SelfAttention final : public Block {
  public:
   SelfAttention(Loader& load, int32_t layer, const AttentionTensors& tensors)
-      : causal_(!load.config().is_encoder), is_last_(layer + 1 == load.config().layers) {
+      : causal_(!load.config().is_encoder),
+        is_last_to_store_(layer + 1 + tensors.config.later_readers == load.config().layers) {
     const AttentionConfig& config = tensors.config;
     const Range heads = load.share_of_heads(config.heads, "attention heads");
     const Range kv_heads = load.share_of_repeatable_heads(config.kv_heads, "KV heads");
     settings_ = {.heads = static_cast<int32_t>(heads.size()),
                  .kv_heads = static_cast<int32_t>(kv_heads.size()),
                  .head_size = config.head_size,
+                 .stores_kv = !config.kv_source,
+                 .gate = config.gated_queries ? backend::OutputGate::kAfterEachQuery
+                         : tensors.gate       ? backend::OutputGate::kAfterValues
+                                              : backend::OutputGate::kNone,
                  .scale = config.scale,
                  .window = config.window,
                  .softcap = config.softcap,
                  .rope = load.rope(config.rope),
+                 .query_scales = load.query_scales(config.rope),
                  .query_norm = tensors.query_norm,
                  .key_norm = tensors.key_norm,
-                 .key_scale = load_cache_scale(load, tensors.module, 'k'),
-                 .value_scale = load_cache_scale(load, tensors.module, 'v')};
-    settings_.kv_layer = load.kv_cache(settings_);
-    for (const char* unused : {".rotary_emb", ".q_scale", ".q_zero_point", ".prob_scale"}) {
-      load.ignore(tensors.module + unused);
-    }
+                 .value_norm = tensors.value_norm};
+    load_cache_scales(load, tensors.module, settings_);
+    settings_.kv_layer =
+        config.kv_source ? load.kv_cache_of(*config.kv_source) : load.kv_cache(settings_);
+    if (tensors.has_sinks)
+      settings_.sinks = load.vector(tensors.module + ".sinks", config.heads, heads);
 
     const Range queries = heads.scaled(config.head_size);
     const Range keys = kv_heads.scaled(config.head_size);
-    qkv_weight_ = load.linear(
-        {tensors.query.outputs(queries), tensors.key.outputs(keys), tensors.value.outputs(keys)});
+    if (tensors.spanning_norms) {
+      const auto part_of = [&](const char* name, int64_t width, Range part) -> backend::Norm {
+        return {.scale = load.vector(tensors.module + name, width, part),
+                .epsilon = tensors.spanning_norms->epsilon};
+      };
+      settings_.query_norm = part_of(".q_norm.weight", config.query_width(), queries);
+      settings_.key_norm = part_of(".k_norm.weight", config.key_width(), keys);
+      settings_.norms_span_heads = true;
+    }
+
+    Loader::Parts parts = {tensors.query.outputs(heads.scaled(settings_.query_at(1)))};
+    if (settings_.stores_kv)
+      parts.insert(parts.end(), {tensors.key.outputs(keys), tensors.value.outputs(keys)});
+    if (tensors.gate) parts.push_back(tensors.gate->outputs(queries));
+    qkv_weight_ = load.linear(parts);
     output_weight_ = load.linear({tensors.output.inputs(queries)});
-    qkv_ = load.scratch("qkv", queries.size() + 2 * keys.size());
+    qkv_ = load.scratch("qkv", settings_.row_width());
     heads_ = load.scratch("heads", queries.size());
   }
 
@@ -57,7 +76,7 @@ class SelfAttention final : public Block {
     ops.products.linear(qkv_, stream.hidden, *qkv_weight_, Activation::kNone);
     if (causal_) {
       ops.attention.rope_and_store_kv(qkv_, settings_);
-      if (is_last_) ops.outputs.keep_output_rows({qkv_, stream.residual});
+      if (is_last_to_store_) ops.outputs.keep_output_rows({qkv_, stream.residual});
       ops.attention.paged_attention(heads_, qkv_, settings_);
     } else {
       ops.attention.encoder_attention(heads_, qkv_, settings_);
@@ -67,7 +86,7 @@ class SelfAttention final : public Block {
 
  private:
   bool causal_;
-  bool is_last_;
+  bool is_last_to_store_;
   backend::Attention settings_;
   const backend::Weight* qkv_weight_ = nullptr;
   const backend::Weight* output_weight_ = nullptr;
@@ -77,6 +96,14 @@ class SelfAttention final : public Block {
 
 }  // namespace
 
+void load_cache_scales(Loader& load, const std::string& module, backend::Attention& attention) {
+  attention.key_scale = load_cache_scale(load, module, 'k');
+  attention.value_scale = load_cache_scale(load, module, 'v');
+  for (const char* unused : {".rotary_emb", ".q_scale", ".q_zero_point", ".prob_scale"}) {
+    load.ignore(module + unused);
+  }
+}
+
 AttentionConfig read_heads(const Loader& load, std::string_view heads_key) {
   const Fields& fields = load.fields();
   AttentionConfig config;
@@ -85,19 +112,21 @@ AttentionConfig read_heads(const Loader& load, std::string_view heads_key) {
   if (config.heads % config.kv_heads != 0) {
     fields.reject("num_key_value_heads", fmt::format("it must divide the {} heads", config.heads));
   }
-  config.head_size = fields.integer("head_dim", 1, 4096, load.config().hidden_size / config.heads);
+  config.head_size =
+      fields.integer("head_dim", 1, kWidestHead, load.config().hidden_size / config.heads);
   if (config.head_size == 0) fields.reject(heads_key, "it is more than the hidden size");
   config.scale = 1 / std::sqrt(static_cast<double>(config.head_size));
   return config;
 }
 
-checkpoint::RopeConfig read_rope(const Loader& load, const Fields& parameters, int32_t head_size) {
+checkpoint::RopeConfig read_rope(const Loader& load, const Fields& parameters, int32_t head_size,
+                                 int32_t dimensions) {
   const Fields& fields = load.fields();
   fields.reject_if_set("rope_interleaved");
   const double theta = parameters.positive("rope_theta", fields.positive("rope_theta", 10000));
   return checkpoint::read_rope_config(
       fields, fields.is_set("rope_scaling") ? fields.object("rope_scaling") : parameters, head_size,
-      theta);
+      theta, dimensions);
 }
 
 AttentionConfig read_attention(const Loader& load) {
@@ -129,9 +158,10 @@ std::vector<int32_t> read_windows(const Loader& load, FunctionRef<bool(int32_t)>
 AttentionTensors separate_attention(const Loader& load, const AttentionConfig& config,
                                     const std::string& module) {
   const int64_t hidden = load.config().hidden_size;
+  const int32_t parts = config.gated_queries ? 2 : 1;
   return {.config = config,
           .module = module,
-          .query = {module + ".q_proj", config.query_width(), hidden, config.qkv_bias},
+          .query = {module + ".q_proj", parts * config.query_width(), hidden, config.qkv_bias},
           .key = {module + ".k_proj", config.key_width(), hidden, config.qkv_bias},
           .value = {module + ".v_proj", config.key_width(), hidden, config.qkv_bias},
           .output = {module + ".o_proj", hidden, config.query_width(), config.output_bias}};

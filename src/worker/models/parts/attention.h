@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,11 @@ struct AttentionConfig {
   checkpoint::RopeConfig rope;
   bool qkv_bias = false;
   bool output_bias = false;
+  // In q_proj each query is followed by values whose sigmoids multiply its result.
+  bool gated_queries = false;
+  // A layer that has only queries attends to the cache of this earlier one.
+  std::optional<int32_t> kv_source;
+  int32_t later_readers = 0;  // How many of the model's last layers have a `kv_source`.
 
   int64_t query_width() const { return int64_t{heads} * head_size; }
   int64_t key_width() const { return int64_t{kv_heads} * head_size; }
@@ -28,7 +34,9 @@ struct AttentionConfig {
 // The heads, their size and the usual scale.
 AttentionConfig read_heads(const Loader& load, std::string_view heads_key = "num_attention_heads");
 // `parameters` is `rope_parameters` or one layer type's part of it. `rope_scaling` beats it.
-checkpoint::RopeConfig read_rope(const Loader& load, const Fields& parameters, int32_t head_size);
+// `dimensions`, unless 0, says how many values rotate.
+checkpoint::RopeConfig read_rope(const Loader& load, const Fields& parameters, int32_t head_size,
+                                 int32_t dimensions = 0);
 // The heads, biases and one RoPE for all layers, as Llama's config has them.
 AttentionConfig read_attention(const Loader& load);
 // Each layer's window. `layer_types` decides, or in older files `slides`.
@@ -44,6 +52,11 @@ struct AttentionTensors {
   Projection output;
   backend::Norm query_norm;  // Optional, and for each head.
   backend::Norm key_norm;
+  backend::Norm value_norm;
+  // In place of the first two: q_norm and k_norm, which each span all heads.
+  std::optional<NormStyle> spanning_norms;
+  std::optional<Projection> gate;  // Another source of such a gate.
+  bool has_sinks = false;
 };
 
 // Under `module`: q_proj, k_proj, v_proj and o_proj.
@@ -57,6 +70,9 @@ AttentionTensors normalized_attention(Loader& load, const AttentionConfig& confi
 // The outputs of `qkv` are the queries, the keys and then the values.
 AttentionTensors fused_attention(const AttentionConfig& config, const std::string& module,
                                  const Projection& qkv, const Projection& output);
+
+// Takes the scales of an FP8 cache from under `module`.
+void load_cache_scales(Loader& load, const std::string& module, backend::Attention& attention);
 
 std::unique_ptr<Block> load_attention(Loader& load, int32_t layer, const AttentionTensors& tensors);
 

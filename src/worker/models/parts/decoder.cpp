@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "worker/models/family.h"
+
 namespace relight::models {
 namespace {
 
@@ -12,6 +14,7 @@ class ResidualLayer final : public Layer {
   ResidualLayer(Branches branches, bool is_first)
       : branches_(std::move(branches)), input_join_(branches_.join) {
     if (is_first) input_join_.branch_scale = 1;  // Its input is the embedding, and no branch.
+    input_join_.sum_scale = branches_.input_scale;
   }
 
   void forward(const Operations& ops, Stream stream) const override {
@@ -89,8 +92,14 @@ Network load_decoder(Loader& load, NormStyle norms,
        .head = load.has("language_model.lm_head") ? "language_model.lm_head" : "lm_head"},
       network);
   network.layers = load_layers(load, [&](int32_t index) {
-    return load_layer({index, fmt::format("{}layers.{}.", root, index)});
+    return load_layer({index, fmt::format("{}{}.{}.", root, names.layers, index), root});
   });
+  // Layers that predict further tokens are numbered on from the last.
+  for (const char* key : {"num_nextn_predict_layers", "num_mtp_layers", "num_mtp_modules"}) {
+    for (int32_t i = fields.integer(key, 0, kMostLayers, 0) - 1; i >= 0; --i) {
+      load.ignore(fmt::format("{}{}.{}", root, names.layers, load.config().layers + i));
+    }
+  }
   if (load.is_last_stage()) network.final_norm = load.norm(root + names.final_norm, norms);
   return network;
 }

@@ -16,6 +16,7 @@ namespace relight::models {
 struct LayerName {
   int32_t index = 0;
   std::string prefix;  // "model.layers.0."
+  std::string root;    // "model."
 
   std::string operator+(const char* module) const { return prefix + module; }
 };
@@ -31,6 +32,7 @@ struct Branches {
   Branch mixer;
   Branch feed_forward;
   backend::Join join;
+  float input_scale = 1;  // Multiplies the whole stream as it enters the layer.
 };
 
 std::unique_ptr<Layer> make_layer(const LayerName& layer, Branches branches);
@@ -53,6 +55,7 @@ std::vector<std::string> read_layer_types(const Loader& load,
 struct DecoderNames {
   const char* tokens = "embed_tokens";
   const char* final_norm = "norm";
+  const char* layers = "layers";
 };
 
 // All that is around the layers.

@@ -7,8 +7,6 @@ namespace {
 
 using backend::WeightUse;
 
-constexpr int32_t kMostExperts = 4096;
-
 // One rank's slice of an MLP.
 struct MlpShare {
   MlpShare(Loader& load, const MlpTensors& tensors) {
@@ -18,6 +16,8 @@ struct MlpShare {
     widen.push_back(tensors.up.outputs(share));
     narrow.push_back(tensors.down.inputs(share));
   }
+
+  WeightUse first_use() const { return widen.size() == 2 ? WeightUse::kGated : WeightUse::kLinear; }
 
   int64_t width = 0;
   Loader::Parts widen;
@@ -29,7 +29,7 @@ class Mlp final : public Block {
   Mlp(Loader& load, const MlpShare& share, bool gated, Activation activation)
       : gated_(gated),
         activation_(activation),
-        widen_(load.linear(share.widen, gated ? WeightUse::kGated : WeightUse::kLinear)),
+        widen_(load.linear(share.widen, share.first_use())),
         narrow_(load.linear(share.narrow)),
         wide_(load.scratch("wide", share.width)) {}
 
@@ -50,41 +50,6 @@ class Mlp final : public Block {
   Activations wide_;
 };
 
-class Mixture final : public Block {
- public:
-  Mixture(Loader& load, const MixtureTensors& tensors) {
-    const ExpertsConfig& config = tensors.config;
-    const int32_t hidden = load.config().hidden_size;
-    std::vector<Loader::Parts> widen;
-    std::vector<Loader::Parts> narrow;
-    for (const MlpTensors& expert : tensors.experts) {
-      MlpShare share(load, expert);
-      widen.push_back(std::move(share.widen));
-      narrow.push_back(std::move(share.narrow));
-    }
-    experts_ = {.router = {.weight = load.router({tensors.router, config.count, hidden}),
-                           .top_k = config.per_token,
-                           .renormalize = config.renormalize},
-                .gate_up = load.experts(widen, WeightUse::kGated),
-                .down = load.experts(narrow, WeightUse::kLinear),
-                .activation = config.activation};
-    if (tensors.shared) {
-      const MlpShare share(load, tensors.shared->expert);
-      experts_.shared_gate_up = load.shared_expert(share.widen, WeightUse::kGated);
-      experts_.shared_down = load.shared_expert(share.narrow, WeightUse::kLinear);
-      experts_.shared_wide = load.scratch("wide", share.width);
-      experts_.shared_gate = load.router({tensors.shared->gate, 1, hidden});
-    }
-  }
-
-  void forward(const Operations& ops, Stream stream) const override {
-    ops.experts.mix(stream.hidden, stream.hidden, experts_);
-  }
-
- private:
-  backend::Experts experts_;
-};
-
 }  // namespace
 
 Activation read_activation(const Loader& load, std::string_view key, std::string_view fallback) {
@@ -93,8 +58,9 @@ Activation read_activation(const Loader& load, std::string_view key, std::string
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
     return Activation::kGeluTanh;
   }
+  if (name == "relu2") return Activation::kReluSquared;
   if (name != "silu" && name != "swish") {
-    load.fields().reject(key, "Relight supports only SiLU and GELU");
+    load.fields().reject(key, "Relight supports only SiLU, GELU and squared ReLU");
   }
   return Activation::kSilu;
 }
@@ -140,6 +106,29 @@ ExpertsConfig read_experts(const Loader& load, std::string_view width_key) {
           .activation = read_activation(load)};
 }
 
+ExpertsConfig read_grouped_experts(const Loader& load) {
+  const Fields& fields = load.fields();
+  const int32_t count = fields.integer("n_routed_experts", 1, kMostExperts);
+  const int32_t groups = fields.integer("n_group", 1, count, 1);
+  if (count % groups != 0 || (groups > 1 && groups == count)) {
+    fields.reject("n_group",
+                  fmt::format("it must divide the {} experts into groups of two or more", count));
+  }
+  const int32_t top_groups = fields.integer("topk_group", 1, groups, groups);
+  if (fields.text("topk_method", "noaux_tc") != "noaux_tc") {
+    fields.reject("topk_method", "Relight supports only noaux_tc");
+  }
+  return {.count = count,
+          .per_token = fields.integer("num_experts_per_tok", 1, count / groups * top_groups),
+          .width = fields.size("moe_intermediate_size"),
+          .renormalize = fields.flag("norm_topk_prob", true),
+          .scoring = backend::Scoring::kSigmoid,
+          .epsilon = 1e-20F,
+          .groups = groups,
+          .top_groups = top_groups,
+          .scale = static_cast<float>(fields.positive("routed_scaling_factor", 1))};
+}
+
 std::vector<MlpTensors> stacked_experts(const Loader& load, const ExpertsConfig& config,
                                         const std::string& gate_up, const std::string& down) {
   const int32_t hidden = load.config().hidden_size;
@@ -166,6 +155,50 @@ std::vector<MlpTensors> find_experts(const Loader& load, const ExpertsConfig& co
                                : separate_mlp(load, name, config.width));
   }
   return experts;
+}
+
+Mixture::Mixture(Loader& load, const MixtureTensors& tensors) {
+  const ExpertsConfig& config = tensors.config;
+  const int32_t hidden = load.config().hidden_size;
+  const auto optional_vector = [&](const std::string& name) {
+    return name.empty() ? backend::Vector() : load.vector(name, config.count);
+  };
+  std::vector<Loader::Parts> widen;
+  std::vector<Loader::Parts> narrow;
+  WeightUse first_use = WeightUse::kGated;
+  for (const MlpTensors& expert : tensors.experts) {
+    MlpShare share(load, expert);
+    first_use = share.first_use();
+    widen.push_back(std::move(share.widen));
+    narrow.push_back(std::move(share.narrow));
+  }
+  experts_ = {.router = {.weight = load.router(
+                             {tensors.router, config.count, hidden, tensors.router_is_biased}),
+                         .top_k = config.per_token,
+                         .renormalize = config.renormalize,
+                         .epsilon = config.epsilon,
+                         .scoring = config.scoring,
+                         .choice_bias = optional_vector(tensors.choice_bias),
+                         .groups = config.groups,
+                         .top_groups = config.top_groups,
+                         .scale = config.scale,
+                         .expert_scales = optional_vector(tensors.expert_scales)},
+              .gate_up = load.experts(widen, first_use),
+              .down = load.experts(narrow, WeightUse::kLinear),
+              .activation = config.activation};
+  if (!tensors.shared) return;
+  const MlpShare share(load, tensors.shared->expert);
+  experts_.shared_gate_up = load.shared_expert(share.widen, share.first_use());
+  experts_.shared_down = load.shared_expert(share.narrow, WeightUse::kLinear);
+  experts_.shared_wide = load.scratch("wide", share.width);
+  if (!tensors.shared->gate.empty())
+    experts_.shared_gate = load.router({tensors.shared->gate, 1, hidden});
+}
+
+void Mixture::mix(const Operations& ops, Activations rows, Activations routed_by) const {
+  backend::Experts experts = experts_;
+  experts.router.input = routed_by;
+  ops.experts.mix(rows, rows, experts);
 }
 
 std::unique_ptr<Block> load_mixture(Loader& load, const MixtureTensors& tensors) {

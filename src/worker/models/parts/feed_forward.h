@@ -40,20 +40,34 @@ struct ExpertsConfig {
   int32_t width = 0;
   bool renormalize = true;
   Activation activation = Activation::kSilu;
+
+  // As in backend::Router.
+  backend::Scoring scoring = backend::Scoring::kSoftmax;
+  float epsilon = 0;
+  int32_t groups = 1;
+  int32_t top_groups = 1;
+  float scale = 1;
 };
 
+inline constexpr int32_t kMostExperts = 4096;
+
 ExpertsConfig read_experts(const Loader& load, std::string_view width_key);
+// As DeepSeek V3's config has them: sigmoid scores, groups and a scale. The activation is left.
+ExpertsConfig read_grouped_experts(const Loader& load);
 
 struct MixtureTensors {
   struct Shared {
     MlpTensors expert;
-    std::string gate;
+    std::string gate;  // Optional.
   };
 
   ExpertsConfig config;
   std::string router;
   std::vector<MlpTensors> experts;
   std::optional<Shared> shared;
+  bool router_is_biased = false;
+  std::string choice_bias;  // These two name optional vectors of backend::Router.
+  std::string expert_scales;
 };
 
 // Experts whose matrices are stacked in two tensors.
@@ -63,6 +77,20 @@ std::vector<MlpTensors> stacked_experts(const Loader& load, const ExpertsConfig&
 // The experts under `module`, however the version of transformers that saved them laid them out.
 std::vector<MlpTensors> find_experts(const Loader& load, const ExpertsConfig& config,
                                      const std::string& module);
+
+class Mixture final : public Block {
+ public:
+  Mixture(Loader& load, const MixtureTensors& tensors);
+
+  void forward(const Operations& ops, Stream stream) const override {
+    mix(ops, stream.hidden, stream.hidden);
+  }
+  // Replaces `rows`, choosing their experts by what the router makes of `routed_by`.
+  void mix(const Operations& ops, Activations rows, Activations routed_by) const;
+
+ private:
+  backend::Experts experts_;
+};
 
 std::unique_ptr<Block> load_mixture(Loader& load, const MixtureTensors& tensors);
 

@@ -80,8 +80,7 @@ double error_of(const Deployment& deployment) {
 }
 
 TEST(CudaModel, EveryArchitectureMatchesTransformers) {
-  for (const char* name : {"tiny-llama", "llama-biased", "mistral", "tiny-mixtral", "qwen2-moe",
-                           "qwen3", "granite-moe", "gemma2", "gemma3", "phi3", "gpt2"}) {
+  for (const std::string& name : family_fixtures()) {
     EXPECT_LT(error_of(on_cuda(name)), kError) << name;
   }
 }
@@ -159,7 +158,7 @@ TEST(Ranks, MatchTransformersInEveryLayoutThatTheCardsAllow) {
   if (cards == 1) GTEST_SKIP() << "There is only one card.";
   for (const auto& [tensor_ranks, stages] : {std::pair(2, 1), {1, 2}, {2, 2}, {4, 1}}) {
     if (tensor_ranks * stages > cards) continue;
-    for (const char* name : {"tiny-llama", "qwen2-moe"}) {
+    for (const char* name : {"tiny-llama", "qwen2-moe", "minimax-m2"}) {
       EXPECT_LT(error_of(on_cuda(name, tensor_ranks, stages)), kError)
           << name << " on " << tensor_ranks << " ranks in " << stages << " stages";
     }

@@ -1,0 +1,111 @@
+"""Starts checkpoints of zeros that have the layer, head and expert counts of published models.
+
+At its published size, each must get past the check of every tensor's name and shape. Narrowed to
+about 2 GiB, it must load in little more than its packed size, and restart quickly. The files are
+sparse, so they take no disk. tests/fixtures/make/real_sizes.py lists the models.
+"""
+
+import argparse
+import itertools
+import json
+import math
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness import ROOT, Server, refusal
+
+FIXTURES = ROOT / "tests/fixtures"
+BYTES = {"F32": 4, "I32": 4, "BF16": 2, "F8_E4M3": 1, "U8": 1}
+TENSORS_IN_A_SHARD = 1000
+MOST_PEAK = 1.2
+MOST_RESTART_SECONDS = 1.0
+
+
+def tensors_of(model: dict[str, Any]) -> Iterator[tuple[str, str, list[int]]]:
+    for pattern, dtype, shape, layers, experts in model["tensors"]:
+        for numbers in itertools.product(layers or [0], range(experts or 1)):
+            yield pattern.format(*numbers), dtype, shape
+
+
+def write_checkpoint(folder: Path, model: dict[str, Any]) -> int:
+    """Returns how many tensors it has."""
+    (folder / "config.json").write_text(json.dumps(model["config"]))
+    for file in (FIXTURES / "tokenizer").iterdir():
+        (folder / file.name).symlink_to(file)
+    tensors = sorted(tensors_of(model))
+    shard_of = {}
+    for first in range(0, len(tensors), TENSORS_IN_A_SHARD):
+        path = folder / f"model-{first}.safetensors"
+        header, end = {}, 0
+        for name, dtype, shape in tensors[first : first + TENSORS_IN_A_SHARD]:
+            begin, end = end, end + math.prod(shape) * BYTES[dtype]
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [begin, end]}
+            shard_of[name] = path.name
+        text = json.dumps(header).encode()
+        with path.open("wb") as shard:
+            shard.write(len(text).to_bytes(8, "little") + text)
+            shard.truncate(shard.tell() + end)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    return len(tensors)
+
+
+def check_names_and_shapes(model: dict[str, Any]) -> None:
+    """Memory is first counted when every tensor has been checked."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_checkpoint(Path(folder), model)
+        line = refusal("--device-memory-utilization", 0.0001, model=folder)
+    if "weights do not fit" not in line:
+        sys.exit(line)
+
+
+def number_in(text: str, pattern: str) -> int:
+    return int(re.findall(pattern, text)[0])
+
+
+def measure(name: str, model: dict[str, Any]) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        count = write_checkpoint(Path(folder), model)
+        began = time.monotonic()
+        with Server("--max-model-len", 4096, model=folder) as server:
+            loading = time.monotonic() - began
+            packed = number_in(server.log(), r"(\d+) MiB of weights")
+            status = Path(f"/proc/{server.workers()[0].pid}/status").read_text()
+            peak = number_in(status, r"VmHWM:\s+(\d+)") / 1024
+            restarts = []
+            for _ in range(3):
+                began = time.monotonic()
+                server.kill_worker()
+                server.complete([1], max_tokens=1)
+                restarts.append(time.monotonic() - began)
+    restart = statistics.median(restarts)
+    sizes = f"{count:,} | {packed:,} MiB | {loading:.1f} s | {peak / packed:.2f}"
+    print(f"| {name} | {sizes} | {restart:.2f} s |", file=sys.stderr)
+    return peak < MOST_PEAK * packed and restart < MOST_RESTART_SECONDS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="parts of the names of models; by default, all")
+    parser.add_argument(
+        "--size", choices=["narrow", "published"], default="narrow", help="the size that is started"
+    )
+    options = parser.parse_args()
+    print("| Model | Tensors | Packed | Start-up | Peak ÷ packed | Restart |", file=sys.stderr)
+    failed = []
+    for name, sizes in json.loads((FIXTURES / "real-sizes.json").read_text()).items():
+        if options.only and not any(part in name for part in options.only):
+            continue
+        check_names_and_shapes(sizes["published"])
+        if not measure(name, sizes[options.size]):
+            failed.append(name)
+    sys.exit(f"Past a bound: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
