@@ -105,7 +105,7 @@ Result<ProfiledModel> profile_steps(protocol::WorkerConfig config, const StepSha
   StepProfile profile;
   const auto cpu = TRY(device.make_backend(
       setup.backend, {.vault = vault, .progress = progress, .profile = &profile}));
-  const auto model = TRY(models::load_model(setup.model, setup.loading, *cpu));
+  const auto model = TRY(models::load_model(setup.model, setup.loading, *cpu, vault));
   Stepper stepper(*cpu, *model, profile, setup.backend);
   if (stepper.blocks() * cpu->caches().bytes_per_block() > cpu->usage().bytes_left) {
     return configuration_error("The KV cache would not fit. Lower --batch-size or --input-len.");

@@ -20,7 +20,7 @@ class HostAddressSpace final : public AddressSpace {
   // The tests hold eight ranks in one process, which has little address space left.
   static constexpr size_t kReservedBytes = 32 * kGiB;
 #else
-  static constexpr size_t kReservedBytes = 256 * kGiB;
+  static constexpr size_t kReservedBytes = 2048 * kGiB;
 #endif
 
   explicit HostAddressSpace(void* reserved) : reserved_(reserved) {}

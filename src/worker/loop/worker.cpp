@@ -55,7 +55,7 @@ Result<void> Worker::load_model() {
   setup_.loading.report_progress = [](double share) {
     loading_page->loaded_share = static_cast<float>(share);
   };
-  model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_));
+  model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_, keeper_));
   const Result<void> confirmed = files.confirm();
   return confirmed ? confirmed : blame_files(confirmed.error());
 }

@@ -4,7 +4,7 @@ file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
 
 # It uses only the seam and no device, so the front links it too, to learn what a model needs.
 relight_library(models
-  SOURCES family.cpp loader.cpp model.cpp network.cpp registry.cpp rope.cpp shares.cpp
-          ${adapters} ${parts} ${families}
+  SOURCES family.cpp load_record.cpp loader.cpp model.cpp network.cpp registry.cpp rope.cpp
+          shares.cpp ${adapters} ${parts} ${families}
   USES backend checkpoint)
 relight_runs_once(relight_models)

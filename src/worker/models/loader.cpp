@@ -39,16 +39,18 @@ Error quantized_differently(const Projection& a, const Projection& b) {
 }  // namespace
 
 Loader::Loader(const checkpoint::ModelConfig& config, LoadOptions options,
-               checkpoint::TensorStore& store, AdapterTargets& targets, backend::Backend* backend)
+               checkpoint::TensorStore* store, LoadRecord& record, AdapterTargets& targets,
+               backend::Backend* backend)
     : config_(config),
       options_(std::move(options)),
-      store_(&store),
+      store_(store),
+      record_(&record),
       targets_(&targets),
       backend_(backend) {}
 
 template <typename T, typename Load>
 T Loader::attempt(Load load) {
-  if (store_ == nullptr || !status_) return {};
+  if (record_ == nullptr || !status_) return {};
   const Result<T> result = load();
   if (result) return *result;
   status_ = result.error();
@@ -91,7 +93,8 @@ std::string Loader::find_root(std::initializer_list<std::string_view> roots,
 }
 
 bool Loader::has(std::string_view module) const {
-  return store_ != nullptr && store_->contains_module(module);
+  const auto look = [&]() -> Result<float> { return store_->contains_module(module) ? 1 : 0; };
+  return record_ != nullptr && *record_->number(fmt::format("has {}", module), look) != 0;
 }
 
 void Loader::ignore(std::string_view module) {
@@ -137,25 +140,33 @@ Result<std::vector<Source>> Loader::open_experts(std::vector<Parts> experts) {
   return sources;
 }
 
-Result<Weight*> Loader::pack(const std::string& name, const MatrixSource& source, WeightUse use) {
-  if (backend_ == nullptr) return nullptr;
-  return backend_->weights().load_matrix(name, source, use);
+Weight* Loader::pack(const std::string& name, WeightUse use,
+                     FunctionRef<Result<Source>()> open_it) {
+  return attempt<Weight*>([&]() -> Result<Weight*> {
+    const Source source = TRY(record_->source(name, open_it));
+    if (backend_ == nullptr) return nullptr;
+    return backend_->weights().load_matrix(name, *source, use);
+  });
 }
 
-Result<Weight*> Loader::pack_each(const std::string& name, const std::vector<Source>& sources,
-                                  WeightUse use) {
-  if (backend_ == nullptr) return nullptr;
-  std::vector<const MatrixSource*> borrowed;
-  borrowed.reserve(sources.size());
-  for (const Source& source : sources) borrowed.push_back(source.get());
-  return backend_->weights().load_experts(name, borrowed, use);
+Weight* Loader::pack_each(const std::string& name, WeightUse use,
+                          FunctionRef<Result<LoadRecord::Sources>()> open_them) {
+  return attempt<Weight*>([&]() -> Result<Weight*> {
+    const LoadRecord::Sources sources = TRY(record_->sources(name, open_them));
+    if (backend_ == nullptr) return nullptr;
+    std::vector<const MatrixSource*> borrowed;
+    borrowed.reserve(sources.size());
+    for (const Source& source : sources) borrowed.push_back(source.get());
+    return backend_->weights().load_experts(name, borrowed, use);
+  });
+}
+
+float Loader::number(const std::string& name, FunctionRef<Result<float>()> read) {
+  return attempt<float>([&] { return record_->number(name, read); });
 }
 
 Weight* Loader::matrix(const Parts& parts, WeightUse use, Encoding quantize_to) {
-  return attempt<Weight*>([&]() -> Result<Weight*> {
-    const Source source = TRY(open(parts, quantize_to));
-    return pack(name_in_arena(parts[0]), *source, use);
-  });
+  return pack(name_in_arena(parts[0]), use, [&] { return open(parts, quantize_to); });
 }
 
 const Weight* Loader::linear(const Parts& parts, WeightUse use) {
@@ -169,20 +180,19 @@ const Weight* Loader::shared_expert(const Parts& parts, WeightUse use) {
 }
 
 const Weight* Loader::experts(const std::vector<Parts>& experts, WeightUse use) {
-  return attempt<Weight*>([&]() -> Result<Weight*> {
-    return pack_each(experts[0][0].stored.module, TRY(open_experts(experts)), use);
-  });
+  return pack_each(experts[0][0].stored.module, use, [&] { return open_experts(experts); });
 }
 
 const Weight* Loader::by_head(const Parts& heads, bool transposed) {
-  return attempt<Weight*>([&]() -> Result<Weight*> {
-    const auto convert = transposed ? checkpoint::transposed : checkpoint::dequantized;
-    std::vector<Source> sources;
-    for (const Projection& head : heads) {
-      sources.push_back(convert(TRY(open(head, Encoding::kFloat)), options_.dtype));
-    }
-    return pack_each(name_in_arena(heads[0]), sources, WeightUse::kByHead);
-  });
+  return pack_each(
+      name_in_arena(heads[0]), WeightUse::kByHead, [&]() -> Result<LoadRecord::Sources> {
+        const auto convert = transposed ? checkpoint::transposed : checkpoint::dequantized;
+        std::vector<Source> sources;
+        for (const Projection& head : heads) {
+          sources.push_back(convert(TRY(open(head, Encoding::kFloat)), options_.dtype));
+        }
+        return sources;
+      });
 }
 
 const Weight* Loader::router(const Projection& projection) {
@@ -218,7 +228,7 @@ void Loader::adapt_vocabulary(const std::string& tokens, const Weight* lookup,
 }
 
 const Weight* Loader::position_table(const PositionTensors& tensors) {
-  return attempt<Weight*>([&]() -> Result<Weight*> {
+  return pack(tensors.module, WeightUse::kTable, [&]() -> Result<Source> {
     const int64_t rows = int64_t{tensors.unused_rows} + config_.learned_positions;
     const Projection table(tensors.module, rows, config_.hidden_size);
     TRY(store_->take_floats(tensors.module + ".weight", {rows, config_.hidden_size}));
@@ -228,7 +238,7 @@ const Weight* Loader::position_table(const PositionTensors& tensors) {
           std::move(source), TRY(store_->take_floats(tensors.addend + ".weight",
                                                      {tensors.addend_rows, config_.hidden_size})));
     }
-    return pack(tensors.module, *source, WeightUse::kTable);
+    return source;
   });
 }
 
@@ -236,7 +246,8 @@ backend::Vector Loader::vector(
     const std::string& name, const checkpoint::Shape& shape, int64_t size,
     FunctionRef<void(std::span<const float>, std::span<float>)> arrange) {
   return attempt<backend::Vector>([&]() -> Result<backend::Vector> {
-    const StoredTensor tensor = TRY(store_->take_floats(name, shape));
+    StoredTensor tensor;  // Without a store, an earlier worker has filled the vector.
+    if (store_ != nullptr) tensor = TRY(store_->take_floats(name, shape));
     return vector_once(name, size, [&](std::span<float> values) {
       std::vector<float> stored(tensor.bytes.size() / size_of(tensor.dtype));
       to_floats(tensor.dtype, tensor.bytes.data(), stored);
@@ -252,7 +263,7 @@ backend::Vector Loader::vector(const std::string& name, int64_t size, Range part
 }
 
 float Loader::scalar(const std::string& name) {
-  return attempt<float>([&]() -> Result<float> {
+  return number(name, [&]() -> Result<float> {
     const StoredTensor tensor = TRY(store_->take_floats(name, {1}));
     float value = 0;
     to_floats(tensor.dtype, tensor.bytes.data(), {&value, 1});
@@ -319,7 +330,7 @@ checkpoint::RopeConfig Loader::widest_rope() const {
 }
 
 float Loader::optional_scale(const std::vector<std::string>& names) {
-  return attempt<float>([&]() -> Result<float> {
+  return number(names[0], [&]() -> Result<float> {
     float largest = 0;
     for (const std::string& name : names) {
       if (!store_->contains(name)) continue;

@@ -14,6 +14,7 @@
 #include "common/checkpoint/tensor_store.h"
 #include "worker/backend/backend.h"
 #include "worker/models/adapters/targets.h"
+#include "worker/models/load_record.h"
 #include "worker/models/model.h"
 #include "worker/models/projection.h"
 
@@ -53,9 +54,9 @@ class Loader {
 
   // A survey.
   explicit Loader(const checkpoint::ModelConfig& config) : config_(config) {}
-  // A load, or without a back end a check.
-  Loader(const checkpoint::ModelConfig& config, LoadOptions options, checkpoint::TensorStore& store,
-         AdapterTargets& targets, backend::Backend* backend);
+  // A load, or without a back end a check. With a complete record it needs no store.
+  Loader(const checkpoint::ModelConfig& config, LoadOptions options, checkpoint::TensorStore* store,
+         LoadRecord& record, AdapterTargets& targets, backend::Backend* backend);
 
   const checkpoint::ModelConfig& config() const { return config_; }
   const Fields& fields() const { return fields_; }
@@ -148,13 +149,13 @@ class Loader {
   Result<checkpoint::Source> open(const Projection& part, Encoding quantize_to);
   Result<checkpoint::Source> open(const Parts& parts, Encoding quantize_to);
   Result<std::vector<checkpoint::Source>> open_experts(std::vector<Parts> experts);
-  Result<backend::Weight*> pack(const std::string& name, const MatrixSource& source,
-                                backend::WeightUse use);
+  backend::Weight* pack(const std::string& name, backend::WeightUse use,
+                        FunctionRef<Result<checkpoint::Source>()> open_it);
+  backend::Weight* pack_each(const std::string& name, backend::WeightUse use,
+                             FunctionRef<Result<LoadRecord::Sources>()> open_them);
+  float number(const std::string& name, FunctionRef<Result<float>()> read);
   backend::Weight* matrix(const Parts& parts, backend::WeightUse use, Encoding quantize_to);
   int32_t stage_of(int32_t layer) const;
-  Result<backend::Weight*> pack_each(const std::string& name,
-                                     const std::vector<checkpoint::Source>& sources,
-                                     backend::WeightUse use);
   // A name is filled once, however many layers ask for it.
   backend::Vector vector_once(const std::string& name, int64_t size,
                               FunctionRef<void(std::span<float>)> fill);
@@ -164,6 +165,7 @@ class Loader {
   Fields fields_ = config_.fields();
   LoadOptions options_;
   checkpoint::TensorStore* store_ = nullptr;
+  LoadRecord* record_ = nullptr;
   AdapterTargets* targets_ = nullptr;
   backend::Backend* backend_ = nullptr;
 

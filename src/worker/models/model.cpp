@@ -21,6 +21,17 @@ Result<void> check_options(const ModelConfig& config, const LoadOptions& options
   return checkpoint::check_split(config, options.tensor_ranks, options.stages);
 }
 
+Result<std::unique_ptr<checkpoint::TensorStore>> open_store(const Folder& folder,
+                                                            const Family& family) {
+  auto store =
+      std::make_unique<checkpoint::TensorStore>(TRY(checkpoint::TensorStore::open_folder(folder)));
+  for (const std::string_view module : family.unused) {
+    store->ignore(module);
+    store->ignore(fmt::format("model.{}", module));
+  }
+  return store;
+}
+
 class Stage final : public Model {
  public:
   Stage(ModelConfig config, LoadOptions options, Backend& backend)
@@ -29,20 +40,18 @@ class Stage final : public Model {
         backend_(backend),
         ops_(backend.operations()) {}
 
-  Result<void> load() {
+  Result<void> load(Vault& vault) {
     TRY(check_options(config_, options_));
-    checkpoint::TensorStore store = TRY(checkpoint::TensorStore::open_folder(options_.folder));
     const Family& family = family_of(config_);
-    for (const std::string_view module : family.unused) {
-      store.ignore(module);
-      store.ignore(fmt::format("model.{}", module));
-    }
-    Loader checker(config_, options_, store, adapter_targets_, nullptr);
+    LoadRecord record = TRY(LoadRecord::open(vault));
+    std::unique_ptr<checkpoint::TensorStore> store;
+    if (!record.is_complete()) store = TRY(open_store(options_.folder, family));
+    Loader checker(config_, options_, store.get(), record, adapter_targets_, nullptr);
     family.load(checker);
     TRY(checker.status());
-    TRY(store.check_all_taken());
+    if (store != nullptr) TRY(store->check_all_taken());
 
-    Loader loader(config_, options_, store, adapter_targets_, &backend_);
+    Loader loader(config_, options_, store.get(), record, adapter_targets_, &backend_);
     network_ = family.load(loader);
     TRY(loader.status());
     stream_.hidden = TRY(backend_.allocate_activations(config_.hidden_size));
@@ -52,8 +61,9 @@ class Stage final : public Model {
     if (options_.adapter_vault != nullptr) {
       adapters_.emplace(adapter_targets_, options_.dtype, *options_.adapter_vault,
                         backend_.adapters());
-      TRY(adapters_->take_fingerprints(store, config_.quantization));
+      TRY(adapters_->take_fingerprints(store.get(), record, config_.quantization));
     }
+    if (!record.is_complete()) TRY(record.keep_in(vault));
     loader.report_progress(1);
     return {};
   }
@@ -113,9 +123,9 @@ class Stage final : public Model {
 }  // namespace
 
 Result<std::unique_ptr<Model>> load_model(const ModelConfig& config, const LoadOptions& options,
-                                          Backend& backend) {
+                                          Backend& backend, Vault& vault) {
   auto stage = std::make_unique<Stage>(config, options, backend);
-  TRY(stage->load());
+  TRY(stage->load(vault));
   return stage;
 }
 

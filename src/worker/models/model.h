@@ -47,8 +47,9 @@ class Model {
   virtual Result<void> keep_adapters(std::span<const int32_t> ids) = 0;
 };
 
-// Ends with Backend::finish_loading.
+// Ends with Backend::finish_loading. `vault` is the back end's.
 Result<std::unique_ptr<Model>> load_model(const checkpoint::ModelConfig& config,
-                                          const LoadOptions& options, backend::Backend& backend);
+                                          const LoadOptions& options, backend::Backend& backend,
+                                          Vault& vault);
 
 }  // namespace relight::models

@@ -109,7 +109,7 @@ Result<void> TestRank::load() {
                                         .stages = options.stages,
                                         .memory_budget = 4 * kGiB},
                                        services_));
-  model_ = TRY(load_model(config, options, *backend_));
+  model_ = TRY(load_model(config, options, *backend_, services_.vault));
   blocks_.emplace(backend_->caches().shape(), kSequences, options.max_model_len / kBlockSize);
   TRY(backend_->caches().attach(blocks_->count()));
   return {};

@@ -14,18 +14,19 @@ std::string prefix_in_vault(int32_t id) { return fmt::format("{}{}.", kAdapterPr
 
 }  // namespace
 
-Result<void> Adapters::take_fingerprints(checkpoint::TensorStore& model,
+Result<void> Adapters::take_fingerprints(checkpoint::TensorStore* model, LoadRecord& record,
                                          const checkpoint::QuantizationConfig& quantization) {
   for (const std::string& name : {targets_.tokens, targets_.head}) {
     const auto found = targets_.matrices.find(name);
     if (found == targets_.matrices.end() || found->second.placements.empty()) continue;
-    const auto& [stored, biased, placements] = found->second;
-    const checkpoint::Source table =
-        checkpoint::dequantized(TRY(checkpoint::open_matrix(model, quantization, stored,
-                                                            placements[0].window, float_type_)),
-                                float_type_);
-    fingerprints_[name] =
-        TRY(TableFingerprints::of(*table, vault_, "fingerprints." + stored.module));
+    const checkpoint::StoredMatrix& stored = found->second.stored;
+    const auto open = [&]() -> Result<checkpoint::Source> {
+      const checkpoint::Window& window = found->second.placements[0].window;
+      return checkpoint::dequantized(TRY(checkpoint::open_matrix(*model, quantization, stored, window, float_type_)), float_type_);
+    };
+    const std::string kept_as = "fingerprints." + stored.module;
+    const checkpoint::Source table = TRY(record.source(kept_as, open));
+    fingerprints_[name] = TRY(TableFingerprints::of(*table, vault_, kept_as));
   }
   return {};
 }

@@ -9,6 +9,7 @@
 #include "common/base/folder.h"
 #include "common/base/vault.h"
 #include "worker/models/adapters/table_fingerprints.h"
+#include "worker/models/load_record.h"
 #include "worker/models/adapters/targets.h"
 
 namespace relight::models {
@@ -22,7 +23,7 @@ class Adapters {
       : targets_(targets), float_type_(float_type), vault_(vault), storage_(storage) {}
 
   // Comes first, while the model's tensors can be read.
-  Result<void> take_fingerprints(checkpoint::TensorStore& model,
+  Result<void> take_fingerprints(checkpoint::TensorStore* model, LoadRecord& record,
                                  const checkpoint::QuantizationConfig& quantization);
 
   // A failure changes nothing.
