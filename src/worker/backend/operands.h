@@ -35,6 +35,7 @@ struct Activation {
     kGelu,
     kGeluTanh,
     kReluSquared,
+    kSigmoid,
     // Only gates: g × sigmoid(slope × g) × (up + 1), with g at most `limit` and up within ±`limit`.
     kClampedSwiglu,
   };
@@ -77,9 +78,6 @@ struct Rope {
   constexpr int32_t to_partner() const { return interleaved ? 1 : dimensions / 2 + gap; }
 };
 
-// Where a row has the values whose sigmoids multiply attention's output.
-enum class OutputGate : uint8_t { kNone, kAfterEachQuery, kAfterValues };
-
 // One layer's attention on this rank. Its `qkv` rows hold the query heads, then keys, then values.
 struct Attention {
   int32_t kv_layer = 0;  // Among this rank's layers.
@@ -89,7 +87,7 @@ struct Attention {
   // Unless 0, there are only keys, and the first so many numbers of each serve as its value.
   int32_t latent_size = 0;
   bool stores_kv = true;  // Otherwise rows have no keys or values: another call stores them.
-  OutputGate gate = OutputGate::kNone;
+  bool gated = false;     // Each query is followed by values whose sigmoids multiply its result.
 
   float scale = 0;
   int32_t window = 0;  // A query sees this many positions, its own included; 0 is all.
@@ -112,21 +110,14 @@ struct Attention {
   constexpr int32_t value_size() const { return latent_size != 0 ? latent_size : head_size; }
 
   // Places in a row of `qkv`.
-  constexpr int32_t query_at(int32_t head) const {
-    return head * head_size * (gate == OutputGate::kAfterEachQuery ? 2 : 1);
-  }
+  constexpr int32_t query_at(int32_t head) const { return head * head_size * (gated ? 2 : 1); }
   constexpr int32_t key_at(int32_t kv_head) const { return query_at(heads) + kv_head * head_size; }
   constexpr int32_t value_at(int32_t kv_head) const { return key_at(kv_heads + kv_head); }
-  constexpr int32_t gate_at(int32_t head) const {
-    return gate == OutputGate::kAfterEachQuery ? query_at(head) + head_size
-                                               : key_at(stored_vectors() + head);
-  }
+  constexpr int32_t gate_at(int32_t head) const { return query_at(head) + head_size; }
   constexpr int32_t stored_vectors() const {
     return stores_kv ? kv_heads * (latent_size != 0 ? 1 : 2) : 0;
   }
-  constexpr int32_t row_width() const {
-    return key_at(stored_vectors() + (gate == OutputGate::kAfterValues ? heads : 0));
-  }
+  constexpr int32_t row_width() const { return key_at(stored_vectors()); }
 };
 
 enum class Scoring : uint8_t { kSoftmax, kSigmoid };

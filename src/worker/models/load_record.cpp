@@ -116,7 +116,8 @@ Result<float> LoadRecord::number(const std::string& question, FunctionRef<Result
   return value;
 }
 
-Result<checkpoint::Source> LoadRecord::source(const std::string& question, FunctionRef<Result<checkpoint::Source>()> find) {
+Result<checkpoint::Source> LoadRecord::source(const std::string& question,
+                                              FunctionRef<Result<checkpoint::Source>()> find) {
   Sources found = TRY(sources(question, [&]() -> Result<Sources> {
     Sources one;
     one.push_back(TRY(find()));

@@ -44,26 +44,42 @@ std::vector<Case> cases() {
 }
 
 std::vector<Case> cases_with_options() {
-  using enum OutputGate;
   return {{.name = "sinks, scaled queries, and a gate after each query",
            .attention = {.heads = 4,
                          .kv_heads = 2,
                          .head_size = 64,
-                         .gate = kAfterEachQuery,
+                         .gated = true,
                          .window = 9,
                          .rope = {.dimensions = 16}},
            .length = 41,
            .has_norms = true,
            .has_extras = true},
-          {.name = "a wide head with a gap in its rotation, and gates at the end",
+          {.name = "a wide head with a gap in its rotation",
            .attention = {.heads = 2,
                          .kv_heads = 1,
                          .head_size = 512,
-                         .gate = kAfterValues,
+
                          .rope = {.dimensions = 128, .gap = 192}},
            .length = 20,
            .has_norms = true,
            .has_extras = true},
+          {.name = "a latent head, past a tile",
+           .attention = {.heads = 3,
+                         .kv_heads = 1,
+                         .head_size = 88,
+                         .latent_size = 72,
+                         .rope = {.dimensions = 16, .first = 72, .interleaved = true}},
+           .length = 275,
+           .has_norms = true},
+          {.name = "a latent head in an FP8 cache",
+           .attention = {.heads = 2,
+                         .kv_heads = 1,
+                         .head_size = 48,
+                         .latent_size = 32,
+                         .key_scale = 0.5F,
+                         .value_scale = 0.5F},
+           .length = 35,
+           .fp8_cache = true},
           {.name = "norms over all heads, and neighbours rotated",
            .attention = {.heads = 4,
                          .kv_heads = 2,
@@ -200,7 +216,7 @@ TEST_P(Operations, EveryOptionOfAttentionMatchesTheReference) {
   for (const Case& test : cases_with_options()) {
     SCOPED_TRACE(test.name);
     TestSequence sequence(target(), test);
-    EXPECT_TRUE(is_near(sequence.run_all({17, 1, 2}, scattered_blocks()), sequence.expected(),
+    EXPECT_TRUE(is_near(sequence.run_all({17, 1, 2, 61}, scattered_blocks()), sequence.expected(),
                         3 * tolerance()));
   }
 }
@@ -275,7 +291,7 @@ TEST_P(Operations, AttentionDoesNotDependOnChunksBlocksOrThreads) {
 }
 
 TEST_P(Operations, KvOutlivesItsBackEndAndDamageIsFound) {
-  for (const Case& test : {cases()[1], cases()[3]}) {
+  for (const Case& test : {cases()[1], cases()[3], cases_with_options()[2]}) {
     SCOPED_TRACE(test.name);
     LocalVault vault;
     RigOptions options{.vault = &vault};

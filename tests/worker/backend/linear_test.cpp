@@ -112,8 +112,8 @@ TEST_P(Operations, EveryActivationWorksPlainAndGated) {
   const Activations narrow = rig.activations(kOutputs);
   rig.finish();
   const Table sums = map_rows(rows, [&](const Row& row) { return multiply(matrix.plain(), row); });
-  for (const Activation kind :
-       {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh, Activation::kReluSquared}) {
+  for (const Activation kind : {Activation::kSilu, Activation::kGelu, Activation::kGeluTanh,
+                                Activation::kSigmoid, Activation::kReluSquared}) {
     SCOPED_TRACE(static_cast<int>(kind.kind));
     EXPECT_TRUE(
         is_near(rig.run(in, count_up(5), wide,

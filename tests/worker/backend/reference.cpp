@@ -160,6 +160,7 @@ Row activate(Row row, Activation activation) {
     if (activation == Activation::kSilu) value = x / (1 + std::exp(-x));
     if (activation == Activation::kGelu) value = x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
     if (activation == Activation::kReluSquared) value = std::max(x, 0.0) * x;
+    if (activation == Activation::kSigmoid) value = sigmoid(x);
     if (activation == Activation::kGeluTanh) {
       value = x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     }
@@ -264,8 +265,7 @@ Table attend(const Table& qkv, const Attention& attention, const AttentionWeight
       for (int i = 0; i < attention.value_size(); ++i) {
         double sum = 0;
         for (int key = begin; key < end; ++key) sum += shares[key - begin] * values[key][i];
-        if (attention.gate != OutputGate::kNone)
-          sum *= sigmoid(qkv[position][attention.gate_at(head) + i]);
+        if (attention.gated) sum *= sigmoid(qkv[position][attention.gate_at(head) + i]);
         out[position].push_back(sum);
       }
     }

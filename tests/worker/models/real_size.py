@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import math
+import random
 import re
 import statistics
 import sys
@@ -18,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Server, refusal
+from harness import ROOT, Server, refusal, relight
 
 FIXTURES = ROOT / "tests/fixtures"
 BYTES = {"F32": 4, "I32": 4, "BF16": 2, "F8_E4M3": 1, "U8": 1}
@@ -33,7 +34,21 @@ def tensors_of(model: dict[str, Any]) -> Iterator[tuple[str, str, list[int]]]:
             yield pattern.format(*numbers), dtype, shape
 
 
-def write_checkpoint(folder: Path, model: dict[str, Any]) -> int:
+def noise(name: str, dtype: str, size: int) -> bytes:
+    """Values that are finite, and that spread rows over the experts."""
+    if "bias" in name:
+        return bytes(size)
+    if name.endswith("_scales"):
+        return bytes([120]) * size
+    tile = bytearray(random.randbytes(4 * 65537))
+    if dtype != "U8":
+        # The top byte has the sign and most of the exponent.
+        tops = slice(BYTES[dtype] - 1, None, BYTES[dtype])
+        tile[tops] = bytes(byte & 0x80 | 0x3C for byte in tile[tops])
+    return bytes(tile * (size // len(tile) + 1))[:size]
+
+
+def write_checkpoint(folder: Path, model: dict[str, Any], sparse: bool = True) -> int:
     """Returns how many tensors it has."""
     (folder / "config.json").write_text(json.dumps(model["config"]))
     for file in (FIXTURES / "tokenizer").iterdir():
@@ -51,6 +66,8 @@ def write_checkpoint(folder: Path, model: dict[str, Any]) -> int:
         with path.open("wb") as shard:
             shard.write(len(text).to_bytes(8, "little") + text)
             shard.truncate(shard.tell() + end)
+            for name, dtype, shape in [] if sparse else tensors[first : first + TENSORS_IN_A_SHARD]:
+                shard.write(noise(name, dtype, math.prod(shape) * BYTES[dtype]))
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
     return len(tensors)
 
@@ -89,17 +106,31 @@ def measure(name: str, model: dict[str, Any]) -> bool:
     return peak < MOST_PEAK * packed and restart < MOST_RESTART_SECONDS
 
 
+def roofline(name: str, model: dict[str, Any]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_checkpoint(Path(folder), model, sparse=False)
+        result = relight("bench", "roofline", folder, "--input-len", 2048, "--batch-size", 2)
+    print(name, result.stdout, result.stderr, sep="\n", file=sys.stderr)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="parts of the names of models; by default, all")
     parser.add_argument(
-        "--size", choices=["narrow", "published"], default="narrow", help="the size that is started"
+        "--size",
+        choices=["narrow", "published", "short"],
+        default="narrow",
+        help="the size that is started; two short layers, of noise, get `relight bench roofline`",
     )
     options = parser.parse_args()
     print("| Model | Tensors | Packed | Start-up | Peak ÷ packed | Restart |", file=sys.stderr)
     failed = []
     for name, sizes in json.loads((FIXTURES / "real-sizes.json").read_text()).items():
         if options.only and not any(part in name for part in options.only):
+            continue
+        if options.size == "short":
+            if "short" in sizes:
+                roofline(name, sizes["short"])
             continue
         check_names_and_shapes(sizes["published"])
         if not measure(name, sizes[options.size]):

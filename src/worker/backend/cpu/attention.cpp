@@ -331,7 +331,7 @@ void Attender::write_out(const Layer& layer, const Bundle& bundle, const float* 
     if (attention.sinks) weight += std::exp2(attention.sinks.data[head] * kLog2E - max_score);
     float* out = layer.out[row] + head * size;
     kernels.scale_and_cap(out, totals, scale / weight, 0, size);
-    if (attention.gate != OutputGate::kNone) {
+    if (attention.gated) {
       kernels.gate(out, layer.qkv[row] + attention.gate_at(head), size);
     }
   }

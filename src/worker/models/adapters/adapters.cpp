@@ -22,7 +22,9 @@ Result<void> Adapters::take_fingerprints(checkpoint::TensorStore* model, LoadRec
     const checkpoint::StoredMatrix& stored = found->second.stored;
     const auto open = [&]() -> Result<checkpoint::Source> {
       const checkpoint::Window& window = found->second.placements[0].window;
-      return checkpoint::dequantized(TRY(checkpoint::open_matrix(*model, quantization, stored, window, float_type_)), float_type_);
+      return checkpoint::dequantized(
+          TRY(checkpoint::open_matrix(*model, quantization, stored, window, float_type_)),
+          float_type_);
     };
     const std::string kept_as = "fingerprints." + stored.module;
     const checkpoint::Source table = TRY(record.source(kept_as, open));

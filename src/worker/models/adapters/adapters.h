@@ -9,8 +9,8 @@
 #include "common/base/folder.h"
 #include "common/base/vault.h"
 #include "worker/models/adapters/table_fingerprints.h"
-#include "worker/models/load_record.h"
 #include "worker/models/adapters/targets.h"
+#include "worker/models/load_record.h"
 
 namespace relight::models {
 

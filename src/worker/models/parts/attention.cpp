@@ -33,9 +33,7 @@ class SelfAttention final : public Block {
                  .kv_heads = static_cast<int32_t>(kv_heads.size()),
                  .head_size = config.head_size,
                  .stores_kv = !config.kv_source,
-                 .gate = config.gated_queries ? backend::OutputGate::kAfterEachQuery
-                         : tensors.gate       ? backend::OutputGate::kAfterValues
-                                              : backend::OutputGate::kNone,
+                 .gated = config.gated_queries,
                  .scale = config.scale,
                  .window = config.window,
                  .softcap = config.softcap,
@@ -65,21 +63,28 @@ class SelfAttention final : public Block {
     Loader::Parts parts = {tensors.query.outputs(heads.scaled(settings_.query_at(1)))};
     if (settings_.stores_kv)
       parts.insert(parts.end(), {tensors.key.outputs(keys), tensors.value.outputs(keys)});
-    if (tensors.gate) parts.push_back(tensors.gate->outputs(queries));
     qkv_weight_ = load.linear(parts);
     output_weight_ = load.linear({tensors.output.inputs(queries)});
     qkv_ = load.scratch("qkv", settings_.row_width());
     heads_ = load.scratch("heads", queries.size());
+    if (tensors.gate) {
+      gate_weight_ = load.linear({tensors.gate->outputs(queries)});
+      gates_ = load.scratch("gates", queries.size());
+    }
   }
 
   void forward(const Operations& ops, Stream stream) const override {
     ops.products.linear(qkv_, stream.hidden, *qkv_weight_, Activation::kNone);
     if (causal_) {
       ops.attention.rope_and_store_kv(qkv_, settings_);
-      if (is_last_to_store_) ops.outputs.keep_output_rows({qkv_, stream.residual});
+      if (is_last_to_store_) ops.outputs.keep_output_rows({qkv_, stream.hidden, stream.residual});
       ops.attention.paged_attention(heads_, qkv_, settings_);
     } else {
       ops.attention.encoder_attention(heads_, qkv_, settings_);
+    }
+    if (gate_weight_ != nullptr) {
+      ops.products.linear(gates_, stream.hidden, *gate_weight_, Activation::kSigmoid);
+      ops.rows.multiply(heads_, gates_);
     }
     ops.products.linear_all_reduce(stream.hidden, heads_, *output_weight_);
   }
@@ -89,9 +94,11 @@ class SelfAttention final : public Block {
   bool is_last_to_store_;
   backend::Attention settings_;
   const backend::Weight* qkv_weight_ = nullptr;
+  const backend::Weight* gate_weight_ = nullptr;
   const backend::Weight* output_weight_ = nullptr;
   Activations qkv_;
   Activations heads_;
+  Activations gates_;
 };
 
 }  // namespace

@@ -55,7 +55,8 @@ struct AttentionTensors {
   backend::Norm value_norm;
   // In place of the first two: q_norm and k_norm, which each span all heads.
   std::optional<NormStyle> spanning_norms;
-  std::optional<Projection> gate;  // Another source of such a gate.
+  std::optional<Projection>
+      gate;  // A gate that is no part of `query`, and may be quantized otherwise.
   bool has_sinks = false;
 };
 

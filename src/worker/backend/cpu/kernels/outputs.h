@@ -29,6 +29,7 @@ RELIGHT_INLINE Vec activate(Vec x) {
     return times_sigmoid(x, x * fma(x * x, splat(0.0713548163F), splat(1.5957691216F)));
   }
   if constexpr (kActivation == Activation::kReluSquared) return x < 0 ? Vec{} : x * x;
+  if constexpr (kActivation == Activation::kSigmoid) return times_sigmoid(splat(1), x);
   return x;
 }
 
@@ -94,9 +95,10 @@ void write_activated(const PanelTask& task, const PanelSums* sums, int64_t first
 RELIGHT_INLINE void write_outputs(const PanelTask& task, const PanelSums* sums, int64_t first_row,
                                   int rows) {
   constexpr decltype(&write_activated<Activation::kNone>) kWriters[] = {
-      write_activated<Activation::kNone>,        write_activated<Activation::kSilu>,
-      write_activated<Activation::kGelu>,        write_activated<Activation::kGeluTanh>,
-      write_activated<Activation::kReluSquared>, write_activated<Activation::kClampedSwiglu>};
+      write_activated<Activation::kNone>,         write_activated<Activation::kSilu>,
+      write_activated<Activation::kGelu>,         write_activated<Activation::kGeluTanh>,
+      write_activated<Activation::kReluSquared>,  write_activated<Activation::kSigmoid>,
+      write_activated<Activation::kClampedSwiglu>};
   kWriters[task.activation.kind](task, sums, first_row, rows);
 }
 

@@ -113,8 +113,7 @@ void PagedAttention::apply(Rows out, Rows qkv, const Attention& attention, const
   } else {
     attend_to_cache(out, qkv, attention, kv, step.rows(kv.column), context_.stream);
   }
-  if (attention.gate != OutputGate::kNone)
-    gate_heads(out, qkv, attention, step.plan.rows, context_.stream);
+  if (attention.gated) gate_heads(out, qkv, attention, step.plan.rows, context_.stream);
 }
 
 void PagedAttention::apply_flashinfer(Rows out, Rows qkv, const Attention& attention,

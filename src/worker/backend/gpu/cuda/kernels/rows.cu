@@ -109,6 +109,8 @@ __device__ __forceinline__ float activate(Activation activation, float x) {
       return 0.5F * x * (1 + tanhf(kSqrtTwoOverPi * (x + 0.044715F * x * x * x)));
     case Activation::kReluSquared:
       return x < 0 ? 0 : x * x;
+    case Activation::kSigmoid:
+      return 1 / (1 + expf(-x));
     case Activation::kClampedSwiglu:
       x = at_most(x, activation.limit);
       return x / (1 + expf(-activation.slope * x));
