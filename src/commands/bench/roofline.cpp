@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "commands/bench/commands.h"
@@ -81,6 +82,13 @@ Result<void> measure_peaks(const backend::Placement& placement, const ProfiledMo
         TRY(backend::measure_cpu_peaks(placement, model.dtype, encoding));
     peaks.bytes_per_second = std::max(peaks.bytes_per_second, measured.bytes_per_second);
     peaks.operations_per_second[encoding] = measured.ops_per_second;
+  }
+  const auto has_states = [](const OperationProfile& operation) {
+    return operation.work.float32_operations > 0;
+  };
+  if (!model.steps.empty() && std::ranges::any_of(model.steps.front().operations, has_states)) {
+    peaks.float32_per_second =
+        TRY(backend::measure_cpu_peaks(placement, DType::kF32, Encoding::kFloat)).ops_per_second;
   }
   return {};
 }

@@ -65,7 +65,7 @@ json::object add_step(const ProfiledStep& step, const Peaks& peaks, std::string&
 }  // namespace
 
 double Peaks::seconds_to_compute(const backend::Work& work) const {
-  double seconds = 0;
+  double seconds = work.float32_operations == 0 ? 0 : work.float32_operations / float32_per_second;
   for (const auto& [encoding, count] : work.operations) {
     seconds += count / operations_per_second.at(encoding);
   }
@@ -78,6 +78,10 @@ void report_roofline(const Peaks& peaks, std::span<const ProfiledStep> steps, Re
     const std::string_view name = kEncodingNames[static_cast<size_t>(encoding)];
     report.figure(fmt::format("Arithmetic peak, {} weights (Gop/s)", name),
                   fmt::format("peak_{}_gop_per_s", name), rate / kGiga);
+  }
+  if (peaks.float32_per_second > 0) {
+    report.figure("Arithmetic peak, float32 states (Gop/s)", "peak_float32_gop_per_s",
+                  peaks.float32_per_second / kGiga);
   }
   json::array described;
   for (const ProfiledStep& step : steps) described.push_back(add_step(step, peaks, report.table));

@@ -23,6 +23,27 @@ void append_double(std::string& out, double number) {
   if (out.find_first_of(".e", start) == std::string::npos) out += ".0";
 }
 
+// Python writes numbers that are not finite as bare words, which JSON does not have.
+std::string with_python_floats_quoted(std::string_view text) {
+  constexpr std::string_view kWords[] = {"Infinity", "-Infinity", "NaN"};
+  std::string quoted;
+  bool in_string = false;
+  while (!text.empty()) {
+    const auto* word = std::ranges::find_if(
+        kWords, [&](std::string_view it) { return !in_string && text.starts_with(it); });
+    if (word != std::end(kWords)) {
+      quoted += fmt::format(R"({{"__float__":"{}"}})", *word);
+      text.remove_prefix(word->size());
+      continue;
+    }
+    if (text[0] == '"') in_string = !in_string;
+    const std::string_view next = text.substr(0, text[0] == '\\' ? 2 : 1);
+    quoted += next;
+    text.remove_prefix(next.size());
+  }
+  return quoted;
+}
+
 }  // namespace
 
 Result<json::value> parse_json(std::string_view text) {
@@ -42,6 +63,7 @@ Result<json::value> parse_json(std::string_view text) {
 
 Result<json::object> parse_json_object(std::string_view text, std::string_view file) {
   Result<json::value> value = parse_json(text);
+  if (!value) value = parse_json(with_python_floats_quoted(text));
   if (!value) return configuration_error("{}: {}", file, value.error().message);
   if (!value->is_object()) return configuration_error("{} is not a JSON object.", file);
   return std::move(value->get_object());

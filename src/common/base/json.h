@@ -17,6 +17,7 @@ inline constexpr int kMaxJsonDepth = 128;
 Result<json::value> parse_json(std::string_view text);
 
 // A text file that holds one object. Every failure is a configuration error that names the file.
+// Python's `Infinity` and `NaN` are read as transformers 5 spells them: {"__float__": "NaN"}.
 Result<json::object> parse_json_object(std::string_view text, std::string_view file);
 Result<json::object> read_json_object(const std::filesystem::path& path);
 

@@ -133,6 +133,14 @@ std::vector<double> Fields::positives(std::string_view key) const {
   return list<double>(key, "numbers above 0", as_positive);
 }
 
+std::vector<double> Fields::limits(std::string_view key) const {
+  const json::value infinity = json::object{{"__float__", "Infinity"}};
+  return list<double>(key, "numbers from 0", [&](const json::value& value) {
+    const std::optional<double> number = value == infinity ? INFINITY : as_number(value);
+    return number >= 0 ? number : std::nullopt;
+  });
+}
+
 std::vector<std::string> Fields::texts(std::string_view key) const {
   return list<std::string>(key, "strings", as_text);
 }

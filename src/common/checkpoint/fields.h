@@ -45,6 +45,8 @@ class Fields {
   std::vector<int32_t> indices(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
   std::vector<double> positives(std::string_view key) const;
+  // Numbers from 0, of which any may be infinite.
+  std::vector<double> limits(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
 
   // "FILE: KEY is VALUE, but WHY."

@@ -4,6 +4,7 @@
 #include "worker/backend/operations/experts.h"
 #include "worker/backend/operations/outputs.h"
 #include "worker/backend/operations/products.h"
+#include "worker/backend/operations/recurrent.h"
 #include "worker/backend/operations/rows.h"
 
 namespace relight::backend {
@@ -17,6 +18,7 @@ struct Operations {
   ProductOperations& products;
   ExpertOperations& experts;
   AttentionOperations& attention;
+  RecurrentOperations& recurrent;
   OutputOperations& outputs;
 };
 

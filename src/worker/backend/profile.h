@@ -10,20 +10,22 @@
 
 namespace relight::backend {
 
-// The least that an operation must read and compute, from shapes alone.
+// The least that an operation must read, write and compute, from shapes alone.
 struct Work {
   double bytes = 0;  // Of weights and caches. Activations are taken to stay in the CPU's cache.
   // A multiply-add is two. Each encoding of weights has its own instructions, and its own peak.
   std::map<Encoding, double> operations;
+  double float32_operations = 0;  // On states, whatever the weights are.
 
   Work& operator+=(const Work& other) {
     bytes += other.bytes;
+    float32_operations += other.float32_operations;
     for (const auto& [encoding, count] : other.operations) operations[encoding] += count;
     return *this;
   }
 
   double total_operations() const {
-    double total = 0;
+    double total = float32_operations;
     for (const auto& [encoding, count] : operations) total += count;
     return total;
   }

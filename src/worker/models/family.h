@@ -3,6 +3,7 @@
 // What a file of families/ gives the registry.
 
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/checkpoint/fields.h"
@@ -28,6 +29,8 @@ struct Family {
 
   // A JSON object: what transformers assumes of keys that a file may leave out.
   std::string_view defaults = "{}";
+  // Another name that transformers takes for a key, and the key. The first wins if a file has both.
+  std::vector<std::pair<std::string_view, std::string_view>> aliases;
   // Modules that text never passes through, such as a vision tower, with or without "model.".
   std::vector<std::string_view> unused;
   // With linear or dynamic RoPE, max_position_embeddings already counts the factor.

@@ -175,6 +175,12 @@ const Weight* Loader::linear(const Parts& parts, WeightUse use) {
   return weight;
 }
 
+const Weight* Loader::sensitive_linear(const Parts& parts) {
+  Weight* weight = matrix(parts, WeightUse::kLinear, Encoding::kFloat);
+  if (targets_ != nullptr) targets_->add(parts, {weight});
+  return weight;
+}
+
 const Weight* Loader::shared_expert(const Parts& parts, WeightUse use) {
   return matrix(parts, use, options_.quantize_to);
 }

@@ -82,6 +82,8 @@ class Loader {
   // A matrix that --quantization and adapters apply to.
   const backend::Weight* linear(const Parts& parts,
                                 backend::WeightUse use = backend::WeightUse::kLinear);
+  // One that adapters alone apply to.
+  const backend::Weight* sensitive_linear(const Parts& parts);
   // One that --quantization alone applies to, and one such for each expert.
   const backend::Weight* shared_expert(const Parts& parts, backend::WeightUse use);
   const backend::Weight* experts(const std::vector<Parts>& experts, backend::WeightUse use);

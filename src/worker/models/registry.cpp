@@ -19,12 +19,15 @@
   ROW(gpt2)                       \
   ROW(gpt_oss)                    \
   ROW(granite)                    \
+  ROW(lfm2)                       \
   ROW(llama)                      \
   ROW(minimax)                    \
   ROW(mistral)                    \
   ROW(muse)                       \
+  ROW(nemotron_h)                 \
   ROW(phi3)                       \
-  ROW(qwen)
+  ROW(qwen)                       \
+  ROW(qwen3_5)
 // clang-format on
 
 namespace relight::models {
@@ -100,6 +103,11 @@ Result<ModelConfig> read_model_config(const Folder& folder, std::string_view ove
   config.can_generate = names_class(family.generating, config);
   config.tool_parser = family.tool_parser;
   config.reasoning_parser = family.reasoning_parser;
+  for (const auto& [alias, key] : family.aliases) {
+    if (!config.fields().has(alias)) continue;
+    json::value value = config.settings.at(alias);
+    config.settings[key] = std::move(value);
+  }
   const json::object stated =
       std::exchange(config.settings, TRY(parse_json(family.defaults)).as_object());
   checkpoint::merge_over(config.settings, stated);

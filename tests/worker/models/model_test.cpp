@@ -95,7 +95,7 @@ INSTANTIATE_TEST_SUITE_P(, Format,
                                          "ct-fp8-block", "ct-w8a8", "ct-w4a16",
                                          "ct-w4a16-asymmetric", "ct-w4a16-reordered-experts",
                                          "tiny-mixtral-w4a16", "gptq-4bit-reordered", "gptq-8bit",
-                                         "gptq-v2", "awq", "auto-round", "auto-round-asymmetric",
+                                         "gptq-v2", "awq", "auto-round", "auto-round-asymmetric", "qwen3_5-fp8", "qwen3_5-w4a16", "qwen3_5-nvfp4",
                                          "ct-nvfp4-experts", "ct-mxfp4", "ct-mxfp8",
                                          "modelopt-nvfp4", "modelopt-mxfp4", "modelopt-fp8",
                                          "modelopt-mixed-experts"),
@@ -132,7 +132,7 @@ TEST(Windows, OfFilesWithoutLayerTypesAreThoseThatTransformersDerives) {
 }
 
 TEST(Pipeline, ChangesNoBit) {
-  for (const char* name : {"granite-moe", "gemma3", "gpt2"}) {
+  for (const char* name : {"granite-moe", "gemma3", "gpt2", "qwen3_5", "nemotron3"}) {
     EXPECT_EQ(score({.folder = fixture(name), .stages = 2, .dtype = DType::kBF16}),
               score({.folder = fixture(name), .dtype = DType::kBF16}))
         << name;
@@ -165,7 +165,7 @@ TEST(Fp8Cache, UsesTheCheckpointsScales) {
 }
 
 TEST(Restart, AttachesToThePackedWeightsAndReadsNoneAgain) {
-  for (const char* name : {"tiny-mixtral", "gpt2", "awq"}) {
+  for (const char* name : {"tiny-mixtral", "gpt2", "awq", "tiny-hybrid"}) {
     const CheckpointCopy copy(name);
     LocalVault vault;
     const auto serve = [&] {
@@ -255,6 +255,44 @@ TEST(Pipeline, KeepsLayersThatShareACacheOnOneStage) {
                          "the last 4 share a cache. Sizes from 1 to 2 work"));
 }
 
+TEST(Checkpoint, OfAHybridMayBeSpelledAsItWasPublished) {
+  const CheckpointCopy nemotron("nemotron-h");
+  json::object config = must(read_json_object(nemotron.path() / "config.json"));
+  config.erase("layers_block_type");
+  config.erase("time_step_limit");
+  nemotron.write("config.json", R"({"hybrid_override_pattern": "M-M*-", "note": "\" Infinity",
+                                    "time_step_limit": [0.0, Infinity],)" +
+                                    to_json(config).substr(1));
+  EXPECT_EQ(score({nemotron.path()}), score({fixture("nemotron-h")}));
+
+  for (const auto& [name, overrides] :
+       {std::pair("granite4", R"({"layer_types": ["mamba", "attention", "mamba"]})"),
+        {"qwen3-next", R"({"layer_types": null, "full_attention_interval": 3})"},
+        {"lfm2", R"({"layer_types": null, "full_attn_idxs": [2], "block_ff_dim": 80,
+                     "intermediate_size": 1, "tie_embedding": true, "tie_word_embeddings": null})"}}) {
+    EXPECT_EQ(score({.folder = fixture(name), .overrides = overrides}), score({fixture(name)}))
+        << name;
+  }
+}
+
+TEST(Checkpoint, OfAHybridThatWouldBeMisreadIsRefusedFromItsConfigAlone) {
+  const auto refuses = [](const char* name, const char* overrides, const char* reason) {
+    return fails_with(read_model_config(fixture(name), overrides), reason);
+  };
+  EXPECT_TRUE(refuses("qwen3_5", R"({"linear_num_key_heads": 3})", "must divide the 4 heads"));
+  EXPECT_TRUE(refuses("qwen3_5", R"({"linear_key_head_dim": 512})", "from 2 to 256"));
+  EXPECT_TRUE(refuses("qwen3_5", R"({"output_gate_type": "sigmoid"})", "output_gate_type"));
+  EXPECT_TRUE(refuses("qwen3_5", R"({"layer_types": ["conv", "conv", "conv"]})", "support conv"));
+  EXPECT_TRUE(refuses("nemotron-h", R"({"time_step_limit": [2, 1]})", "time_step_limit"));
+  EXPECT_TRUE(refuses("nemotron-h", R"({"mamba_hidden_act": "relu"})", "mamba_hidden_act"));
+  EXPECT_TRUE(refuses("nemotron-h", R"({"layers_block_type": null, "hybrid_override_pattern": "MX"})",
+                      "its letters"));
+  EXPECT_TRUE(refuses("granite4", R"({"mamba_n_heads": 5})", "width of 64"));
+  EXPECT_TRUE(refuses("lfm2", R"({"conv_L_cache": 1})", "conv_L_cache"));
+  EXPECT_TRUE(fails_with(try_loading({.folder = fixture("granite4"), .tensor_ranks = 8}),
+                         "4 Mamba2 heads"));
+}
+
 TEST(Checkpoint, CannotOutrunItsLearnedPositions) {
   EXPECT_TRUE(fails_with(try_loading({.folder = fixture("gpt2"), .max_model_len = 144}),
                          "only 128 positions"));
@@ -264,7 +302,7 @@ constexpr std::array kAdapters = {
     "tiny-lora-a",     "tiny-lora-b",      "phi3-lora",          "gpt2-lora",
     "lora-tables",     "lora-tied-tables", "lora-tied-together", "lora-saved-modules",
     "lora-saved-gpt2", "lora-saved-tied",  "lora-tokens",        "lora-tokens-by-module",
-    "tokens-alone"};
+    "tokens-alone", "qwen3_5-lora", "qwen3-next-lora", "nemotron-h-lora", "lfm2-lora"};
 
 TEST(Lora, MatchesPeftInEveryLayout) {
   for (const char* name : kAdapters) {

@@ -12,6 +12,7 @@
 #include "worker/backend/cpu/kv_cache.h"
 #include "worker/backend/cpu/linear.h"
 #include "worker/backend/cpu/output_rows.h"
+#include "worker/backend/cpu/recurrent.h"
 #include "worker/backend/cpu/row_passes.h"
 #include "worker/backend/cpu/stopwatch.h"
 #include "worker/backend/cpu/weights.h"
@@ -42,7 +43,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   AdapterStorage& adapters() override { return adapters_; }
   CacheStorage& caches() override { return *cache_; }
   StepRunner& steps() override { return *this; }
-  Operations operations() override { return {row_passes_, linear_, mixture_, attender_, *this}; }
+  Operations operations() override { return {row_passes_, linear_, mixture_, attender_, scanner_, *this}; }
 
   Result<Activations> allocate_activations(int32_t width) override {
     const int64_t values = int64_t{context_.config.max_rows} * width;
@@ -56,6 +57,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
       TRY(linear_.allocate(*store_));
       TRY(mixture_.allocate(*store_));
       TRY(attender_.allocate(*cache_));
+      TRY(scanner_.allocate(*cache_));
       TRY(head_.allocate());
       TRY(reducer_.allocate());
     }
@@ -163,6 +165,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   RowPasses row_passes_{context_, reducer_, linear_, adapters_};
   Mixture mixture_{context_, multiplier_, linear_, reducer_};
   Attender attender_{context_, multiplier_, reducer_};
+  Scanner scanner_{context_, reducer_};
   OutputHead head_{context_, linear_, communicator_};
 
   OutputRows output_rows_;

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "worker/backend/cpu/kernels/layout.h"
+#include "worker/backend/cpu/kernels/recurrent.h"
 #include "worker/backend/operands.h"
 
 namespace relight::backend::cpu {
@@ -174,6 +175,7 @@ struct Kernels {
   std::array<AttentionKernels, kKvFormats> attention;
   std::array<KvKernels, kKvFormats> kv;
   StateKernels states;
+  RecurrentKernels recurrent;
   RowKernels rows;
 };
 

@@ -8,6 +8,7 @@ Kernels kernels() {
   add_attention_kernels(table);
   add_kv_kernels(table);
   add_state_kernels(table);
+  add_recurrent_kernels(table);
   add_row_kernels(table);
   return table;
 }

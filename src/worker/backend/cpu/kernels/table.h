@@ -10,6 +10,7 @@ void add_matmul_kernels(Kernels& kernels);
 void add_attention_kernels(Kernels& kernels);
 void add_kv_kernels(Kernels& kernels);
 void add_state_kernels(Kernels& kernels);
+void add_recurrent_kernels(Kernels& kernels);
 void add_row_kernels(Kernels& kernels);
 
 Kernels kernels();

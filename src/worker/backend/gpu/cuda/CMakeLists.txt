@@ -18,6 +18,7 @@ relight_library(cuda
     plan/draw_plan.cpp
     plan/packing.cpp
     plan/step_plan.cpp
+    recurrent.cpp
     row_passes.cpp
     runtime/blas.cpp
     runtime/buffers.cpp

@@ -8,6 +8,7 @@
 #include "worker/backend/gpu/cuda/kernels/signals.h"
 #include "worker/backend/gpu/cuda/kv_cache.h"
 #include "worker/backend/gpu/cuda/paged_attention.h"
+#include "worker/backend/gpu/cuda/recurrent.h"
 #include "worker/backend/gpu/cuda/row_passes.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
 #include "worker/backend/gpu/cuda/runtime/graphs.h"
@@ -39,7 +40,7 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
   AdapterStorage& adapters() override { return adapters_; }
   CacheStorage& caches() override { return kv_; }
   StepRunner& steps() override { return *this; }
-  Operations operations() override { return {row_passes_, linear_, mixer_, attention_, *this}; }
+  Operations operations() override { return {row_passes_, linear_, mixer_, attention_, scanner_, *this}; }
 
   Result<Activations> allocate_activations(int32_t width) override {
     DeviceBuffer buffer;
@@ -54,6 +55,7 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
     TRY(mixer_.reserve(weights_));
     TRY(kv_.reserve(lay_out_cache(stages, config_)));
     TRY(attention_.reserve(weights_));
+    TRY(scanner_.reserve());
     TRY(sampler_.reserve(widest_));
     TRY(uploader_.reserve(max_step_packet_bytes(step_limits())));
     for (Flight& flight : flights_) TRY(sampler_.reserve_output(flight.output));
@@ -202,6 +204,7 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
   ExpertMixer mixer_{*context_, linear_};
   KvCache kv_{*context_};
   PagedAttention attention_{*context_, kv_};
+  Scanner scanner_{*context_, kv_};
   Sampler sampler_{*context_, linear_};
   RowPasses row_passes_{*context_, sampler_, linear_, adapters_};
   Uploader uploader_{*context_};

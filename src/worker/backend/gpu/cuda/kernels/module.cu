@@ -5,6 +5,7 @@
 #include "worker/backend/gpu/cuda/kernels/kv_store.cu"
 #include "worker/backend/gpu/cuda/kernels/lookup.cu"
 #include "worker/backend/gpu/cuda/kernels/matmul.cu"
+#include "worker/backend/gpu/cuda/kernels/recurrent.cu"
 #include "worker/backend/gpu/cuda/kernels/routing.cu"
 #include "worker/backend/gpu/cuda/kernels/rows.cu"
 #include "worker/backend/gpu/cuda/kernels/sampling.cu"
