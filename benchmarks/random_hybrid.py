@@ -128,7 +128,11 @@ def qwen_layer(config: Config, kind: str) -> Tensors:
 
 
 def granite_layer(config: Config, kind: str) -> Tensors:
-    hidden, wide, heads = config["hidden_size"], config["intermediate_size"], config["mamba_n_heads"]
+    hidden, wide, heads = (
+        config["hidden_size"],
+        config["intermediate_size"],
+        config["mamba_n_heads"],
+    )
     yield from norms(hidden, "input_layernorm", "post_attention_layernorm")
     yield "shared_mlp.input_linear.weight", [2 * wide, hidden]
     yield "shared_mlp.output_linear.weight", [hidden, wide]

@@ -167,7 +167,9 @@ def test_beam_search_keeps_the_likeliest_at_each_step(tiny):
 
 def test_the_generation_config_gives_defaults_however_it_was_saved(serve, tmp_path):
     folder = shutil.copytree(TINY, tmp_path / "model")
-    config = json.dumps({"top_k": 1, "eos_token_id": [END, A]}, indent=1)
+    config = json.dumps(
+        {"top_k": 1, "eos_token_id": [END, A], "skip_special_tokens": False}, indent=1
+    )
     (folder / "generation_config.json").write_text(config, "utf-8-sig", newline="\r\n")
     server = serve("--override-generation-config.max_new_tokens", 9, model=folder)
     greedy = choice(server, ignore_eos=True)["token_ids"]
@@ -175,6 +177,9 @@ def test_the_generation_config_gives_defaults_however_it_was_saved(serve, tmp_pa
     assert choice(server, temperature=2, ignore_eos=True)["token_ids"] == greedy
     assert choice(server, temperature=2, ignore_eos=True, top_k=0, seed=1)["token_ids"] != greedy
     assert choice(server, logit_bias={A: 100})["token_ids"] == [A]
+    special = {"logit_bias": {END: 100}, "ignore_eos": True, "max_tokens": 1}
+    assert choice(server, **special)["text"] == "<|im_end|>"
+    assert choice(server, **special, skip_special_tokens=True)["text"] == ""
 
 
 def test_a_lower_priority_goes_first(serve_tiny):

@@ -80,6 +80,7 @@ class LLM(Engine):
             top_p=None,
             top_k=None,
             min_p=None,
+            skip_special_tokens=None,
         )
 
     def generate(

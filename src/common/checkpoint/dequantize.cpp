@@ -78,6 +78,16 @@ std::vector<float> read_floats(const MatrixSource& source, int64_t first_row, in
   return read_floats_and_bias(source, first_row, count, {});
 }
 
+bool have_equal_values(const MatrixSource& a, const MatrixSource& b) {
+  constexpr int64_t kRowsAtOnce = 64;
+  const int64_t rows = a.layout().rows;
+  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, rows - first);
+    if (read_floats(a, first, count) != read_floats(b, first, count)) return false;
+  }
+  return true;
+}
+
 Source dequantized(Source matrix, DType float_type) {
   const MatrixLayout& layout = matrix->layout();
   if (layout.encoding == Encoding::kFloat && layout.float_type == float_type) return matrix;

@@ -16,6 +16,9 @@ inline std::vector<float> read_floats(const MatrixSource& source) {
   return read_floats(source, 0, source.layout().rows);
 }
 
+// Both must have the same shape. It stops reading at the first difference.
+bool have_equal_values(const MatrixSource& a, const MatrixSource& b);
+
 // The same matrix, unquantized. `float_type` is kBF16, kF16 or kF32.
 Source dequantized(Source matrix, DType float_type);
 

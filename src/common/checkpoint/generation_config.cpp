@@ -30,6 +30,7 @@ Result<void> apply_defaults(const json::object& object, std::string source, bool
   read_number(fields, "frequency_penalty", -2, 2, sampling.frequency_penalty);
   read_number(fields, "repetition_penalty", 1e-6, 1e6, sampling.repetition_penalty);
   sampling.top_k = std::max(fields.integer("top_k", -1, Fields::kLargest, sampling.top_k), 0);
+  config.skip_special_tokens = fields.flag("skip_special_tokens", config.skip_special_tokens);
   if (fields.has("max_new_tokens")) {
     config.default_max_tokens = fields.size("max_new_tokens");
     if (from_operator) config.max_tokens_cap = config.default_max_tokens;

@@ -14,6 +14,7 @@ namespace relight::checkpoint {
 struct GenerationConfig {
   // For fields that a request leaves out. Only the temperature, filters and penalties are set.
   SamplingParams sampling;
+  bool skip_special_tokens = true;
   std::optional<int32_t> default_max_tokens;
   // `max_new_tokens` is also a cap if the operator gave it, by an override or another folder.
   std::optional<int32_t> max_tokens_cap;

@@ -9,25 +9,61 @@
 namespace relight::checkpoint {
 namespace {
 
+json::object* object_at(json::object& outer, std::string_view key) {
+  json::value* value = outer.if_contains(key);
+  return value != nullptr ? value->if_object() : nullptr;
+}
+
 // A multimodal checkpoint keeps its language model's settings one level down.
 void hoist_text_config(json::object& settings) {
-  const json::value* inner = settings.if_contains("text_config");
-  if (inner == nullptr || !inner->is_object()) return;
-  json::object text = inner->get_object();
-  for (const std::string_view outer : {"architectures", "dtype", "torch_dtype"}) {
-    if (settings.contains(outer)) text.erase(outer);
+  const json::object* inner = object_at(settings, "text_config");
+  if (inner == nullptr) return;
+  json::object text = *inner;
+  const Fields outer(settings, "");
+  // Either level may tie the head, since one that is stored is used anyway.
+  for (const std::string_view key :
+       {"architectures", "dtype", "torch_dtype", "quantization_config", "tie_word_embeddings"}) {
+    if (outer.is_set(key)) text.erase(key);
   }
   settings.erase("text_config");
   merge_over(settings, text);
 }
 
+// An override of how RoPE is scaled leaves what it does not mention of the RoPE that is scaled.
+void inherit_rope(const json::object& stated, json::object& changed) {
+  const bool has_own_type = changed.contains("rope_type") || changed.contains("type");
+  for (const auto& [key, value] : stated) {
+    if (key == "rope_theta" || key == "partial_rotary_factor") changed.emplace(key, value);
+    if (!value.is_object() || has_own_type) continue;
+    // The parameters of one type of layer.
+    if (json::object* inner = object_at(changed, key)) inherit_rope(value.get_object(), *inner);
+    changed.emplace(key, value);
+  }
+}
+
+// The spellings of transformers 5 take precedence, and must not hide an override in the old one.
+void unhide_rope_overrides(json::object& stated, const json::object& overrides) {
+  json::object* full = object_at(stated, "full_attention");
+  for (const std::string_view key : {"rope_theta", "partial_rotary_factor"}) {
+    if (overrides.contains(key)) (full != nullptr ? *full : stated).erase(key);
+  }
+  json::object* sliding = object_at(stated, "sliding_attention");
+  if (sliding != nullptr && overrides.contains("rope_local_base_freq")) {
+    sliding->erase("rope_theta");
+  }
+}
+
 void apply_overrides(json::object& settings, json::object overrides) {
   hoist_text_config(overrides);
-  // The spellings of transformers 5 take precedence, and must not hide an override in the old one.
   if (overrides.contains("torch_dtype")) settings.erase("dtype");
-  if (json::value* rope = settings.if_contains("rope_parameters");
-      rope != nullptr && rope->is_object() && overrides.contains("rope_theta")) {
-    rope->get_object().erase("rope_theta");
+  constexpr std::string_view kRopeKeys[] = {"rope_scaling", "rope_parameters"};
+  for (const std::string_view stated_key : kRopeKeys) {
+    json::object* stated = object_at(settings, stated_key);
+    if (stated == nullptr) continue;
+    unhide_rope_overrides(*stated, overrides);
+    for (const std::string_view key : kRopeKeys) {
+      if (json::object* changed = object_at(overrides, key)) inherit_rope(*stated, *changed);
+    }
   }
   if (overrides.contains("rope_parameters")) settings.erase("rope_scaling");
   merge_over(settings, overrides);
@@ -67,9 +103,7 @@ bool can_split_tensors(const ModelConfig& config, int32_t ranks) {
 Result<ModelConfig> read_stated_config(const Folder& folder, std::string_view overrides) {
   ModelConfig config;
   config.settings = TRY(folder.read_json("config.json"));
-  const bool wrapper_ties = config.fields().flag("tie_word_embeddings");
   hoist_text_config(config.settings);
-  config.tying_is_unsure = wrapper_ties != config.fields().flag("tie_word_embeddings");
   apply_overrides(config.settings, TRY(parse_overrides(overrides, "--hf-overrides")));
   config.source = folder.path_of("config.json") + (overrides.empty() ? "" : " with --hf-overrides");
 

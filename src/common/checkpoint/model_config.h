@@ -50,10 +50,7 @@ struct ModelConfig {
   Fields fields() const { return {settings, source}; }
 
   std::string architecture_name;  // As config.json spells it: "LlamaForCausalLM".
-  std::string model_type;         // Of the language model.
-  // A wrapper and its text_config disagree on tie_word_embeddings. In transformers, a head that is
-  // stored is then used, and one that is not is tied.
-  bool tying_is_unsure = false;
+  std::string model_type;
   DType stored_dtype = DType::kF32;
   QuantizationConfig quantization;
 

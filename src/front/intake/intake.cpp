@@ -135,6 +135,8 @@ Result<void> Intake::prepare_generation(const Request& request, int32_t context,
   job.pattern.needs_masks = job.guide != nullptr && max_tokens > 0;
   TRY(charge_for_running(request, deployment_, matcher_bytes, job));
   job.detokenizing = request.detokenizing;
+  job.detokenizing.skip_special_tokens =
+      request.detokenizing.skip_special_tokens.value_or(model_.generation.skip_special_tokens);
   job.stop_strings = text::StopStrings(asked.stop, request.detokenizing.include_stop_in_output);
   if (!asked.ignore_eos && !model_.eos_tokens.empty()) {
     job.unreported_stop = model_.tokenizer.eos().value_or(model_.eos_tokens.front());

@@ -230,7 +230,22 @@ void Loader::adapt_vocabulary(const std::string& tokens, const Weight* lookup,
   targets_->head = head;
   targets_->add(share_of(tokens), {lookup, /*is_lookup=*/true});
   targets_->add(share_of(head), {product});
-  if (tied) targets_->matrices[head].stored.module = tokens;
+  if (!tied) return;
+  const std::string& stored = has(tokens) ? tokens : head;
+  targets_->matrices[tokens].stored.module = targets_->matrices[head].stored.module = stored;
+}
+
+bool Loader::are_one_table(const std::string& first, const std::string& second) {
+  const auto compare = [&]() -> Result<float> {
+    const auto open_table = [&](const std::string& module) {
+      const Projection table(module, config_.vocabulary, config_.hidden_size);
+      return open(table.outputs(share_of_vocabulary(config_.vocabulary, rank())), Encoding::kFloat);
+    };
+    const Source a = TRY(open_table(first));
+    const Source b = TRY(open_table(second));
+    return checkpoint::have_equal_values(*a, *b) ? 1 : 0;
+  };
+  return backend_ != nullptr && number(fmt::format("{} is {}", first, second), compare) != 0;
 }
 
 const Weight* Loader::position_table(const PositionTensors& tensors) {

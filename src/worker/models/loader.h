@@ -99,6 +99,9 @@ class Loader {
   // Lets adapters change the two tables. A weight is null if this stage does not use it so.
   void adapt_vocabulary(const std::string& tokens, const backend::Weight* lookup,
                         const std::string& head, const backend::Weight* product, bool tied);
+  // Whether this rank's shares of two such matrices are equal. Only a load looks, and the others
+  // take them to differ.
+  bool are_one_table(const std::string& first, const std::string& second);
   const backend::Weight* position_table(const PositionTensors& tensors);
 
   // `size` values, which `arrange` makes from all those of the tensor.

@@ -43,7 +43,6 @@ class Stage final : public Model {
   Result<void> load(Vault& vault) {
     TRY(check_options(config_, options_));
     const Family& family = family_of(config_);
-    adapter_targets_.unused = family.unused;
     LoadRecord record = TRY(LoadRecord::open(vault));
     std::unique_ptr<checkpoint::TensorStore> store;
     if (!record.is_complete()) store = TRY(open_store(options_.folder, family));

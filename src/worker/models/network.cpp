@@ -14,21 +14,27 @@ Layers load_layers(Loader& load, FunctionRef<std::unique_ptr<Layer>(int32_t)> lo
   return layers;
 }
 
+// As in transformers, tying stands in for whichever matrix is missing, and never replaces a stored
+// one by another that differs.
 void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& network) {
   const bool generates = load.config().can_generate;
-  const bool tied = load.config().tying_is_unsure ? !load.has(tensors.head)
-                                                  : load.fields().flag("tie_word_embeddings");
   const bool needs_head = generates && load.is_last_stage();
+  const bool may_tie = load.fields().flag("tie_word_embeddings");
+  const bool has_head = load.has(tensors.head);
+  const bool has_only_head = may_tie && has_head && !load.has(tensors.tokens);
+  const bool compares = needs_head || (generates && load.is_first_stage());
+  const bool tied = may_tie && (!has_head || has_only_head ||
+                                (compares && load.are_one_table(tensors.tokens, tensors.head)));
   if (load.is_first_stage() || (needs_head && tied)) {
-    network.tokens =
-        load.token_table(tensors.tokens, backend::WeightUse::kTable, tensors.quantizable);
+    network.tokens = load.token_table(has_only_head ? tensors.head : tensors.tokens,
+                                      backend::WeightUse::kTable, tensors.quantizable);
   }
   if (needs_head) {
     network.head.weight =
         tied ? network.tokens
              : load.token_table(tensors.head, backend::WeightUse::kLinear, tensors.quantizable);
   }
-  if (tied || !generates) load.ignore(tensors.head);
+  if (!generates) load.ignore(tensors.head);
   load.adapt_vocabulary(tensors.tokens, load.is_first_stage() ? network.tokens : nullptr,
                         tensors.head, network.head.weight, tied);
 }

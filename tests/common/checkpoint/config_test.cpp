@@ -26,7 +26,7 @@ TEST(ModelConfig, RefusesByNameWhatItWouldMisread) {
       {R"({"architectures": []})", "architectures"},
       {R"({"rope_scaling": {"type": "spiral"}})", R"(rope_scaling.type is "spiral")"},
       {R"({"rope_scaling": {"rope_type": "linear"}})", "rope_scaling.factor is missing"},
-      {R"({"hidden_act": "relu2"})", R"(hidden_act is "relu2")"},
+      {R"({"hidden_act": "mish"})", R"(hidden_act is "mish")"},
       {R"({"hidden_size": "64"})", R"(hidden_size is "64")"},
       {R"({"vocab_size": -1})", "vocab_size is -1"},
       {R"({"num_hidden_layers": 1e12})", "num_hidden_layers"},
@@ -71,6 +71,38 @@ TEST(ModelConfig, AnOverrideInEitherSpellingBeatsAFileInTheOther) {
       fixture("v4-llama3"), R"({"rope_parameters": {"rope_type": "linear", "factor": 2}})"));
   EXPECT_EQ(rope.type, RopeType::kLinear);
   EXPECT_EQ(rope.theta, 500);
+}
+
+TEST(ModelConfig, AnOverrideOfRopeKeepsTheThetaAndWidthThatItLeavesOut) {
+  const RopeConfig stated = rope_of(read_model_config(fixture("qwen3_5")));
+  ASSERT_EQ(std::pair(stated.theta, stated.dimensions), std::pair(1000.0, 8));
+  for (const char* overrides :
+       {R"({"rope_parameters": {"rope_type": "yarn", "factor": 2}})",
+        R"({"text_config": {"rope_parameters": {"rope_type": "yarn", "factor": 2}}})",
+        R"({"rope_scaling": {"type": "yarn", "factor": 2}})"}) {
+    const RopeConfig rope = rope_of(read_model_config(fixture("qwen3_5"), overrides));
+    EXPECT_EQ(rope.type, RopeType::kYarn) << overrides;
+    EXPECT_EQ(std::pair(rope.theta, rope.dimensions), std::pair(1000.0, 8)) << overrides;
+  }
+  const RopeConfig both = rope_of(read_model_config(
+      fixture("qwen3_5"),
+      R"({"rope_theta": 7, "partial_rotary_factor": 1, "rope_parameters": {"rope_type": "default"}})"));
+  EXPECT_EQ(std::pair(both.theta, both.dimensions), std::pair(7.0, 16));
+}
+
+TEST(ModelConfig, AnOverrideReachesTheRopeOfEachTypeOfLayer) {
+  const auto thetas = [](std::string_view overrides) {
+    const ModelConfig config = must(read_model_config(fixture("gemma3"), overrides));
+    const Fields ropes = config.fields().object("rope_parameters");
+    const auto theta = [&](const char* type, const char* outer) {
+      return ropes.object(type).positive("rope_theta", config.fields().positive(outer, 1));
+    };
+    return std::pair(theta("full_attention", "rope_theta"),
+                     theta("sliding_attention", "rope_local_base_freq"));
+  };
+  EXPECT_EQ(thetas(R"({"rope_parameters": {"full_attention": {"rope_type": "default"}}})"),
+            std::pair(5000.0, 100.0));
+  EXPECT_EQ(thetas(R"({"rope_theta": 7, "rope_local_base_freq": 8})"), std::pair(7.0, 8.0));
 }
 
 TEST(ModelConfig, DerivesTheContextFromTheRopeType) {

@@ -26,7 +26,8 @@ Table plain_convolution(const Table& in, const Convolution& settings, const Row&
         sum += double{weights[(settings.taps - 1 - back) * channels + i]} * row[i] *
                (settings.gated ? row[channels + i] : 1);
       }
-      out[position][i] = sum * (settings.gated ? in[position][2 * channels + i] : plain_sigmoid(sum));
+      out[position][i] =
+          sum * (settings.gated ? in[position][2 * channels + i] : plain_sigmoid(sum));
     }
   }
   return out;
@@ -103,7 +104,8 @@ class StatefulRig {
     // Two sequences go on from saves that are not the last, one of them by a single position.
     Table both = rows(1, 2);
     std::ranges::copy(rows(7, kPositions), std::back_inserter(both));
-    for (int attempt = 0; attempt < 2; ++attempt) {  // A step that is repeated reads the same state.
+    for (int attempt = 0; attempt < 2;
+         ++attempt) {  // A step that is repeated reads the same state.
       EXPECT_EQ(run({{1, blocks_of(1), {save(2, 5)}}, {7, blocks_of(2), {save(kPositions, 6)}}}),
                 both);
     }

@@ -90,16 +90,15 @@ TEST_P(Format, MatchesItsMakersWeightsInEveryLayout) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Format,
-                         testing::Values("fp8-block", "ct-fp8-static", "ct-fp8-channel",
-                                         "ct-fp8-block", "ct-w8a8", "ct-w4a16",
-                                         "ct-w4a16-asymmetric", "ct-w4a16-reordered-experts",
-                                         "tiny-mixtral-w4a16", "gptq-4bit-reordered", "gptq-8bit",
-                                         "gptq-v2", "awq", "auto-round", "auto-round-asymmetric", "qwen3_5-fp8", "qwen3_5-w4a16", "qwen3_5-nvfp4",
-                                         "ct-nvfp4-experts", "ct-mxfp4", "ct-mxfp8",
-                                         "modelopt-nvfp4", "modelopt-mxfp4", "modelopt-fp8",
-                                         "modelopt-mixed-experts"),
-                         test_name);
+INSTANTIATE_TEST_SUITE_P(
+    , Format,
+    testing::Values("fp8-block", "ct-fp8-static", "ct-fp8-channel", "ct-fp8-block", "ct-w8a8",
+                    "ct-w4a16", "ct-w4a16-asymmetric", "ct-w4a16-reordered-experts",
+                    "tiny-mixtral-w4a16", "gptq-4bit-reordered", "gptq-8bit", "gptq-v2", "awq",
+                    "auto-round", "auto-round-asymmetric", "qwen3_5-fp8", "qwen3_5-w4a16",
+                    "qwen3_5-nvfp4", "ct-nvfp4-experts", "ct-mxfp4", "ct-mxfp8", "modelopt-nvfp4",
+                    "modelopt-mxfp4", "modelopt-fp8", "modelopt-mixed-experts"),
+    test_name);
 
 // The layout of AutoFP8, which llmcompressor keeps under another quant_method.
 TEST(Fp8, MayHaveOneScaleForEachMatrix) {
@@ -285,12 +284,53 @@ TEST(Checkpoint, OfAHybridThatWouldBeMisreadIsRefusedFromItsConfigAlone) {
   EXPECT_TRUE(refuses("qwen3_5", R"({"layer_types": ["conv", "conv", "conv"]})", "support conv"));
   EXPECT_TRUE(refuses("nemotron-h", R"({"time_step_limit": [2, 1]})", "time_step_limit"));
   EXPECT_TRUE(refuses("nemotron-h", R"({"mamba_hidden_act": "relu"})", "mamba_hidden_act"));
-  EXPECT_TRUE(refuses("nemotron-h", R"({"layers_block_type": null, "hybrid_override_pattern": "MX"})",
+  EXPECT_TRUE(refuses("nemotron-h",
+                      R"({"layers_block_type": null, "hybrid_override_pattern": "MX"})",
                       "its letters"));
   EXPECT_TRUE(refuses("granite4", R"({"mamba_n_heads": 5})", "width of 64"));
   EXPECT_TRUE(refuses("lfm2", R"({"conv_L_cache": 1})", "conv_L_cache"));
   EXPECT_TRUE(fails_with(try_loading({.folder = fixture("granite4"), .tensor_ranks = 8}),
                          "4 Mamba2 heads"));
+}
+
+TEST(Tying, NeverReplacesAStoredHeadThatDiffers) {
+  for (const auto& [tensor_ranks, stages] : {std::pair(1, 1), {2, 2}}) {
+    Deployment deployment{fixture("tiny-llama"), tensor_ranks, stages};
+    const std::vector<float> untied = score(deployment);
+    deployment.overrides = R"({"tie_word_embeddings": true})";
+    EXPECT_EQ(score(deployment), untied);
+  }
+}
+
+TEST(Tying, StandsInForEitherMatrix) {
+  const CheckpointCopy copy("qwen3");
+  copy.rename_tensors("model.embed_tokens", "lm_head");
+  EXPECT_EQ(score({.folder = copy.path(), .stages = 2}), score({fixture("qwen3")}));
+}
+
+TEST(Tying, KeepsOneOfTwoEqualMatricesAndARestartComparesNothing) {
+  const CheckpointCopy copy("tiny-llama");
+  auto [header, data] = split_safetensors(must(read_file(copy.path() / "model.safetensors")));
+  const json::value tensors = must(parse_json(header));
+  const auto head = numbers<size_t>(tensors.at("lm_head.weight").at("data_offsets"));
+  const auto tokens = numbers<size_t>(tensors.at("model.embed_tokens.weight").at("data_offsets"));
+  const size_t size = head[1] - head[0];
+  copy.write("model.safetensors",
+             safetensors_file(header, data.replace(head[0], size, data.substr(tokens[0], size))));
+  const auto serve = [&](Vault& vault, const char* overrides) {
+    TestRank rank({.folder = copy.path(), .overrides = overrides}, 0, vault);
+    must(rank.load());
+    return std::pair(rank.score(prompt()), rank.backend().usage().weight_bytes);
+  };
+  LocalVault untied_vault;
+  LocalVault vault;
+  const auto untied = serve(untied_vault, "");
+  const auto tied = serve(vault, R"({"tie_word_embeddings": true})");
+  EXPECT_EQ(tied.first, untied.first);
+  EXPECT_LT(tied.second, untied.second);
+  copy.write("model.safetensors",
+             safetensors_file(header, data.replace(head[0], size, size, '\0')));
+  EXPECT_EQ(serve(vault, R"({"tie_word_embeddings": true})"), tied);
 }
 
 TEST(Checkpoint, CannotOutrunItsLearnedPositions) {
@@ -302,7 +342,8 @@ constexpr std::array kAdapters = {
     "tiny-lora-a",     "tiny-lora-b",      "phi3-lora",          "gpt2-lora",
     "lora-tables",     "lora-tied-tables", "lora-tied-together", "lora-saved-modules",
     "lora-saved-gpt2", "lora-saved-tied",  "lora-tokens",        "lora-tokens-by-module",
-    "tokens-alone", "qwen3_5-lora", "qwen3-next-lora", "nemotron-h-lora", "lfm2-lora"};
+    "tokens-alone",    "qwen3_5-lora",     "qwen3-next-lora",    "nemotron-h-lora",
+    "lfm2-lora"};
 
 TEST(Lora, MatchesPeftInEveryLayout) {
   for (const char* name : kAdapters) {

@@ -43,7 +43,9 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   AdapterStorage& adapters() override { return adapters_; }
   CacheStorage& caches() override { return *cache_; }
   StepRunner& steps() override { return *this; }
-  Operations operations() override { return {row_passes_, linear_, mixture_, attender_, scanner_, *this}; }
+  Operations operations() override {
+    return {row_passes_, linear_, mixture_, attender_, scanner_, *this};
+  }
 
   Result<Activations> allocate_activations(int32_t width) override {
     const int64_t values = int64_t{context_.config.max_rows} * width;

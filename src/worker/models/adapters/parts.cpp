@@ -73,14 +73,15 @@ class AdapterCutter {
         return tensors_.complain(
             change.any_tensor,
             "is not for what Relight adapts in this model: the embeddings, the head, the "
-            "projections of attention and of dense MLPs, and the norms around those");
+            "projections of mixers and of dense MLPs, and the norms around those");
       }
       if (!changes.try_emplace(name, change).second) {
         return tensors_.complain(change.any_tensor, "is for a module that it also names otherwise");
       }
     }
     const auto head = targets_.matrices.find(targets_.head);
-    if (head != targets_.matrices.end() && head->second.stored.module == targets_.tokens) {
+    if (head != targets_.matrices.end() &&
+        head->second.stored.module == targets_.matrices.at(targets_.tokens).stored.module) {
       follow_ties(changes[targets_.tokens], changes[targets_.head], adapter_.keeps_ties);
     }
     return changes;

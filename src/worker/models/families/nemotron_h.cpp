@@ -33,18 +33,18 @@ void read_nemotron_outline(const Fields& fields, checkpoint::ModelConfig& config
 
 std::vector<std::string> read_nemotron_types(const Loader& load) {
   const std::string pattern = load.fields().text("hybrid_override_pattern", "");
-  return read_layer_types(
-      load, {"linear_attention", "full_attention", "moe", "mlp"},
-      [&](int32_t layer) -> std::string_view {
-        const char letter = layer < std::ssize(pattern) ? pattern[layer] : '?';
-        if (letter == 'M') return "linear_attention";
-        if (letter == '*') return "full_attention";
-        if (letter == 'E') return "moe";
-        if (letter != '-') {
-          load.fields().reject("hybrid_override_pattern", "its letters must be M, *, E and -");
-        }
-        return "mlp";
-      });
+  return read_layer_types(load, {"linear_attention", "full_attention", "moe", "mlp"},
+                          [&](int32_t layer) -> std::string_view {
+                            const char letter = layer < std::ssize(pattern) ? pattern[layer] : '?';
+                            if (letter == 'M') return "linear_attention";
+                            if (letter == '*') return "full_attention";
+                            if (letter == 'E') return "moe";
+                            if (letter != '-') {
+                              load.fields().reject("hybrid_override_pattern",
+                                                   "its letters must be M, *, E and -");
+                            }
+                            return "mlp";
+                          });
 }
 
 MlpTensors ungated_mlp(const std::string& module, int64_t inputs, int64_t width, bool biased) {

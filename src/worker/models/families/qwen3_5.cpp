@@ -1,4 +1,5 @@
-// Qwen3.5 and 3.6, dense or with experts, and Qwen3-Next: three layers in four are gated delta nets.
+// Qwen3.5 and 3.6, dense or with experts, and Qwen3-Next: three layers in four are gated delta
+// nets.
 
 #include "worker/models/families/qwen.h"
 #include "worker/models/family.h"
@@ -44,10 +45,11 @@ Network load_qwen3_5(Loader& load, bool has_experts) {
       });
 
   return load_decoder(load, norms, [&](const LayerName& layer) {
-    auto mixer = types[layer.index] == "linear_attention"
-                     ? load_delta_net(load, layer.index, delta_net, layer + "linear_attn")
-                     : load_attention(load, layer.index,
-                                      normalized_attention(load, attention, layer + "self_attn", norms));
+    auto mixer =
+        types[layer.index] == "linear_attention"
+            ? load_delta_net(load, layer.index, delta_net, layer + "linear_attn")
+            : load_attention(load, layer.index,
+                             normalized_attention(load, attention, layer + "self_attn", norms));
     return load_llama_layer(load, layer, norms, std::move(mixer),
                             has_experts ? load_qwen_mixture(load, layer, shared_width)
                                         : load_llama_mlp(load, layer + "mlp"));

@@ -41,8 +41,7 @@ int32_t read_taps(const Loader& load, std::string_view key) {
   return load.fields().integer(key, 2, backend::Convolution::kMostTaps);
 }
 
-backend::Convolution load_convolution(Loader& load,
-                                      const ConvolutionTensors& tensors,
+backend::Convolution load_convolution(Loader& load, const ConvolutionTensors& tensors,
                                       const std::vector<Range>& parts) {
   int64_t channels = 0;
   for (const Range& part : parts) channels += part.size();

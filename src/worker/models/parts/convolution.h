@@ -21,8 +21,7 @@ struct ConvolutionTensors {
 };
 
 // The channels of each of `parts` in turn, with a state for them.
-backend::Convolution load_convolution(Loader& load,
-                                      const ConvolutionTensors& tensors,
+backend::Convolution load_convolution(Loader& load, const ConvolutionTensors& tensors,
                                       const std::vector<Range>& parts);
 
 // output(c × convolved (b × x)), where `input` makes b, c and x in that order.

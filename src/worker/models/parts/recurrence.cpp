@@ -85,7 +85,8 @@ class RecurrentMixer final : public Block {
   }
 
   // A projected row is the queries, keys, values and gates. Mamba2's controls follow them. The
-  // delta net's are a matrix of their own, since quantized checkpoints keep those few rows as floats.
+  // delta net's are a matrix of their own, since quantized checkpoints keep those few rows as
+  // floats.
   void load_inputs(Loader& load, const RecurrenceTensors& tensors) {
     Loader::Parts parts;
     Loader::Parts apart;
@@ -104,8 +105,7 @@ class RecurrentMixer final : public Block {
   }
 
   // The delta net stores its channels as q, k, v, and Mamba2 as v, k, q.
-  void load_taps(Loader& load, const RecurrenceConfig& config,
-                 const std::string& module) {
+  void load_taps(Loader& load, const RecurrenceConfig& config, const std::string& module) {
     const int64_t all_keys = config.key_width();
     const int64_t all_values = config.value_width();
     const Range keys = key_heads_.scaled(config.key_size);

@@ -40,7 +40,9 @@ class CudaBackend final : public Backend, StepRunner, OutputOperations {
   AdapterStorage& adapters() override { return adapters_; }
   CacheStorage& caches() override { return kv_; }
   StepRunner& steps() override { return *this; }
-  Operations operations() override { return {row_passes_, linear_, mixer_, attention_, scanner_, *this}; }
+  Operations operations() override {
+    return {row_passes_, linear_, mixer_, attention_, scanner_, *this};
+  }
 
   Result<Activations> allocate_activations(int32_t width) override {
     DeviceBuffer buffer;
