@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/json/parser.hpp>
+#include <boost/json/basic_parser_impl.hpp>
+#include <boost/json/value_stack.hpp>
+#include <charconv>
 #include <cmath>
 #include <iterator>
 
@@ -44,15 +46,53 @@ std::string with_python_floats_quoted(std::string_view text) {
   return quoted;
 }
 
+// Builds a value as Boost's own parser does, but for doubles, whose last digit that one gets wrong.
+struct ExactBuilder {
+  using Failure = boost::system::error_code;
+  using Text = json::string_view;
+
+  static constexpr size_t max_object_size = json::object::max_size();
+  static constexpr size_t max_array_size = json::array::max_size();
+  static constexpr size_t max_key_size = json::string::max_size();
+  static constexpr size_t max_string_size = json::string::max_size();
+
+  bool on_document_begin(Failure&) { return stack.reset(), true; }
+  bool on_document_end(Failure&) { return true; }
+  bool on_object_begin(Failure&) { return true; }
+  bool on_object_end(size_t size, Failure&) { return stack.push_object(size), true; }
+  bool on_array_begin(Failure&) { return true; }
+  bool on_array_end(size_t size, Failure&) { return stack.push_array(size), true; }
+  bool on_key_part(Text text, size_t, Failure&) { return stack.push_chars(text), true; }
+  bool on_key(Text text, size_t, Failure&) { return stack.push_key(text), true; }
+  bool on_string_part(Text text, size_t, Failure&) { return stack.push_chars(text), true; }
+  bool on_string(Text text, size_t, Failure&) { return stack.push_string(text), true; }
+  bool on_number_part(Text, Failure&) { return true; }  // The text comes in one piece.
+  bool on_int64(int64_t number, Text, Failure&) { return stack.push_int64(number), true; }
+  bool on_uint64(uint64_t number, Text, Failure&) { return stack.push_uint64(number), true; }
+  bool on_bool(bool value, Failure&) { return stack.push_bool(value), true; }
+  bool on_null(Failure&) { return stack.push_null(), true; }
+  bool on_comment_part(Text, Failure&) { return true; }
+  bool on_comment(Text, Failure&) { return true; }
+
+  // Out of range, the number stays Boost's zero or infinity.
+  bool on_double(double number, Text text, Failure&) {
+    std::from_chars(text.data(), text.data() + text.size(), number);
+    return stack.push_double(number), true;
+  }
+
+  json::value_stack stack;
+};
+
 }  // namespace
 
 Result<json::value> parse_json(std::string_view text) {
   json::parse_options options;
   options.max_depth = kMaxJsonDepth;
-  json::parser parser({}, options);
+  json::basic_parser<ExactBuilder> parser(options);
   boost::system::error_code failure;
-  const size_t parsed = parser.write(text.data(), text.size(), failure);
-  if (!failure) return parser.release();
+  const size_t parsed = parser.write_some(false, text.data(), text.size(), failure);
+  if (!failure && parsed < text.size()) failure = json::error::extra_data;
+  if (!failure) return parser.handler().stack.release();
   if (text.find('\n') == std::string_view::npos) {
     return invalid_request("", "Invalid JSON at byte {}: {}.", parsed, failure.message());
   }

@@ -26,7 +26,13 @@ TEST(Json, WritesOnlyValidJson) {
             "[0.7,2.0,null,\"a\\\"\\n\\u0001\ufffd\"]");
 }
 
+TEST(Json, ReadsTheLastDigitOfADouble) {
+  const std::string text = "[0.9238795325112867,-2.2250738585072014e-308,1.7976931348623157e+308]";
+  EXPECT_EQ(to_json(must(parse_json(text))), text);
+}
+
 TEST(Json, SaysWhereItIsWrong) {
+  EXPECT_TRUE(fails_with(parse_json("{} 1"), "byte 3: extra data"));
   EXPECT_TRUE(fails_with(parse_json("{\n\"a\": 1,\n}"), "line 3"));
   EXPECT_TRUE(fails_with(parse_json(std::string(100000, '[')), "too deep"));
 }
