@@ -79,6 +79,13 @@ TEST_F(Schema, FollowsLookAhead) {
   check_strings("pattern", R"(^((?!\.\.).)*$)", {"", "a.b."}, {"a..b"});
 }
 
+TEST_F(Schema, SeesAtOnceThatALongStringHasMatchedWhatItMayNot) {
+  check(of(Kind::kJsonSchema, R"({"type": "string", "maxLength": 5000, "not": {"pattern": "ab"}})"),
+        {R"("ba")"}, {R"("cab")"});
+  check(of(Kind::kJsonSchema, R"x({"type": "string", "maxLength": 5000, "pattern": "^(?!.*ab)"})x"),
+        {R"("ba")"}, {R"("cab")"});
+}
+
 TEST_F(Schema, FindsAPatternAnywhereAndEscapesIt) {
   check_strings("pattern", R"(n|^\t$)", {"ana", "\\t"}, {"\\n", "a\\t", "\t"});
   check_strings("pattern", R"(^[^[\]&&]\/$)", {"a/", "\\\\/", "東/"}, {"[/", "&/"});

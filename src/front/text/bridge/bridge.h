@@ -48,8 +48,9 @@ struct Extent {
 
 enum class TokenKind : uint8_t { kUnknown, kPlain, kAdded, kSpecial };
 
-// What a pattern is matched against: the whole of some text, or anywhere in a JSON string's value.
-enum class Subject : uint8_t { kText, kJsonString };
+// What a pattern is matched against: the whole of some text, or anywhere in a string's value, which
+// is written with JSON's escapes or with none.
+enum class Subject : uint8_t { kText, kJsonString, kBareString };
 
 extern "C" {
 

@@ -12,6 +12,9 @@ use regex_syntax::ParserBuilder;
 use crate::ffi::{attempt, Result, Sink, Text};
 
 const EMPTY: &str = "\"\"";
+/// Any bytes, UTF-8 or not. A complement that ends with it is plainly empty once the rest has matched,
+/// where llguidance would otherwise search every length that a string may have.
+const ANYTHING: &str = r"(~/[^\s\S]/)";
 const AHEAD: &str = "_ahead";
 const NOT_AHEAD: &str = "_not_ahead";
 
@@ -23,6 +26,8 @@ enum Subject {
     Text,
     /// It is found in a string, which is written with JSON's escapes and without its quotes.
     JsonString,
+    /// It is found in a string that is written as it is.
+    BareString,
 }
 
 /// Where matching has got to, which `^` asks.
@@ -35,7 +40,7 @@ enum Place {
 
 /// Spells each look-ahead as a named group, which `regex_syntax` can parse.
 fn parse(pattern: &str, subject: Subject) -> Result<Hir> {
-    let is_schema = subject == Subject::JsonString;
+    let is_schema = subject != Subject::Text;
     let mut spelled = String::new();
     let mut in_class = false;
     let mut chars = pattern.char_indices();
@@ -147,7 +152,7 @@ fn either(options: impl IntoIterator<Item = Expression>) -> Expression {
 
 impl Subject {
     fn plain(self, node: &Hir) -> String {
-        let node = if self == Subject::Text { node.clone() } else { escaped(node) };
+        let node = if self == Subject::JsonString { escaped(node) } else { node.clone() };
         format!("/{}/", regex_to_lark(&node.to_string(), ""))
     }
 
@@ -155,7 +160,7 @@ impl Subject {
     fn followed_by(self, node: &Hir, place: Place, rest: &str) -> Result<Expression> {
         if let Some((sought, wanted)) = as_look_ahead(node) {
             return Ok(
-                match (self.followed_by(sought, place, &self.plain(&any_text(0)))?, wanted) {
+                match (self.followed_by(sought, place, ANYTHING)?, wanted) {
                     (Some(found), true) => Some(format!("({rest} & {found})")),
                     (Some(found), false) => Some(format!("({rest} & ~({found}))")),
                     (None, _) => (!wanted).then(|| rest.into()),
@@ -168,9 +173,7 @@ impl Subject {
             HirKind::Look(Look::Start) if place != Place::Either => {
                 (place == Place::Start).then(|| rest.into())
             }
-            HirKind::Look(Look::End) if rest == EMPTY || rest == self.plain(&any_text(0)) => {
-                Some(EMPTY.into())
-            }
+            HirKind::Look(Look::End) if rest == EMPTY || rest == ANYTHING => Some(EMPTY.into()),
             HirKind::Look(Look::End) => Some(format!("({EMPTY} & {rest})")),
             HirKind::Capture(group) => self.followed_by(&group.sub, place, rest)?,
             HirKind::Concat(nodes) => self.sequence(nodes, place, rest)?,
@@ -219,9 +222,9 @@ impl Subject {
             return Err(refusal.into());
         };
         let run = self.plain(&repeat(step.clone(), many.min, many.max));
-        let (any, some) = (self.plain(&any_text(0)), self.plain(&any_text(1)));
-        Ok(Some(match self.followed_by(word, Place::Either, &any)? {
-            Some(found) => format!("({run} & ~({any} ({some} & {found})))"),
+        let any = self.plain(&any_text(0));
+        Ok(Some(match self.followed_by(word, Place::Either, ANYTHING)? {
+            Some(found) => format!("({run} & ~({any} ((~{EMPTY}) & {found})))"),
             None => run,
         }))
     }
@@ -233,7 +236,7 @@ impl Subject {
         } else {
             let from = |place, skipped: Option<u32>| -> Result<Expression> {
                 let before = skipped.map(|min| self.plain(&any_text(min)) + " ");
-                let found = self.followed_by(&node, place, &self.plain(&any_text(0)))?;
+                let found = self.followed_by(&node, place, ANYTHING)?;
                 Ok(found.map(|found| before.unwrap_or_default() + &found))
             };
             if node.properties().look_set().contains(Look::Start) {
