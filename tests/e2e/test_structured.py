@@ -206,9 +206,9 @@ def test_a_half_parsed_call_survives_a_killed_worker(thinker):
         "function": {"name": "f", "parameters": words | {"required": ["s"]}},
     }
     body = {"tools": [tool], "tool_choice": "required", "thinking_token_budget": 4, "seed": 5}
-    body = ASK | body | {"max_tokens": 1500}
+    body = ASK | body | {"max_tokens": 700, "return_token_ids": True}  # A chunk for each token.
     with thinker.held():
-        struck = thinker.stream(CHAT, **body).started(30)
+        struck = thinker.stream(CHAT, **body).started(80)
         thinker.kill_worker(struck)
     calm = whole(thinker, **body)
     assert len(calm[2][0][1]) > 500

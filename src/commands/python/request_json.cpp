@@ -1,7 +1,7 @@
 #include "commands/python/request_json.h"
 
 #include "front/api/reading/request_fields.h"
-#include "front/text/reply_parser.h"
+#include "front/text/reply_format.h"
 
 namespace relight::python {
 namespace {
@@ -42,13 +42,13 @@ void read_generation(api::Fields& body, engine::Request& request) {
 Result<std::optional<engine::Reasoning>> read_reasoning(api::Fields& body,
                                                         const std::string& parser) {
   const auto budget = body.get<int64_t>("thinking_token_budget");
-  if (parser.empty()) {
+  if (parser.empty() || parser == text::kNoParser) {
     if (budget) body.fail("thinking_token_budget", "needs an engine with a 'reasoning_parser'");
     return std::nullopt;
   }
-  const text::ReasoningFormat* format = TRY(text::find_reasoning_format(parser));
-  return engine::Reasoning{
-      .start = std::string(format->start), .end = std::string(format->end), .token_budget = budget};
+  text::ReasoningFormat format = *TRY(text::find_reasoning_format(parser));
+  format.implicit_end = {};  // No grammar of calls is there to take it.
+  return engine::Reasoning{.format = format, .token_budget = budget};
 }
 
 }  // namespace

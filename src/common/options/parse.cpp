@@ -106,9 +106,6 @@ Result<void> check_lora(const LoraSettings& lora) {
 }
 
 Result<void> check_switches(const Settings& settings) {
-  if (settings.chat.enable_auto_tool_choice && settings.chat.tool_call_parser.empty()) {
-    return configuration_error("--enable-auto-tool-choice needs --tool-call-parser.");
-  }
   if (settings.logs.log_outputs && !settings.logs.log_requests) {
     return configuration_error("--enable-log-outputs needs --enable-log-requests.");
   }

@@ -161,17 +161,23 @@ struct SpeculationSettings {
 
 enum class ContentFormat : uint8_t { kAuto, kString, kOpenAi };
 
+// What a grammar holds every call to: nothing, its markup and name, or its arguments too.
+enum class ToolStrictLevel : uint8_t { kAuto, kFunction, kParameter };
+
 struct ChatSettings {
   std::string chat_template;  // The template itself: a file has been read. Empty is the model's.
   ContentFormat content_format = ContentFormat::kAuto;
   json::object default_chat_template_kwargs;
   bool trust_request_chat_template = false;
 
-  bool enable_auto_tool_choice = false;  // If so, there is a parser.
+  std::optional<bool> enable_auto_tool_choice;  // Unless given: if there is a parser.
+  ToolStrictLevel tool_strict_level = ToolStrictLevel::kAuto;
   bool exclude_tools_when_tool_choice_none = false;
-  std::string tool_call_parser;       // As vLLM names it. Whether it exists has not been checked.
-  std::string reasoning_parser;       // Likewise.
-  json::object reasoning_effort_map;  // Nor have its keys and values.
+  std::string tool_call_parser;  // As vLLM names it. Whether it exists has not been checked.
+  std::string reasoning_parser;  // Likewise. Where either is empty, the model gets its own.
+  std::string reasoning_start;
+  std::string reasoning_end;          // Is forced when a budget is spent.
+  json::object reasoning_effort_map;  // Its keys and values have not been checked.
   std::string anthropic_disabled_thinking_effort = "auto";
 };
 

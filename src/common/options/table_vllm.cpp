@@ -172,11 +172,10 @@ constexpr std::array kUnsupported = {
            .switches = "--disable-sliding-window,--enable-prompt-adapter,"
                        "--guided-decoding-disable-additional-properties",
            .values = "--prefill-context-parallel-size -pcp=1,--speculative-model-quantization,"
-                     "--tool-strict-level=auto,"
                      "--spec-decoding-acceptance-method=rejection_sampler",
            .lists = "--prompt-adapters,--masked-token-ids",
            .objects = "--quantization-config,--watermark-config,"
-                      "--diffusion-config -dc,--reasoning-config,--override-neuron-config"},
+                      "--diffusion-config -dc,--override-neuron-config"},
 };
 
 // Refused only while the feature that they alter is on.

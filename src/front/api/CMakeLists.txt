@@ -3,7 +3,8 @@ find_package(OpenSSL 3 REQUIRED GLOBAL)
 relight_library(api
   SOURCES errors.cpp ids.cpp routes.cpp service.cpp
           reading/constraint_fields.cpp reading/content.cpp reading/conversation.cpp
-          reading/fields.cpp reading/request_fields.cpp reading/tool_list.cpp
+          reading/fields.cpp reading/reply_plan.cpp reading/request_fields.cpp
+          reading/tool_list.cpp
           writing/choice_parser.cpp writing/generation.cpp writing/json_text.cpp
           writing/logprobs.cpp writing/parts_writer.cpp
           openai/chat.cpp openai/choices_writer.cpp openai/completions.cpp openai/embeddings.cpp

@@ -8,7 +8,7 @@
 #include "front/api/reading/fields.h"
 #include "front/api/responses/background.h"
 #include "front/api/routes.h"
-#include "front/text/reply_parser.h"
+#include "front/text/reply_format.h"
 
 namespace relight::api {
 namespace {
@@ -32,8 +32,7 @@ Result<Answer> dispatch(const Service& service, const Route& route, const Call& 
 
 Result<void> Service::check(const options::Settings& settings) {
   const options::ChatSettings& chat = settings.chat;
-  if (!chat.tool_call_parser.empty()) TRY(text::find_tool_format(chat.tool_call_parser));
-  if (!chat.reasoning_parser.empty()) TRY(text::find_reasoning_format(chat.reasoning_parser));
+  TRY(text::check_parser_names({chat.tool_call_parser, chat.reasoning_parser}));
   for (const auto& [effort, mapped] : chat.reasoning_effort_map) {
     if (mapped.is_string() && std::ranges::count(text::kEfforts, std::string_view(effort)) > 0)
       continue;

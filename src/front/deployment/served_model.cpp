@@ -60,10 +60,35 @@ Result<int32_t> context_length(const options::ModelSettings& model,
   return asked;
 }
 
+Result<text::ReplyFormat> reply_format(const options::ChatSettings& chat,
+                                       const ServedModel& model) {
+  text::ReplyFormat format =
+      TRY(text::choose_reply_format({chat.tool_call_parser, chat.reasoning_parser},
+                                    {model.config.tool_parser, model.config.reasoning_parser},
+                                    model.tokenizer, model.chat_template.source()));
+  if (chat.enable_auto_tool_choice == true && format.calls == nullptr) {
+    return configuration_error(
+        "--enable-auto-tool-choice needs --tool-call-parser with this model.");
+  }
+  TRY(text::configure_reasoning(format, chat.reasoning_start, chat.reasoning_end));
+  const auto first = [](std::string_view names) { return names.substr(0, names.find(' ')); };
+  if (format.calls != nullptr && chat.tool_call_parser.empty()) {
+    log::info("Using the model's own --tool-call-parser {}.", first(format.calls->names));
+  }
+  if (format.reasoning && chat.reasoning_parser.empty()) {
+    log::info("Using the model's own --reasoning-parser {}.", first(format.reasoning->names));
+  }
+  return format;
+}
+
 std::vector<Token> eos_tokens(const ServedModel& model) {
   std::vector<Token> tokens = model.generation.eos_tokens;
-  if (const auto eos = model.tokenizer.eos(); eos && std::ranges::count(tokens, *eos) == 0) {
-    tokens.push_back(*eos);
+  const auto add = [&](std::optional<Token> token) {
+    if (token && std::ranges::count(tokens, *token) == 0) tokens.push_back(*token);
+  };
+  add(model.tokenizer.eos());
+  if (const auto& reasoning = model.reply_format.reasoning; reasoning && reasoning->messages) {
+    add(model.tokenizer.find(reasoning->messages->last_token));
   }
   std::erase_if(tokens, [&](Token token) { return token < 0 || token >= model.config.vocabulary; });
   return tokens;
@@ -120,6 +145,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                     .tokenizer = std::move(tokenizer),
                     .chat_template = std::move(chat_template)};
   if (model.names.empty()) model.names.push_back(asked.model);
+  model.reply_format = TRY(reply_format(settings.chat, model));
   model.eos_tokens = eos_tokens(model);
   model.generates = model.config.can_generate && asked.runner != options::Runner::kPooling;
   model.max_model_len = TRY(context_length(asked, model.config));

@@ -13,6 +13,7 @@
 #include "common/options/settings.h"
 #include "front/deployment/adapters.h"
 #include "front/text/chat_template.h"
+#include "front/text/reply_format.h"
 #include "front/text/tokenizer.h"
 
 namespace relight::engine {
@@ -28,6 +29,7 @@ struct ServedModel {
   text::Tokenizer tokenizer;
   text::ChatTemplate chat_template;
 
+  text::ReplyFormat reply_format;
   std::vector<Token> eos_tokens;
   bool generates = false;
   int32_t max_model_len = 0;  // With `--max-model-len auto`, memory may allow less.

@@ -14,6 +14,7 @@
 #include "front/request/reply.h"
 #include "front/request/request.h"
 #include "front/request/status.h"
+#include "front/text/reply_format.h"
 #include "front/text/tokenizer.h"
 
 namespace relight::engine {
@@ -27,6 +28,7 @@ struct ModelInfo {
   int32_t vocabulary = 0;
   bool generates = false;
   std::string chat_template;  // Empty if it has none.
+  text::ReplyFormat reply_format;
   std::vector<AdapterInfo> adapters;
 };
 

@@ -99,6 +99,7 @@ class Service final : public Engine {
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,
             .chat_template = model.chat_template.source(),
+            .reply_format = model.reply_format,
             .adapters = commons_.adapters.list()};
   }
 

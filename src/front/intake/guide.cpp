@@ -1,7 +1,7 @@
 #include "front/intake/guide.h"
 
 #include <algorithm>
-#include <span>
+#include <string>
 #include <utility>
 
 #include "common/base/numeric.h"
@@ -9,14 +9,18 @@
 namespace relight::engine {
 namespace {
 
+using Scanned = text::ReasoningScanner::At;
+
 // A marker and the blank lines after it are within this many tokens of a prompt's end.
-constexpr size_t kPromptTail = 16;
+constexpr size_t kPromptTail = 32;
+
+bool mask_has(const TokenMask& mask, Token token) {
+  return (mask[token / 32] >> (token % 32) & 1) != 0;
+}
 
 TokenMask mask_of(std::span<const Token> tokens, int32_t vocabulary) {
   TokenMask mask(ceil_div(vocabulary, 32));
-  for (const Token token : tokens) {
-    if (token < vocabulary) mask[token / 32] |= 1U << (token % 32);
-  }
+  for (const Token token : tokens) mask[token / 32] |= 1U << (token % 32);
   return mask;
 }
 
@@ -31,35 +35,39 @@ TokenMask mask_without(std::span<const Token> tokens, int32_t vocabulary) {
 
 Result<Guide> Guide::create(const ServedModel& model, std::optional<text::Matcher> matcher,
                             const std::optional<Reasoning>& reasoning) {
-  Guide guide(model);
-  guide.matcher_ = std::move(matcher);
-  if (!reasoning) return guide;
-  guide.budget_ = reasoning->token_budget.value_or(guide.budget_);
-  if (guide.budget_ < 0) {
-    return invalid_request("thinking_token_budget",
-                           "thinking_token_budget cannot be negative, but it is {}.",
-                           guide.budget_);
+  Rules rules{.model = model, .grammar = std::move(matcher)};
+  if (reasoning) {
+    rules.reasoning = reasoning->format;
+    rules.budget = reasoning->token_budget.value_or(rules.budget);
+    if (rules.budget < 0) {
+      return invalid_request("thinking_token_budget",
+                             "thinking_token_budget cannot be negative, but it is {}.",
+                             rules.budget);
+    }
+    rules.start = TRY(model.tokenizer.encode(reasoning->format.start, false));
+    rules.end = TRY(model.tokenizer.encode(reasoning->format.end, false));
+    rules.forced_end = TRY(model.tokenizer.encode(model.reply_format.forced_end, false));
+    rules.implicit_end = TRY(model.tokenizer.encode(reasoning->format.implicit_end, false));
   }
-  guide.start_.text = reasoning->start;
-  guide.start_.tokens = TRY(model.tokenizer.encode(reasoning->start, false));
-  guide.end_.text = reasoning->end;
-  guide.end_.tokens = TRY(model.tokenizer.encode(reasoning->end, false));
-  return guide;
+  return Guide(std::make_shared<const Rules>(std::move(rules)));
 }
 
 Guide Guide::begin(std::span<const Token> prompt) const {
-  Guide guide(*model_);
-  if (matcher_) guide.matcher_ = matcher_->clone();
-  if (end_.tokens.empty()) return guide;
-  guide.start_ = start_;
-  guide.end_ = end_;
-  guide.budget_ = budget_;
+  Guide guide(rules_);
+  if (rules_->grammar) guide.matcher_ = rules_->grammar->clone();
+  if (!rules_->reasoning) return guide;
 
-  std::string tail =
-      model_->tokenizer.decode(prompt.last(std::min(prompt.size(), kPromptTail)), false);
-  tail.erase(tail.find_last_not_of(" \t\r\n") + 1);
-  if (tail.ends_with(end_.text)) return guide;
-  guide.enter(matcher_ && !tail.ends_with(start_.text) ? Stage::kOpening : Stage::kReasoning);
+  text::ReasoningFormat format = *rules_->reasoning;
+  format.opening = format.opening_after(
+      rules_->model.tokenizer.decode(prompt.last(std::min(prompt.size(), kPromptTail)), false));
+  guide.scanner_.emplace(format);
+  if (format.opening == text::Opening::kIfMarked) {
+    guide.enter(Stage::kChoosing);
+  } else if (format.opening == text::Opening::kPresumed && rules_->grammar) {
+    guide.enter(Stage::kOpening);
+  } else if (format.opening != text::Opening::kNever) {
+    guide.enter(Stage::kReasoning);
+  }
   return guide;
 }
 
@@ -69,65 +77,92 @@ Result<TokenMask> Guide::next(Token last) {
 }
 
 Result<void> Guide::consume(Token token) {
+  if (rules_->grammar && std::ranges::count(rules_->model.eos_tokens, token) > 0) {
+    enter(Stage::kEnded);
+  }
   switch (stage_) {
+    case Stage::kChoosing:
+      return consume_choice(token);
     case Stage::kOpening:
+      scanner_->take(rules_->model.tokenizer.token_bytes(token));
+      spelled_.push_back(token);
+      if (spelled_ == rules_->end) enter(Stage::kAnswering);
+      if (spelled_ == rules_->start) enter(Stage::kReasoning);
+      break;
+    case Stage::kReasoning:
+      return consume_reasoning(token);
     case Stage::kClosing:
       spelled_.push_back(token);
-      if (spelled_ == end_.tokens) enter(Stage::kAnswering);
-      if (spelled_ == start_.tokens) enter(Stage::kReasoning);
-      return {};
-    case Stage::kReasoning:
-      consume_reasoning(token);
-      return {};
+      if (spelled_ == rules_->forced_end) enter(Stage::kAnswering);
+      break;
     case Stage::kAnswering:
-      if (!matcher_) return {};
-      if (std::ranges::count(model_->eos_tokens, token) == 0) return matcher_->consume(token);
-      enter(Stage::kEnded);
-      return {};
+      if (matcher_) return matcher_->consume(token);
+      break;
     case Stage::kEnded:
       break;
   }
   return {};
 }
 
-void Guide::consume_reasoning(Token token) {
-  tail_ += model_->tokenizer.token_bytes(token);
-  if (tail_.find(end_.text) != std::string::npos) return enter(Stage::kAnswering);
-  if (!tail_.ends_with(start_.text)) --budget_;
-  tail_.erase(0, tail_.size() - std::min(tail_.size(), end_.text.size()));
-  enter(Stage::kReasoning);
+// A start marker and an answer may begin with the same tokens, as Harmony's channels do.
+Result<void> Guide::consume_choice(Token token) {
+  if (matcher_ && !mask_has(answer_mask_, token)) matcher_.reset();
+  if (matcher_) TRY(matcher_->consume(token));
+  const std::string bytes = rules_->model.tokenizer.token_bytes(token);
+  const bool is_leading_blank = spelled_.empty() && text::without_blanks(bytes).empty();
+  if (!is_leading_blank || token == rules_->start.front()) spelled_.push_back(token);
+
+  scanner_->take(bytes);
+  if (scanner_->at() == Scanned::kOpening && spelled_ != rules_->start) return {};
+  const bool reasons = scanner_->at() != Scanned::kAnswer;
+  if (rules_->grammar && (reasons || !matcher_)) matcher_ = rules_->grammar->clone();
+  enter(reasons ? Stage::kReasoning : Stage::kAnswering);
+  return {};
+}
+
+Result<void> Guide::consume_reasoning(Token token) {
+  const std::string bytes = rules_->model.tokenizer.token_bytes(token);
+  const bool was_opening = scanner_->at() == Scanned::kOpening;
+  const auto [reasoning, answer] = scanner_->take(bytes);
+  if (scanner_->at() != Scanned::kAnswer) {
+    const bool is_marker = was_opening && reasoning.empty() && !text::without_blanks(bytes).empty();
+    spent_ += is_marker ? 0 : 1;
+    enter(Stage::kReasoning);
+    return {};
+  }
+  enter(Stage::kAnswering);
+  // The marker that ended the reasoning is also the first of a call.
+  if (matcher_ && answer.starts_with(rules_->reasoning->implicit_end)) {
+    for (const Token each : rules_->implicit_end) TRY(matcher_->consume(each));
+  }
+  return {};
 }
 
 void Guide::enter(Stage stage) {
-  stage_ = stage == Stage::kReasoning && budget_ <= 0 ? Stage::kClosing : stage;
+  stage_ = stage == Stage::kReasoning && spent_ >= rules_->budget ? Stage::kClosing : stage;
   spelled_.clear();
 }
 
 Result<TokenMask> Guide::mask() {
-  const int32_t vocabulary = model_->config.vocabulary;
-  switch (stage_) {
-    case Stage::kOpening:
-      return mask_of(next_of_markers({&start_, &end_}), vocabulary);
-    case Stage::kClosing:
-      return mask_of(next_of_markers({&end_}), vocabulary);
-    case Stage::kReasoning:
-      // A reply that ended here would have escaped its constraint.
-      return matcher_ ? mask_without(model_->eos_tokens, vocabulary) : TokenMask();
-    case Stage::kAnswering:
-      return matcher_ ? matcher_->mask() : TokenMask();
-    case Stage::kEnded:
-      break;
-  }
-  return mask_of(model_->eos_tokens, vocabulary);
+  const ServedModel& model = rules_->model;
+  const int32_t vocabulary = model.config.vocabulary;
+  if (stage_ == Stage::kEnded) return mask_of(model.eos_tokens, vocabulary);
+  if (stage_ != Stage::kClosing && !rules_->grammar) return TokenMask();
+  if (stage_ == Stage::kAnswering) return matcher_->mask();
+  // A reply that ended here would have escaped its constraint.
+  if (stage_ == Stage::kReasoning) return mask_without(model.eos_tokens, vocabulary);
+
+  TokenMask mask = mask_of({}, vocabulary);
+  if (stage_ == Stage::kChoosing && matcher_) mask = answer_mask_ = TRY(matcher_->mask());
+  allow_next_of(stage_ == Stage::kClosing ? rules_->forced_end : rules_->start, mask);
+  if (stage_ == Stage::kOpening) allow_next_of(rules_->end, mask);
+  return mask;
 }
 
-std::vector<Token> Guide::next_of_markers(std::initializer_list<const Marker*> markers) const {
-  std::vector<Token> tokens;
-  for (const Marker* marker : markers) {
-    const auto [spelled, next] = std::ranges::mismatch(spelled_, marker->tokens);
-    if (spelled == spelled_.end() && next != marker->tokens.end()) tokens.push_back(*next);
-  }
-  return tokens;
+void Guide::allow_next_of(std::span<const Token> marker, TokenMask& mask) const {
+  const auto [spelled, next] = std::ranges::mismatch(spelled_, marker);
+  if (spelled != spelled_.end() || next == marker.end()) return;
+  if (*next < rules_->model.config.vocabulary) mask[*next / 32] |= 1U << (*next % 32);
 }
 
 }  // namespace relight::engine

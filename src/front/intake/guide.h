@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
-#include <string>
+#include <span>
 #include <vector>
 
 #include "common/base/result.h"
@@ -11,6 +12,7 @@
 #include "front/deployment/served_model.h"
 #include "front/request/request.h"
 #include "front/text/grammar.h"
+#include "front/text/parsers/reasoning.h"
 
 namespace relight::engine {
 
@@ -29,35 +31,42 @@ class Guide {
 
  private:
   enum class Stage : uint8_t {
-    kOpening,  // The reply must open its reasoning or close it, so that the parser can tell.
+    kChoosing,  // The reply may open its reasoning, or begin its answer.
+    kOpening,   // It must open its reasoning or close it, so that the parser can tell.
     kReasoning,
     kClosing,  // The budget is spent.
     kAnswering,
     kEnded,  // Under ignore_eos, a finished grammar allows nothing but more end tokens.
   };
 
-  struct Marker {
-    std::string text;
-    std::vector<Token> tokens;
+  // What the choices of a request share.
+  struct Rules {
+    const ServedModel& model;
+    std::optional<text::Matcher> grammar;  // At its start.
+    std::optional<text::ReasoningFormat> reasoning;
+    int64_t budget = std::numeric_limits<int64_t>::max();
+    std::vector<Token> start;
+    std::vector<Token> end;
+    std::vector<Token> forced_end;
+    std::vector<Token> implicit_end;
   };
 
-  explicit Guide(const ServedModel& model) : model_(&model) {}
+  explicit Guide(std::shared_ptr<const Rules> rules) : rules_(std::move(rules)) {}
 
   Result<void> consume(Token token);
-  void consume_reasoning(Token token);
+  Result<void> consume_choice(Token token);
+  Result<void> consume_reasoning(Token token);
   void enter(Stage stage);
   Result<TokenMask> mask();
-  std::vector<Token> next_of_markers(std::initializer_list<const Marker*> markers) const;
+  void allow_next_of(std::span<const Token> marker, TokenMask& mask) const;
 
-  const ServedModel* model_;
-  std::optional<text::Matcher> matcher_;
-  Marker start_;
-  Marker end_;
-  int64_t budget_ = std::numeric_limits<int64_t>::max();
-
+  std::shared_ptr<const Rules> rules_;
   Stage stage_ = Stage::kAnswering;
-  std::vector<Token> spelled_;  // Of a marker, while opening or closing.
-  std::string tail_;            // Of the reasoning: enough to see the end marker in.
+  int64_t spent_ = 0;
+  std::optional<text::ReasoningScanner> scanner_;
+  std::optional<text::Matcher> matcher_;  // While choosing, only if the tokens so far suit it.
+  TokenMask answer_mask_;                 // While choosing, the matcher's last.
+  std::vector<Token> spelled_;            // Of a marker.
 };
 
 }  // namespace relight::engine

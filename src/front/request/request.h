@@ -12,6 +12,7 @@
 #include "common/base/sampling.h"
 #include "front/text/chat.h"
 #include "front/text/constraint.h"
+#include "front/text/parsers/formats.h"
 
 namespace relight::engine {
 
@@ -67,15 +68,15 @@ struct Sampling {
 struct Detokenizing {
   bool enabled = true;
   std::optional<bool> skip_special_tokens;
+  std::vector<Token> kept_tokens;  // Special tokens that a parser reads, and that are not skipped.
   bool spaces_between_special_tokens = true;
   bool include_stop_in_output = false;
 };
 
-// The reply may open with reasoning. A constraint binds only what follows `end`.
+// The reply may open with reasoning. A constraint binds only what follows it.
 struct Reasoning {
-  std::string start;  // Such as "<think>". The prompt may already have opened, or closed, it.
-  std::string end;
-  std::optional<int64_t> token_budget;  // After that many tokens, `end` is forced.
+  text::ReasoningFormat format;
+  std::optional<int64_t> token_budget;  // After that many tokens, its end is forced.
 };
 
 // What the client called the fields whose names differ between dialects, for errors.

@@ -7,10 +7,10 @@ namespace relight::engine {
 DeltaWriter::DeltaWriter(const Job& job, const text::Tokenizer& tokenizer,
                          std::span<const Token> prompt, int32_t index)
     : job_(job),
-      detokenizer_(
-          tokenizer, prompt,
-          {.skip_special_tokens = job.detokenizing.skip_special_tokens.value_or(true),
-           .spaces_between_special_tokens = job.detokenizing.spaces_between_special_tokens}),
+      detokenizer_(tokenizer, prompt,
+                   {.skip_special_tokens = job.detokenizing.skip_special_tokens.value_or(true),
+                    .spaces_between_special_tokens = job.detokenizing.spaces_between_special_tokens,
+                    .kept_tokens = job.detokenizing.kept_tokens}),
       stop_strings_(job.stop_strings),
       pending_{.index = index} {}
 

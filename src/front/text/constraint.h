@@ -15,6 +15,7 @@ struct Constraint {
     kChoice,
     kGrammar,  // Lark or GBNF.
     kStructuralTag,
+    kComposed,  // Lark that grammars/replies.h wrote.
   };
 
   Kind kind = Kind::kJsonSchema;

@@ -35,7 +35,10 @@ std::string Detokenizer::push(Token token) {
   const bridge::Tokenizer* handle = &tokenizer_.handle();
   const bridge::TokenKind kind = bridge::relight_token_kind(handle, token);
   if (kind == bridge::TokenKind::kUnknown) return {};
-  if (kind == bridge::TokenKind::kSpecial && options_.skip_special_tokens) return {};
+  if (kind == bridge::TokenKind::kSpecial && options_.skip_special_tokens &&
+      std::ranges::count(options_.kept_tokens, token) == 0) {
+    return {};
+  }
 
   const bool added = kind != bridge::TokenKind::kPlain;
   const bool abuts = std::exchange(after_added_token_, added) && added &&

@@ -15,6 +15,7 @@ class Detokenizer {
   struct Options {
     bool skip_special_tokens = true;
     bool spaces_between_special_tokens = true;
+    std::span<const Token> kept_tokens;  // Never skipped. They must outlive the detokenizer.
   };
 
   // The prompt's tail decides whether the first token keeps its leading space, and may hold the

@@ -165,8 +165,8 @@ GrammarCompiler::~GrammarCompiler() = default;
 Result<Matcher> GrammarCompiler::compile(const Constraint& constraint) const {
   Result<Matcher> matcher = state_->compile(constraint);
   if (matcher || matcher.error().kind != ErrorKind::kInvalidRequest) return matcher;
-  const bool wrote_lark = constraint.kind == Constraint::Kind::kGrammar &&
-                          constraint.param != "tools" && !is_gbnf(constraint.source);
+  const bool wrote_lark =
+      constraint.kind == Constraint::Kind::kGrammar && !is_gbnf(constraint.source);
   return invalid_request(constraint.param, "'{}' cannot be enforced: {}.", constraint.param,
                          plain_reason(matcher.error().message, wrote_lark));
 }

@@ -4,13 +4,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/json.h"
-#include "common/base/result.h"
-#include "front/text/constraint.h"
+#include "front/text/parsers/formats.h"
 
 namespace relight::text {
 
@@ -32,7 +32,7 @@ using ReplyPieces = std::vector<ReplyPiece>;
 
 // One choice's parser. However the reply is split, its pieces join to the same parse, in linear
 // time. What looks like a call and proves not to be one comes out as content, and a call that is
-// cut short keeps the arguments that it has: no text is lost.
+// cut short keeps the arguments that it has.
 class ReplyParser {
  public:
   virtual ~ReplyParser() = default;
@@ -48,45 +48,25 @@ struct Tool {
   bool strict = false;     // Its calls must obey the schema.
 };
 
-// How a family of models writes tool calls: a value of --tool-call-parser.
-struct ToolFormat {
-  std::string_view name;
-  bool needs_special_tokens = false;  // Detokenize with skip_special_tokens off.
-  bool short_call_ids = false;        // Its templates insist on ids of nine letters and digits.
-  std::unique_ptr<ReplyParser> (*make_parser)(const std::vector<Tool>& tools) = nullptr;
+// What a grammar from grammars/replies.h lets the reply be, after its reasoning. Under one, a
+// parser guesses nothing: it reads what the grammar meant.
+enum class Guidance : uint8_t {
+  kNone,
+  kTextThenCalls,  // Either may be absent.
+  kCallsOrAnswer,  // Calls alone, or an answer that has a constraint of its own.
 };
 
-// How one writes its reasoning: a value of --reasoning-parser.
-struct ReasoningFormat {
-  std::string_view name;
-  std::string_view start;
-  std::string_view end;
-  std::string_view implicit_end;  // If not empty, this ends it too, and is kept for what follows.
-  bool can_be_disabled = false;   // By the template's `enable_thinking`: then use no parser.
+// What one request's replies may hold.
+struct ReplyPlan {
+  const ToolFormat* calls = nullptr;  // Null if nothing is a call.
+  std::vector<Tool> tools;
+  std::optional<ReasoningFormat> reasoning;
+  Guidance guidance = Guidance::kNone;
 
-  // Whether the prompt has already ended the reasoning, so that the reply holds none.
-  bool is_closed_by(std::string_view prompt) const;
+  const MessageFormat* messages() const { return reasoning ? reasoning->messages : nullptr; }
 };
 
-// An unknown name is a configuration error that lists the known ones.
-Result<const ToolFormat*> find_tool_format(std::string_view name);
-Result<const ReasoningFormat*> find_reasoning_format(std::string_view name);
-
-// Everything is content.
-std::unique_ptr<ReplyParser> make_content_parser();
-// Takes the reasoning off the front, and hands what follows to `rest`.
-std::unique_ptr<ReplyParser> make_reasoning_parser(const ReasoningFormat& format,
-                                                   std::unique_ptr<ReplyParser> rest);
-
-// Forced calls are held to their tools' schemas by a constraint, whatever the model's own format,
-// and each constraint has its parser. Errors, here and from compiling, name "tools".
-
-// tool_choice "required": one call, or with `parallel` one or more.
-Result<Constraint> required_calls_constraint(const std::vector<Tool>& tools, bool parallel);
-std::unique_ptr<ReplyParser> make_required_calls_parser();
-
-// A named tool_choice: the reply is that tool's arguments.
-Result<Constraint> named_call_constraint(const Tool& tool);
-std::unique_ptr<ReplyParser> make_named_call_parser(std::string name);
+// `plan` must outlive it.
+std::unique_ptr<ReplyParser> make_reply_parser(const ReplyPlan& plan);
 
 }  // namespace relight::text

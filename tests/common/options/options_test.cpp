@@ -225,7 +225,6 @@ TEST_F(Options, MistakesAreNamed) {
            {"m --spec-tokens 2", "needs a method"},
            {"m --inject-fault melt=1", "crash-on-token"},
            {"m --chat-template absent.jinja", "absent.jinja"},
-           {"m --enable-auto-tool-choice", "needs --tool-call-parser"},
            {"m --lora-modules a=b", "needs --enable-lora"},
            {"m --enable-lora --lora-modules a=b a=c", "names 'a' twice"},
            {"m --ssl-keyfile k", "needs --ssl-certfile"},

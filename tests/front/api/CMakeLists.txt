@@ -4,7 +4,7 @@ target_link_libraries(fake_engine PUBLIC relight_engine)
 target_compile_options(fake_engine PRIVATE -O0)
 
 relight_test(api
-  SOURCES agents_test.cpp fixture.cpp service_test.cpp
+  SOURCES agents_test.cpp fixture.cpp service_test.cpp tools_test.cpp
           openai/chat_test.cpp openai/completions_test.cpp
           responses/responses_test.cpp responses/store_test.cpp
           anthropic/messages_test.cpp

@@ -60,6 +60,11 @@ void FakeEngine::set_script(Script script) {
   script_ = std::move(script);
 }
 
+void FakeEngine::set_parsers(const text::ParserNames& names) {
+  const Lock lock(mutex_);
+  model_.reply_format = *text::choose_reply_format(names, {}, tokenizer(), "");
+}
+
 void FakeEngine::set_health(engine::Health health) {
   const Lock lock(mutex_);
   health_ = std::move(health);

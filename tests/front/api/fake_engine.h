@@ -34,6 +34,7 @@ class FakeEngine final : public engine::Engine {
   FakeEngine();
 
   void set_script(Script script);
+  void set_parsers(const text::ParserNames& names);
   // Before it is used.
   void set_budget(const options::Settings& settings) {
     budget_ = std::make_shared<engine::Budget>(settings);

@@ -84,10 +84,6 @@ testing::AssertionResult ApiTest::refuses(std::string_view path, std::string_vie
   return testing::AssertionFailure() << body << " got " << response.status << ' ' << response.body;
 }
 
-void ApiTest::use_parsers() {
-  settings.chat.enable_auto_tool_choice = true;
-  settings.chat.tool_call_parser = "hermes";
-  settings.chat.reasoning_parser = "qwen3";
-}
+void ApiTest::use_parsers() { engine.set_parsers({"hermes", "qwen3"}); }
 
 }  // namespace relight::api

@@ -12,10 +12,14 @@ namespace {
 options::Settings make_settings(uint8_t bits) {
   options::Settings settings;
   settings.chat.trust_request_chat_template = true;
-  settings.chat.enable_auto_tool_choice = (bits & 1) != 0;
-  settings.chat.tool_call_parser = (bits & 1) != 0 ? "hermes" : "";
-  settings.chat.reasoning_parser = (bits & 2) != 0 ? "qwen3" : "";
+  settings.chat.tool_strict_level = static_cast<options::ToolStrictLevel>(bits / 8 % 3);
   return settings;
+}
+
+text::ParserNames make_parsers(uint8_t bits) {
+  constexpr std::string_view kToolParsers[] = {"hermes", "qwen3_coder", "gemma4", "llama3_json"};
+  if ((bits & 4) != 0) return {"openai"};
+  return {(bits & 1) != 0 ? kToolParsers[bits / 64] : "", (bits & 2) != 0 ? "qwen3" : ""};
 }
 
 // Users' JSON is repeated a few levels down, so a reply may nest deeper than a request may.
@@ -107,11 +111,13 @@ void fuzz(std::string_view input) {
   const size_t end = std::min(input.find('\0'), input.size());
   Choices choices(input.substr(0, end));
   const json::value& seed = choices.among(seeds().at("requests").as_array());
-  const options::Settings settings = make_settings(choices.byte());
+  const uint8_t bits = choices.byte();
+  const options::Settings settings = make_settings(bits);
   json::value body = seed.at("body");
   for (int edits = 0; edits < 16 && !choices.empty(); ++edits) edit(body, choices);
 
   FakeEngine engine;
+  engine.set_parsers(make_parsers(bits));
   if (end < input.size()) engine.set_script({.text = to_valid_utf8(input.substr(end + 1))});
   const Route& route = *find_route("POST", seed.at("path").as_string()).route;
   Answer answer = Service(engine, settings).answer(route, {.body = to_json(body)});

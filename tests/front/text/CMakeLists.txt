@@ -1,5 +1,6 @@
 relight_test(text
-  SOURCES chat_template_test.cpp grammar_test.cpp schema_test.cpp reply_parser_test.cpp stop_strings_test.cpp
+  SOURCES chat_template_test.cpp grammar_test.cpp schema_test.cpp 
+          reply_format_test.cpp reply_grammar_test.cpp reply_parser_test.cpp stop_strings_test.cpp
           tokenizer_test.cpp
   USES text)
 

@@ -10,7 +10,6 @@
 #include "front/text/grammars/trial.h"
 #include "front/text/json_fields.h"
 #include "tests/front/text/grammar_fixture.h"
-#include "tests/front/text/parsing.h"
 
 namespace relight::text {
 namespace {
@@ -34,19 +33,11 @@ TEST_F(Grammar, AcceptsKeywordsThatAskForNothing) {
         {R"({"a": [1, 1]})"}, {R"({"uniqueItems": 1})"});
 }
 
-TEST_F(Grammar, FollowsWideSchemasAndManyTools) {
+TEST_F(Grammar, FollowsWideSchemas) {
   json::object properties;
-  std::vector<Tool> tools;
-  for (int i = 0; i < 1000; ++i) {
-    const json::object number = {{"const", i}};
-    properties[fmt::format("k{}", i)] = number;
-    tools.push_back({fmt::format("f{}", i), json::object{{"properties", {{"n", number}}}}});
-  }
+  for (int i = 0; i < 1000; ++i) properties[fmt::format("k{}", i)] = json::object{{"const", i}};
   check(of(Kind::kJsonSchema, to_json(json::object{{"properties", properties}})),
         {R"({"k1": 1, "k999": 999})"}, {R"({"k1": 2})"});
-  check(must(required_calls_constraint(tools, false)),
-        {R"([{"name": "f999", "arguments": {"n": 999}}])"},
-        {R"([{"name": "f999", "arguments": {"n": 99}}])"});
 }
 
 TEST_F(Grammar, BoundsWhitespace) {
@@ -175,44 +166,5 @@ TEST_F(Grammar, MatchersFromOneCacheAreIndependent) {
 }
 
 // Both define "T", differently.
-const std::vector<Tool> kTools = {
-    {"count", *parse_json(R"({"properties": {"n": {"$ref": "#/$defs/T"}}, "required": ["n"],
-                              "$defs": {"T": {"type": "integer", "minimum": 1, "maximum": 9}}})")},
-    {"say \"é\"", *parse_json(R"({"properties": {"b": {"$ref": "#/$defs/T"}}, "required": ["b"],
-                                  "$defs": {"T": {"type": "boolean"}}})")},
-    {"rest", nullptr}};
-
-TEST_F(Grammar, RequiredCallsObeyTheirOwnToolsSchema) {
-  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
-  size_t most_calls = 0;
-  for (int round = 0; round < 100; ++round) {
-    const bool parallel = round % 2 == 0;
-    const std::string text = wander(must(required_calls_constraint(kTools, parallel)), random);
-    SCOPED_TRACE(text);
-    const ReplyPieces pieces =
-        join(stream(*make_required_calls_parser(), split(text, [] { return 3; })));
-    ASSERT_TRUE(pieces.size() == 2 || (parallel && pieces.size() > 2 && pieces.size() % 2 == 0));
-    most_calls = std::max(most_calls, pieces.size() / 2);
-    for (size_t i = 0; i < pieces.size(); i += 2) {
-      const std::string& name = pieces[i].text;
-      const json::object arguments = must(parse_json(pieces[i + 1].text)).as_object();
-      EXPECT_EQ(arguments.size(), name == "rest" ? 0 : 1);
-      EXPECT_EQ(field(arguments, "n").is_int64(), name == "count");
-      EXPECT_EQ(field(arguments, "b").is_bool(), name == kTools[1].name);
-    }
-  }
-  EXPECT_GT(most_calls, 1);
-}
-
-TEST_F(Grammar, ANamedCallIsItsToolsArguments) {
-  check(must(named_call_constraint(kTools[0])), {R"({"n": 9})"},
-        {"{}", R"({"n": 1, "m": 1})", "1"});
-  check(must(named_call_constraint(kTools[2])), {"{}"}, {R"({"n": 1})"});
-  check(must(named_call_constraint({"any", *parse_json(R"({"type": "object"})")})), {R"({"n": 1})"},
-        {});
-  EXPECT_TRUE(
-      fails_with(named_call_constraint({"f", *parse_json(R"({"type": "string"})")}), "'f'"));
-}
-
 }  // namespace
 }  // namespace relight::text

@@ -2,19 +2,16 @@
 
 // What the tests and the fuzzer of reply parsers share.
 
-#include <array>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "front/text/reply_format.h"
 #include "front/text/reply_parser.h"
 
 namespace relight::text {
-
-inline constexpr std::array<std::string_view, 7> kCallFormats = {
-    "hermes", "granite", "llama3_json", "mistral", "pythonic", "qwen3_coder", "required"};
 
 inline const std::vector<Tool>& sample_tools() {
   static const std::vector<Tool> tools = {{"f", *parse_json(R"({
@@ -22,28 +19,38 @@ inline const std::vector<Tool>& sample_tools() {
         "s": {"type": "string"}, "i": {"type": "integer"}, "x": {"type": "number"},
         "b": {"type": "boolean"}, "list": {"type": "array"}, "loop": {"$ref": "#/properties/loop"},
         "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]},
-        "point": {"$ref": "#/$defs/Point"}, "level": {"enum": [1, 2, "high"]}},
+        "point": {"$ref": "#/$defs/Point"}, "level": {"enum": [1, 2, "high", "3"]}},
       "$defs": {"Point": {"type": "object"}}})")},
                                           {"g", nullptr}};
   return tools;
 }
 
-// `reasoning` may be empty.
-inline std::unique_ptr<ReplyParser> make_parser(std::string_view calls,
-                                                std::string_view reasoning) {
-  std::unique_ptr<ReplyParser> parser =
-      calls == "required" ? make_required_calls_parser()
-                          : (*find_tool_format(calls))->make_parser(sample_tools());
-  if (reasoning.empty()) return parser;
-  return make_reasoning_parser(**find_reasoning_format(reasoning), std::move(parser));
+// Either name may be empty.
+inline ReplyPlan plan_of(std::string_view calls, std::string_view reasoning = "") {
+  ReplyPlan plan{.calls = calls.empty() ? nullptr : *find_tool_format(calls),
+                 .tools = sample_tools()};
+  if (!reasoning.empty()) plan.reasoning = **find_reasoning_format(reasoning);
+  return plan;
+}
+
+// A plan for this format's calls, with the reasoning that its messages need.
+inline ReplyPlan plan_of(const ToolFormat& format) {
+  ReplyPlan plan{.calls = &format, .tools = sample_tools()};
+  for (const ReasoningFormat& reasoning : reasoning_formats()) {
+    if (format.messages != nullptr && reasoning.messages == format.messages) {
+      plan.reasoning = reasoning;
+    }
+  }
+  return plan;
 }
 
 // The deltas that a client would get.
-inline ReplyPieces stream(ReplyParser& parser, std::span<const std::string_view> parts) {
+inline ReplyPieces stream(const ReplyPlan& plan, std::span<const std::string_view> parts) {
+  const std::unique_ptr<ReplyParser> parser = make_reply_parser(plan);
   ReplyPieces deltas;
   for (size_t i = 0; i <= parts.size(); ++i) {
     ReplyPieces delta;
-    i < parts.size() ? parser.feed(parts[i], delta) : parser.finish(delta);
+    i < parts.size() ? parser->feed(parts[i], delta) : parser->finish(delta);
     deltas.insert(deltas.end(), delta.begin(), delta.end());
   }
   return deltas;
@@ -59,6 +66,10 @@ inline ReplyPieces join(const ReplyPieces& deltas) {
     joined.back().text += delta.text;
   }
   return joined;
+}
+
+inline ReplyPieces parse(const ReplyPlan& plan, std::string_view reply) {
+  return join(stream(plan, {&reply, 1}));
 }
 
 // Into parts of about `next_size()` bytes, between characters.

@@ -7,16 +7,18 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace relight;
   using namespace relight::text;
-  if (size < 2) return 0;
-  const std::string_view calls = kCallFormats[data[0] % kCallFormats.size()];
-  const std::string_view reasoning = data[0] < 192 ? "" : "qwen3";
-  const std::string reply = to_valid_utf8({reinterpret_cast<const char*>(data) + 2, size - 2});
+  if (size < 3) return 0;
+  ReplyPlan plan = plan_of(tool_formats()[data[0] % tool_formats().size()]);
+  if (!plan.reasoning && data[1] < reasoning_formats().size()) {
+    plan.reasoning = reasoning_formats()[data[1]];
+    if (plan.messages() != nullptr) plan.calls = nullptr;
+  }
+  plan.guidance = static_cast<Guidance>(data[2] / 8 % 3);
+  plan.tools[0].strict = data[2] >= 128;
+  const std::string reply = to_valid_utf8({reinterpret_cast<const char*>(data) + 3, size - 3});
 
-  const auto parse = [&](size_t part_size) {
-    return stream(*make_parser(calls, reasoning), split(reply, [&] { return part_size; }));
-  };
-  const ReplyPieces deltas = parse(1 + data[1] % 8);
-  RELIGHT_CHECK(join(deltas) == join(parse(reply.size())));
+  const ReplyPieces deltas = stream(plan, split(reply, [&] { return 1 + data[2] % 8; }));
+  RELIGHT_CHECK(join(deltas) == parse(plan, reply));
   for (const ReplyPiece& delta : deltas) {
     RELIGHT_CHECK(!delta.text.empty() && to_valid_utf8(delta.text) == delta.text);
   }

@@ -49,7 +49,7 @@ class ChatWriter final : public ChoicesWriter {
                       std::move(id), std::move(model), options),
         chat_(std::move(chat)),
         plan_(std::move(plan)) {
-    if (!context.settings.chat.reasoning_parser.empty()) reasoning_tokens_ = 0;
+    if (plan_.has_reasoning_parser) reasoning_tokens_ = 0;
   }
 
   void begin(engine::Accepted accepted) override {
@@ -127,7 +127,7 @@ class ChatWriter final : public ChoicesWriter {
     Message message(parser.parse(delta), earlier_calls);
     if (reasoning_tokens_) *reasoning_tokens_ += parser.reasoning_tokens() - earlier_reasoning;
     // OpenAI finishes a named call with "stop".
-    choice.called_tools = parser.calls() > 0 && plan_.tools.choice != ToolUse::Choice::kNamed;
+    choice.called_tools = parser.calls() > 0 && !plan_.is_named;
     if (delta.finish) choice.parser.reset();
     return message;
   }
@@ -139,7 +139,8 @@ class ChatWriter final : public ChoicesWriter {
       Object function;
       if (indexed) entry.add("index", call.index);
       if (!call.name.empty()) {
-        entry.add("id", plan_.new_call_id("chatcmpl-tool-")).add("type", "function");
+        entry.add("id", plan_.new_call_id("chatcmpl-tool-", call.name, call.index))
+            .add("type", "function");
         function.add("name", call.name);
       }
       list.add(entry.add("function", function.add("arguments", call.arguments)));

@@ -1,82 +1,11 @@
 #include "front/api/reading/conversation.h"
 
-#include <algorithm>
+#include "front/api/reading/reply_plan.h"
 
 namespace relight::api {
 namespace {
 
 using Choice = ToolUse::Choice;
-
-Result<void> constrain_to_calls(const ToolUse& use, engine::Request& request) {
-  if (request.constraint) {
-    return invalid_request("tool_choice", "'tool_choice' cannot force a call while '{}' is set.",
-                           request.constraint->param);
-  }
-  if (use.choice == Choice::kRequired) {
-    request.constraint = TRY(text::required_calls_constraint(use.tools, use.parallel));
-    return {};
-  }
-  const auto tool = std::ranges::find(use.tools, use.name, &text::Tool::name);
-  if (tool == use.tools.end()) {
-    return invalid_request("tool_choice", "'tool_choice' names {}, which is not among 'tools'.",
-                           quote(use.name));
-  }
-  request.constraint = TRY(text::named_call_constraint(*tool));
-  return {};
-}
-
-void keep_special_tokens(engine::Request& request) {
-  request.detokenizing.skip_special_tokens = false;
-  request.detokenizing.spaces_between_special_tokens = false;
-}
-
-Result<void> plan_tools(const options::ChatSettings& settings, ParsingPlan& plan,
-                        engine::Request& request) {
-  ToolUse& use = plan.tools;
-  if (use.tools.empty() && use.choice == Choice::kAuto) use.choice = Choice::kNone;
-  if (use.choice == Choice::kNone) return {};
-  if (use.tools.empty()) return invalid_request("tool_choice", "'tool_choice' needs 'tools'.");
-  if (!settings.tool_call_parser.empty()) {
-    plan.tool_format = TRY(text::find_tool_format(settings.tool_call_parser));
-  }
-  if (use.choice != Choice::kAuto) return constrain_to_calls(use, request);
-
-  if (!settings.enable_auto_tool_choice || plan.tool_format == nullptr) {
-    return invalid_request("tool_choice",
-                           "\"auto\" tool choice requires --enable-auto-tool-choice and "
-                           "--tool-call-parser to be set. Or set 'tool_choice' to another value.");
-  }
-  if (plan.tool_format->needs_special_tokens) keep_special_tokens(request);
-  return {};
-}
-
-bool may_reason(const options::ChatSettings& settings, const text::ReasoningFormat& format,
-                const text::Chat& chat) {
-  if (chat.continue_final_message) {
-    const std::string last = to_json(chat.messages.back());
-    return last.find(format.start) != last.npos && last.find(format.end) == last.npos;
-  }
-  const json::value* enabled = chat.template_kwargs.if_contains("enable_thinking");
-  if (enabled == nullptr) {
-    enabled = settings.default_chat_template_kwargs.if_contains("enable_thinking");
-  }
-  return !format.can_be_disabled || enabled == nullptr || *enabled != json::value(false);
-}
-
-Result<void> plan_reasoning(const Context& context, const Conversation& conversation,
-                            ParsingPlan& plan, engine::Request& request) {
-  const options::ChatSettings& settings = context.settings.chat;
-  if (settings.reasoning_parser.empty()) return {};
-  const text::ReasoningFormat* format = TRY(text::find_reasoning_format(settings.reasoning_parser));
-  if (!may_reason(settings, *format, conversation.chat)) return {};
-  plan.reasoning_format = *format;
-  request.reasoning = {.start = std::string(format->start),
-                       .end = std::string(format->end),
-                       .token_budget = conversation.reasoning_budget};
-  const std::optional<Token> end = plan.tokenizer->find(format->end);
-  if (end && plan.tokenizer->is_special(*end)) keep_special_tokens(request);
-  return {};
-}
 
 }  // namespace
 
@@ -115,7 +44,7 @@ void Conversation::read_reasoning_budget(const Context& context) {
   const auto budget = body.get<int64_t>("thinking_token_budget", -1);
   if (budget == -1) return;
   if (budget < 0) body.fail("thinking_token_budget", "must be -1, for no limit, or more");
-  if (context.settings.chat.reasoning_parser.empty()) {
+  if (!context.engine.model().reply_format.reasoning) {
     body.fail("thinking_token_budget", "needs a server started with --reasoning-parser");
   }
   reasoning_budget = budget;
@@ -178,16 +107,8 @@ text::Chat to_prompt(const Context& context, Conversation& conversation) {
 
 Result<ParsingPlan> prepare(const Context& context, Conversation conversation,
                             engine::Request& request) {
-  ParsingPlan plan{.tokenizer = &context.engine.tokenizer(),
-                   .include_reasoning = conversation.include_reasoning};
-  TRY(plan_reasoning(context, conversation, plan, request));
+  ParsingPlan plan = TRY(plan_replies(context, conversation, request));
   request.prompts.emplace_back(to_prompt(context, conversation));
-  plan.tools = std::move(conversation.tools);
-  TRY(plan_tools(context.settings.chat, plan, request));
-  // The engine starts a grammar, and stops a budget, only at the reasoning's own end marker.
-  if (plan.reasoning_format && (request.constraint || conversation.reasoning_budget)) {
-    plan.reasoning_format->implicit_end = {};
-  }
   return plan;
 }
 

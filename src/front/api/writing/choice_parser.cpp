@@ -1,41 +1,32 @@
 #include "front/api/writing/choice_parser.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "front/api/ids.h"
 
 namespace relight::api {
-namespace {
-
-using PieceKind = text::ReplyPiece::Kind;
-
-std::unique_ptr<text::ReplyParser> make_call_parser(const ParsingPlan& plan) {
-  switch (plan.tools.choice) {
-    case ToolUse::Choice::kAuto:
-      return plan.tool_format->make_parser(plan.tools.tools);
-    case ToolUse::Choice::kRequired:
-      return text::make_required_calls_parser();
-    case ToolUse::Choice::kNamed:
-      return text::make_named_call_parser(plan.tools.name);
-    default:
-      return text::make_content_parser();
-  }
-}
-
-}  // namespace
 
 void ParsingPlan::adapt_to(const engine::EncodedPrompt& prompt) {
-  if (reasoning_format && reasoning_format->is_closed_by(prompt.text)) reasoning_format.reset();
+  if (reply.reasoning) reply.reasoning->opening = reply.reasoning->opening_after(prompt.text);
 }
 
-std::string ParsingPlan::new_call_id(std::string_view prefix) const {
-  if (tool_format != nullptr && tool_format->short_call_ids) return random_hex(9);
+std::string ParsingPlan::new_call_id(std::string_view prefix, std::string_view name,
+                                     int32_t index) const {
+  switch (reply.calls != nullptr ? reply.calls->ids : text::CallIds::kAny) {
+    case text::CallIds::kNineCharacters:
+      return random_hex(9);
+    case text::CallIds::kNumbered:
+      return fmt::format("functions.{}:{}", name, earlier_calls + index);
+    case text::CallIds::kAny:
+      break;
+  }
   return std::string(prefix) + random_hex(16);
 }
 
 ChoiceParser::ChoiceParser(const ParsingPlan& plan)
-    : plan_(plan), parser_(make_call_parser(plan)), reasoning_(plan.reasoning_format.has_value()) {
-  if (reasoning_) parser_ = text::make_reasoning_parser(*plan.reasoning_format, std::move(parser_));
+    : plan_(plan), parser_(text::make_reply_parser(plan.reply)) {
+  if (plan.reply.reasoning) scanner_.emplace(*plan.reply.reasoning);
+  if (plan.needs_content) lone_reasoning_.emplace();
 }
 
 text::ReplyPieces ChoiceParser::parse(const engine::Delta& delta) {
@@ -43,6 +34,7 @@ text::ReplyPieces ChoiceParser::parse(const engine::Delta& delta) {
   text::ReplyPieces pieces;
   parser_->feed(delta.text, pieces);
   if (delta.finish) parser_->finish(pieces);
+  ensure_content(pieces, delta.finish.has_value());
   text::ReplyPieces shown;
   for (text::ReplyPiece& piece : pieces) {
     if (is_shown(piece)) shown.push_back(std::move(piece));
@@ -51,28 +43,36 @@ text::ReplyPieces ChoiceParser::parse(const engine::Delta& delta) {
 }
 
 bool ChoiceParser::is_shown(const text::ReplyPiece& piece) {
-  if (piece.kind == PieceKind::kReasoning) return plan_.include_reasoning;
-  if (piece.kind == PieceKind::kContent) return true;
-  if (piece.kind == PieceKind::kCallName) {
-    hiding_calls_ = calls_ > 0 && !plan_.tools.parallel;
+  using enum text::ReplyPiece::Kind;
+  if (piece.kind == kReasoning) return plan_.include_reasoning;
+  if (piece.kind == kContent) return true;
+  if (piece.kind == kCallName) {
+    hiding_calls_ = calls_ > 0 && !plan_.parallel;
     if (!hiding_calls_) ++calls_;
   }
   return !hiding_calls_;
 }
 
+void ChoiceParser::ensure_content(text::ReplyPieces& pieces, bool is_last) {
+  for (const text::ReplyPiece& piece : pieces) {
+    if (piece.kind != text::ReplyPiece::Kind::kReasoning) lone_reasoning_.reset();
+    if (lone_reasoning_) *lone_reasoning_ += piece.text;
+  }
+  if (is_last && lone_reasoning_) {
+    text::append_piece(pieces, text::ReplyPiece::Kind::kContent, *lone_reasoning_);
+  }
+}
+
 // From the tokens, not the pieces, so that the count does not depend on how deltas were cut.
 void ChoiceParser::count_reasoning(const std::vector<ScoredToken>& tokens) {
+  using enum text::ReasoningScanner::At;
   for (const ScoredToken& scored : tokens) {
-    if (!reasoning_) return;
-    const text::ReasoningFormat& format = *plan_.reasoning_format;
-    recent_bytes_ += plan_.tokenizer->token_bytes(scored.token);
-    const auto holds = [&](std::string_view marker) {
-      return !marker.empty() && recent_bytes_.find(marker) != std::string::npos;
-    };
-    reasoning_ = !holds(format.end) && !holds(format.implicit_end);
-    ++reasoning_tokens_;
-    const size_t kept = std::max(format.end.size(), format.implicit_end.size());
-    recent_bytes_.erase(0, recent_bytes_.size() - std::min(kept, recent_bytes_.size()));
+    if (!scanner_ || scanner_->at() == kAnswer) return;
+    const bool was_reasoning =
+        scanner_->at() == kReasoning || plan_.reply.reasoning->opening != text::Opening::kIfMarked;
+    scanner_->take(plan_.tokenizer->token_bytes(scored.token));
+    ++scanned_tokens_;
+    if (was_reasoning || scanner_->at() == kReasoning) reasoning_tokens_ = scanned_tokens_;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "front/request/reply.h"
+#include "front/text/parsers/reasoning.h"
 #include "front/text/reply_parser.h"
 #include "front/text/tokenizer.h"
 
@@ -25,15 +26,19 @@ struct ToolUse {
 // How to read the text of one request's choices.
 struct ParsingPlan {
   const text::Tokenizer* tokenizer = nullptr;
-  ToolUse tools;
-  const text::ToolFormat* tool_format = nullptr;
-  std::optional<text::ReasoningFormat> reasoning_format;  // None if the reply has no reasoning.
+  text::ReplyPlan reply;
+  bool is_named = false;  // Whether tool_choice named the tool.
+  bool parallel = true;
+  bool has_reasoning_parser = false;
   bool include_reasoning = true;
+  bool needs_content = false;  // A reply that is all reasoning repeats it as content.
+  int64_t earlier_calls = 0;   // In the conversation.
 
-  // A template may close the reasoning itself, which shows only once it is rendered.
+  // A template may open or close the reasoning itself, which shows only once it is rendered.
   void adapt_to(const engine::EncodedPrompt& prompt);
 
-  std::string new_call_id(std::string_view prefix) const;
+  // For the call at `index` in its reply.
+  std::string new_call_id(std::string_view prefix, std::string_view name, int32_t index) const;
 };
 
 // Turns one choice's deltas into the pieces that the client asked to see.
@@ -48,15 +53,17 @@ class ChoiceParser {
 
  private:
   bool is_shown(const text::ReplyPiece& piece);
+  void ensure_content(text::ReplyPieces& pieces, bool is_last);
   void count_reasoning(const std::vector<ScoredToken>& tokens);
 
   const ParsingPlan& plan_;
   std::unique_ptr<text::ReplyParser> parser_;
   int32_t calls_ = 0;
   bool hiding_calls_ = false;
+  std::optional<std::string> lone_reasoning_;  // While the plan needs content and there is none.
+  std::optional<text::ReasoningScanner> scanner_;
+  int64_t scanned_tokens_ = 0;
   int64_t reasoning_tokens_ = 0;
-  bool reasoning_;
-  std::string recent_bytes_;  // Enough to see the end of reasoning across tokens.
 };
 
 }  // namespace relight::api

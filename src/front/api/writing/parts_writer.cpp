@@ -40,9 +40,8 @@ void PartsWriter::add(std::string& out, std::span<const engine::Delta> deltas) {
 void PartsWriter::add_piece(std::string& out, const text::ReplyPiece& piece) {
   using Kind = text::ReplyPiece::Kind;
   if (piece.kind == Kind::kCallName) {
-    return start_part(
-        out,
-        {.kind = Part::Kind::kCall, .id = plan_.new_call_id(call_id_prefix_), .name = piece.text});
+    std::string id = plan_.new_call_id(call_id_prefix_, piece.text, calls_++);
+    return start_part(out, {.kind = Part::Kind::kCall, .id = std::move(id), .name = piece.text});
   }
   if (piece.kind != Kind::kCallArguments) {
     const auto kind = piece.kind == Kind::kContent ? Part::Kind::kText : Part::Kind::kReasoning;

@@ -57,6 +57,7 @@ class PartsWriter : public Writer {
   bool keeps_tokens_;
   std::optional<ChoiceParser> parser_;
   std::vector<Part> parts_;
+  int32_t calls_ = 0;
   std::vector<ScoredToken> unclaimed_tokens_;  // Whose text is still to come.
   Usage usage_;
   bool reached_limit_ = false;

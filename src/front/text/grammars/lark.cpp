@@ -37,6 +37,8 @@ Result<std::string> to_lark(const Constraint& constraint) {
       return choice_grammar(constraint.choices);
     case Constraint::Kind::kStructuralTag:
       return structural_tag_to_lark(TRY(parse_document(source)), json_whitespace(constraint));
+    case Constraint::Kind::kComposed:
+      return source;
     case Constraint::Kind::kGrammar:
       break;
   }

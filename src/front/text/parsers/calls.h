@@ -1,48 +1,24 @@
 #pragma once
 
-// A reply with tool calls is content in which an opener, such as <tool_call>, hands over to a
-// reader of the format's syntax.
-
-#include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
-#include <vector>
 
-#include "front/text/parsers/scanning.h"
 #include "front/text/reply_parser.h"
 
 namespace relight::text {
 
-// Where a reader puts its calls. All but `close_arguments` account for the text read so far;
-// whatever is not accounted for when the reader stops is content after all.
-class CallSink {
+class AnswerParser : public ReplyParser {
  public:
-  virtual void open(std::string_view name) = 0;
-  virtual void add_arguments(std::string_view json_text) = 0;
-  virtual void close_arguments(std::string_view json_text) = 0;  // With what the model left out.
-  virtual void skip() = 0;                                       // It was only syntax.
-
- protected:
-  ~CallSink() = default;
+  // Whether the text so far may have stopped inside an argument.
+  virtual bool is_in_argument() const = 0;
 };
 
-class CallReader {
- public:
-  virtual ~CallReader() = default;
+// Finds the calls of `plan.calls` in content. Beside a call, content that is only blank is dropped.
+std::unique_ptr<AnswerParser> make_calls_parser(const ReplyPlan& plan);
 
-  virtual Step take(char c, CallSink& sink) = 0;
-  virtual void cut(CallSink& /*sink*/) {}  // The reply ends here.
-};
+// The whole text is the arguments of this call.
+std::unique_ptr<AnswerParser> make_arguments_parser(std::string name);
 
-struct CallSyntax {
-  std::vector<std::string_view> openers;
-  std::function<std::unique_ptr<CallReader>(std::string_view opener)> make_reader;
-  std::string_view closer;  // Dropped where it follows a call.
-  bool only_at_start = false;
-};
-
-// Beside a call, content that is only whitespace is dropped.
-std::unique_ptr<ReplyParser> make_calls_parser(CallSyntax syntax);
+std::unique_ptr<AnswerParser> make_content_parser();
 
 }  // namespace relight::text

@@ -1,72 +1,130 @@
-#include <utility>
+#include "front/text/parsers/reasoning.h"
 
-#include "front/text/parsers/scanning.h"
-#include "front/text/reply_parser.h"
+#include <utility>
 
 namespace relight::text {
 namespace {
 
-std::vector<std::string_view> ends_of(const ReasoningFormat& format) {
-  if (format.implicit_end.empty()) return {format.end};
-  return {format.end, format.implicit_end};
-}
-
 class ReasoningParser final : public ReplyParser {
  public:
   ReasoningParser(const ReasoningFormat& format, std::unique_ptr<ReplyParser> rest)
-      : format_(format), ends_(ends_of(format)), rest_(std::move(rest)) {}
+      : format_(format), scanner_(format), rest_(std::move(rest)) {}
 
-  void feed(std::string_view text, ReplyPieces& out) override {
-    for (; at_ != At::kAnswer && !text.empty(); text.remove_prefix(1)) {
-      if (at_ == At::kStart) {
-        take_start(text[0], out);
-      } else {
-        take_reasoning(text[0], out);
-      }
-    }
-    if (!text.empty()) rest_->feed(text, out);
-  }
+  void feed(std::string_view text, ReplyPieces& out) override { send(scanner_.take(text), out); }
 
   void finish(ReplyPieces& out) override {
-    if (at_ == At::kAnswer) return rest_->finish(out);
-    append_piece(out, ReplyPiece::Kind::kReasoning, std::exchange(opening_, {}) + ends_.release());
+    send(scanner_.finish(), out);
+    rest_->finish(out);
   }
 
  private:
-  enum class At : uint8_t { kStart, kReasoning, kAnswer };
-
-  // The start marker is optional, since many templates put it in the prompt.
-  void take_start(char c, ReplyPieces& out) {
-    opening_ += c;
-    if (matched_ == 0 && is_blank(c)) return;
-    const bool matches = c == format_.start[matched_];
-    if (matches && ++matched_ < format_.start.size()) return;
-    at_ = At::kReasoning;
-    const std::string opening = std::exchange(opening_, {});
-    if (!matches) feed(opening, out);
+  void send(const ReasoningScanner::Split& split, ReplyPieces& out) {
+    if (format_.stays_in_content) {
+      keep_in_content(split.reasoning, out);
+    } else {
+      send_reasoning(split.reasoning, out);
+    }
+    std::string_view answer = split.answer;
+    if (format_.trims_answer && !has_answer_) {
+      while (answer.starts_with('\n')) answer.remove_prefix(1);
+    }
+    has_answer_ |= !answer.empty();
+    if (!answer.empty()) rest_->feed(answer, out);
   }
 
-  void take_reasoning(char c, ReplyPieces& out) {
-    std::string text;
-    const std::string_view end = ends_.take(c, text);
-    append_piece(out, ReplyPiece::Kind::kReasoning, text);
-    if (end.empty()) return;
-    at_ = At::kAnswer;
-    if (end == format_.implicit_end) rest_->feed(end, out);
+  void send_reasoning(std::string_view text, ReplyPieces& out) {
+    const std::string_view words = format_.trims_end ? without_last_blanks(text) : text;
+    if (!words.empty()) {
+      append_piece(out, ReplyPiece::Kind::kReasoning, std::exchange(blanks_, {}).append(words));
+    }
+    blanks_ += text.substr(words.size());
+  }
+
+  // With both markers, even if the first was the prompt's.
+  void keep_in_content(std::string_view text, ReplyPieces& out) {
+    if (format_.opening == Opening::kNever) return;
+    append_piece(out, ReplyPiece::Kind::kContent, std::exchange(format_.start, {}));
+    append_piece(out, ReplyPiece::Kind::kContent, text);
+    if (scanner_.at() == ReasoningScanner::At::kAnswer) {
+      append_piece(out, ReplyPiece::Kind::kContent, std::exchange(format_.end, {}));
+    }
   }
 
   ReasoningFormat format_;
-  MarkerFinder ends_;
+  ReasoningScanner scanner_;
   std::unique_ptr<ReplyParser> rest_;
-  At at_ = At::kStart;
-  std::string opening_;  // Blanks, then `matched_` bytes of the start marker.
-  size_t matched_ = 0;
+  std::string blanks_;  // Which may be the last of the reasoning.
+  bool has_answer_ = false;
 };
 
 }  // namespace
 
-bool ReasoningFormat::is_closed_by(std::string_view prompt) const {
-  return prompt.substr(0, prompt.find_last_not_of(" \t\r\n") + 1).ends_with(end);
+ReasoningScanner::ReasoningScanner(const ReasoningFormat& format)
+    : format_(format),
+      ends_({format.end, format.other_end, format.implicit_end}),
+      at_(format.opening == Opening::kNever ? At::kAnswer : At::kOpening) {}
+
+ReasoningScanner::Split ReasoningScanner::take(std::string_view text) {
+  Split split;
+  for (; at_ != At::kAnswer && !text.empty(); text.remove_prefix(1)) {
+    if (at_ == At::kOpening) {
+      take_opening(text[0], split);
+    } else {
+      take_reasoning(text[0], split);
+    }
+  }
+  split.answer += text;
+  return split;
+}
+
+ReasoningScanner::Split ReasoningScanner::finish() {
+  Split split;
+  if (at_ == At::kOpening) give_up_opening(split);
+  if (opening_ != without_last_blanks(label_)) split.reasoning += opening_;
+  split.reasoning += ends_.release();
+  return split;
+}
+
+void ReasoningScanner::take_opening(char c, Split& split) {
+  opening_ += c;
+  if (blanks_ + 1 == opening_.size() && is_blank(c)) {
+    ++blanks_;
+    return;
+  }
+  const std::string_view word = std::string_view(opening_).substr(blanks_);
+  const std::string_view start = without_first_blanks(format_.start);
+  if (word == start || word == format_.other_start) {
+    opening_.clear();
+    label_ = format_.label;
+    at_ = At::kReasoning;
+  } else if (!start.starts_with(word) && !format_.other_start.starts_with(word)) {
+    give_up_opening(split);
+  }
+}
+
+void ReasoningScanner::give_up_opening(Split& split) {
+  at_ = format_.opening == Opening::kIfMarked ? At::kAnswer : At::kReasoning;
+  const Split again = take(std::exchange(opening_, {}));
+  split.reasoning += again.reasoning;
+  split.answer += again.answer;
+}
+
+void ReasoningScanner::take_reasoning(char c, Split& split) {
+  if (!label_.empty()) {
+    if (c == label_[opening_.size()]) {
+      opening_ += c;
+      if (opening_ != label_) return;
+      opening_.clear();
+      label_ = {};
+      return;
+    }
+    label_ = {};
+    split.reasoning += std::exchange(opening_, {});
+  }
+  const std::string_view end = ends_.take(c, split.reasoning);
+  if (end.empty()) return;
+  at_ = At::kAnswer;
+  if (end == format_.implicit_end) split.answer += end;
 }
 
 std::unique_ptr<ReplyParser> make_reasoning_parser(const ReasoningFormat& format,

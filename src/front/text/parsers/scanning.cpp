@@ -2,13 +2,36 @@
 
 #include <algorithm>
 #include <cctype>
-#include <utility>
 
 namespace relight::text {
+
+std::string_view without_first_blanks(std::string_view text) {
+  return text.substr(std::ranges::find_if_not(text, is_blank) - text.begin());
+}
+
+std::string_view without_last_blanks(std::string_view text) {
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::string_view without_blanks(std::string_view text) {
+  return without_first_blanks(without_last_blanks(text));
+}
 
 bool is_name_byte(char c) {
   const auto byte = static_cast<unsigned char>(c);
   return byte >= 0x80 || std::isalnum(byte) != 0 || c == '_' || c == '-' || c == '.';
+}
+
+void append_escaped(std::string& out, std::string_view bytes) {
+  for (const char c : bytes) {
+    if (static_cast<unsigned char>(c) >= ' ' && c != '"' && c != '\\') {
+      out += c;
+    } else {
+      const std::string quoted = to_json(json::string(1, c));
+      out.append(quoted, 1, quoted.size() - 2);
+    }
+  }
 }
 
 void append_piece(ReplyPieces& out, ReplyPiece::Kind kind, std::string_view text) {
@@ -21,10 +44,10 @@ void append_piece(ReplyPieces& out, ReplyPiece::Kind kind, std::string_view text
 
 std::string_view MarkerFinder::take(char c, std::string& text) {
   held_ += c;
-  if (!may_become_marker()) {
-    text.append(held_, 0, held_.size() - 1);
-    held_ = c;
-    if (!may_become_marker()) text += release();
+  const auto may_become = [&](std::string_view marker) { return marker.starts_with(held_); };
+  while (!held_.empty() && std::ranges::none_of(markers_, may_become)) {
+    text += held_[0];
+    held_.erase(0, 1);
   }
   const auto found = std::ranges::find(markers_, held_);
   if (found == markers_.end()) return {};
@@ -32,11 +55,16 @@ std::string_view MarkerFinder::take(char c, std::string& text) {
   return *found;
 }
 
-std::string MarkerFinder::release() { return std::exchange(held_, {}); }
-
-bool MarkerFinder::may_become_marker() const {
-  return std::ranges::any_of(markers_,
-                             [&](std::string_view marker) { return marker.starts_with(held_); });
+Step MarkupMatcher::take(char c) {
+  if (is_blank(c)) {
+    const bool may_be_here = at_boundary_ || is_blank(rest_[0]) || rest_[0] == '<';
+    return may_be_here ? Step::kMore : Step::kOutside;
+  }
+  rest_ = without_first_blanks(rest_);
+  if (c != rest_[0]) return Step::kOutside;
+  rest_.remove_prefix(1);
+  at_boundary_ = c == '>' || c == ']';
+  return rest_.empty() ? Step::kLast : Step::kMore;
 }
 
 Step JsonExtent::take(char c) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "front/text/reply_parser.h"
@@ -15,24 +16,28 @@ namespace relight::text {
 
 inline bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
 
+std::string_view without_first_blanks(std::string_view text);
+std::string_view without_last_blanks(std::string_view text);
+std::string_view without_blanks(std::string_view text);  // At both ends.
+
 // Whether `c` may be part of a tool's name, where nothing quotes it.
 bool is_name_byte(char c);
 
+// As the inside of a JSON string. `bytes` may begin or end inside a character.
+void append_escaped(std::string& out, std::string_view bytes);
+
 void append_piece(ReplyPieces& out, ReplyPiece::Kind kind, std::string_view text);
 
-// Finds markers in text, holding back what may become one. A marker's first byte must not recur
-// inside any of them.
+// Finds markers in text, holding back what may become one. Empty markers are never found.
 class MarkerFinder {
  public:
   explicit MarkerFinder(std::vector<std::string_view> markers) : markers_(std::move(markers)) {}
 
   // Gives the marker that `c` completes, if any, and appends to `text` what is part of none.
   std::string_view take(char c, std::string& text);
-  std::string release();
+  std::string release() { return std::exchange(held_, {}); }
 
  private:
-  bool may_become_marker() const;
-
   std::vector<std::string_view> markers_;
   std::string held_;
 };
@@ -44,10 +49,23 @@ enum class Step : uint8_t {
   kOutside,  // Left it: the construct ended, or broke off, before it.
 };
 
+// Matches a fixed piece of markup, whatever blanks stand between its words and its tags.
+class MarkupMatcher {
+ public:
+  explicit MarkupMatcher(std::string_view markup) : rest_(without_blanks(markup)) {}
+
+  Step take(char c);
+
+ private:
+  std::string_view rest_;
+  bool at_boundary_ = true;
+};
+
 // Finds where one JSON value ends, without judging what it holds.
 class JsonExtent {
  public:
   Step take(char c);
+  bool is_in_string() const { return in_string_; }
 
  private:
   size_t depth_ = 0;

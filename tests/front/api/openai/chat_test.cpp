@@ -92,7 +92,7 @@ TEST_F(Chat, WithThinkingOffOrClosedByThePromptAllIsContent) {
   const json::value plain = "{'choices':[{'message':{'content':'Hello','reasoning':null}}]}"_json;
   EXPECT_TRUE(holds(post(kChatPath, hello("'reasoning_effort':'none'")), plain));
   EXPECT_EQ(last_chat().template_kwargs.at("enable_thinking"), json::value(false));
-  EXPECT_FALSE(engine.last_request().reasoning);
+  EXPECT_EQ(engine.last_request().reasoning->format.opening, text::Opening::kNever);
 
   engine.set_script({.chat_prompt = "<think></think>\n"});
   EXPECT_TRUE(holds(post(kChatPath, hello("'thinking_token_budget':9")), plain));

@@ -159,13 +159,11 @@ impl Subject {
     /// The texts that begin with a match of `node` and go on as `rest`.
     fn followed_by(self, node: &Hir, place: Place, rest: &str) -> Result<Expression> {
         if let Some((sought, wanted)) = as_look_ahead(node) {
-            return Ok(
-                match (self.followed_by(sought, place, ANYTHING)?, wanted) {
-                    (Some(found), true) => Some(format!("({rest} & {found})")),
-                    (Some(found), false) => Some(format!("({rest} & ~({found}))")),
-                    (None, _) => (!wanted).then(|| rest.into()),
-                },
-            );
+            return Ok(match (self.followed_by(sought, place, ANYTHING)?, wanted) {
+                (Some(found), true) => Some(format!("({rest} & {found})")),
+                (Some(found), false) => Some(format!("({rest} & ~({found}))")),
+                (None, _) => (!wanted).then(|| rest.into()),
+            });
         }
         Ok(match node.kind() {
             _ if is_plain(node) && rest == EMPTY => Some(self.plain(node)),

@@ -78,8 +78,7 @@ class KeySorter {
 
   // Splits `keys` into those that match each of the remaining patterns and those that do not.
   Result<void> divide(Shape& keys, std::span<const std::string_view> remaining) {
-    const std::optional<std::string> spelling = TRY(strings_.spell(keys));
-    if (!spelling) return {};
+    if (!TRY(strings_.spell(keys))) return {};
     std::vector<Strings::Pattern>& decided = keys.strings.patterns;
     if (remaining.empty()) {
       const auto matches = [&](std::string_view pattern) -> Result<bool> {
@@ -88,7 +87,7 @@ class KeySorter {
       Terms terms;
       TRY(add_terms(terms, nullptr, matches));
       if (std::ranges::none_of(terms, &Term::allows_nothing)) {
-        keys_.others.push_back({*spelling, std::move(terms)});
+        keys_.others.push_back({keys, std::move(terms)});
       }
       return {};
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,7 +16,7 @@ struct DeclaredKey {
 
 // Keys that are not declared, and whose values have the same rules.
 struct OtherKeys {
-  std::string spelling;
+  Shape names;
   Terms terms;
 };
 

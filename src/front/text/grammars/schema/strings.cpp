@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "front/text/bridge/bridge.h"
 #include "front/text/grammars/lark.h"
+#include "front/text/grammars/markers.h"
 
 namespace relight::text::schema {
 namespace {
@@ -30,10 +30,34 @@ std::string escaped(std::string_view text) {
 
 std::string in_quotes(std::string_view body) { return fmt::format(R"("\"" ({}) "\"")", body); }
 
+// At each step llguidance searches an intersection for a way to finish it, and gives up if that is
+// far. So the characters of a long least length stand outside it, and hold no start of a marker.
+std::string bare_text(const Shape& shape, std::span<const std::string_view> without) {
+  constexpr size_t kLongestSearch = 1000;
+  if (shape.min_size == 0 && shape.max_size == kUnlimited) return lark_without(without);
+  if (shape.min_size <= kLongestSearch) {
+    return lark_without(without) + " & " + StringSpeller::repeat("(?s:.)", shape);
+  }
+  std::vector<std::string_view> markers;
+  std::string starts;
+  for (const std::string_view part : without) {
+    markers.push_back(part.substr(part.size() > 1 && part[0] == '\n' ? 1 : 0));
+    starts += fmt::format("\\x{:02x}", static_cast<int>(markers.back()[0]));
+  }
+  const Shape rest{.max_size =
+                       shape.max_size - (shape.max_size == kUnlimited ? 0 : shape.min_size)};
+  return fmt::format("(/[^{}]{{{}}}/ ({}))", starts, shape.min_size, bare_text(rest, markers));
+}
+
 }  // namespace
 
 std::string StringSpeller::literal(std::string_view text) {
   return lark_literal('"' + escaped(text) + '"');
+}
+
+std::string StringSpeller::repeat(std::string_view character, const Shape& shape) {
+  return fmt::format("/{}{{{},{}}}/", character, shape.min_size,
+                     shape.max_size == kUnlimited ? "" : std::to_string(shape.max_size));
 }
 
 Result<std::optional<std::string>> StringSpeller::spell(const Shape& shape) {
@@ -46,9 +70,7 @@ Result<std::optional<std::string>> StringSpeller::spell(const Shape& shape) {
     if (literals.empty()) return std::nullopt;
     return fmt::format("{}", fmt::join(literals, " | "));
   }
-  std::string body =
-      fmt::format("/{}{{{},{}}}/", kCharacter, shape.min_size,
-                  shape.max_size == kUnlimited ? "" : std::to_string(shape.max_size));
+  std::string body = repeat(kCharacter, shape);
   for (const auto& [source, negated] : patterns) {
     body += fmt::format(" & {}({})", negated ? "~" : "", TRY(terminal_of(source)));
   }
@@ -56,6 +78,31 @@ Result<std::optional<std::string>> StringSpeller::spell(const Shape& shape) {
   if (!literals.empty()) body += fmt::format(" & ~({})", fmt::join(literals, " | "));
   if ((!patterns.empty() || shape.max_size == 0) && !TRY(can_match(body))) return std::nullopt;
   return in_quotes(body);
+}
+
+Result<std::optional<std::string>> StringSpeller::spell_bare(
+    const Shape& shape, std::span<const std::string_view> without) {
+  const auto& [only, excluded, patterns] = shape.strings;
+  std::vector<std::string> literals;
+  if (only) {
+    for (const std::string_view text : *only) {
+      const auto is_in_text = [&](std::string_view part) { return text.find(part) != text.npos; };
+      if (std::ranges::none_of(without, is_in_text) && TRY(fits(text, shape))) {
+        literals.push_back(lark_literal(text));
+      }
+    }
+    if (literals.empty()) return std::nullopt;
+    return fmt::format("({})", fmt::join(literals, " | "));
+  }
+  std::string body = bare_text(shape, without);
+  for (const auto& [source, negated] : patterns) {
+    const std::string pattern = TRY(terminal_of(source, bridge::Subject::kBareString));
+    body += fmt::format(" & {}({})", negated ? "~" : "", pattern);
+  }
+  for (const std::string_view text : excluded) literals.push_back(lark_literal(text));
+  if (!literals.empty()) body += fmt::format(" & ~({})", fmt::join(literals, " | "));
+  if ((!patterns.empty() || shape.max_size == 0) && !TRY(can_match(body))) return std::nullopt;
+  return fmt::format("({})", body);
 }
 
 Result<bool> StringSpeller::fits(std::string_view text, const Shape& shape) {
@@ -74,12 +121,12 @@ Result<bool> StringSpeller::matches(std::string_view text, std::string_view patt
       fmt::format("{} & ({})", lark_literal(escaped(text)), TRY(terminal_of(pattern))));
 }
 
-Result<std::string> StringSpeller::terminal_of(std::string_view pattern) {
-  std::string& terminal = terminals_[pattern];
+Result<std::string> StringSpeller::terminal_of(std::string_view pattern, bridge::Subject subject) {
+  std::string& terminal = terminals_[{pattern, subject}];
   std::string reason;
   if (terminal.empty() &&
-      !bridge::relight_pattern_to_terminal(bridge::text(pattern), bridge::Subject::kJsonString,
-                                           bridge::into(terminal), bridge::into(reason))) {
+      !bridge::relight_pattern_to_terminal(bridge::text(pattern), subject, bridge::into(terminal),
+                                           bridge::into(reason))) {
     return invalid_request("", "{}", reason);
   }
   return terminal;

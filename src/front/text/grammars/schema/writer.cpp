@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <deque>
 #include <set>
 
 #include "front/text/grammars/lark.h"
 #include "front/text/grammars/schema/expander.h"
 #include "front/text/grammars/schema/keys.h"
+#include "front/text/grammars/schema/notation.h"
 #include "front/text/grammars/schema/numbers.h"
 #include "front/text/grammars/schema/rules.h"
 #include "front/text/grammars/schema/strings.h"
@@ -22,10 +24,10 @@ using Id = Rules::Id;
 constexpr size_t kMostUniqueValues = 64;  // The bits of a rule's parameter in llguidance.
 
 // From `least` to `most` of a rule, with commas between; one at the least.
-std::string list_of(Id rule, size_t least, size_t most) {
+std::string list_of(Id rule, size_t least, size_t most, std::string_view comma = "COMMA") {
   const std::string item = Rules::name(rule);
   if (most == 1) return item;
-  return fmt::format("{0} (COMMA {0}){{{1},{2}}}", item, std::max<size_t>(least, 1) - 1,
+  return fmt::format("{0} ({1} {0}){{{2},{3}}}", item, comma, std::max<size_t>(least, 1) - 1,
                      most == kUnlimited ? "" : std::to_string(most - 1));
 }
 
@@ -33,12 +35,34 @@ size_t minus(size_t size, size_t taken) {
   return size == kUnlimited ? size : size - std::min(size, taken);
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower;
+  for (const unsigned char c : text) lower += static_cast<char>(std::tolower(c));
+  return lower;
+}
+
+// As JSON spells null or a boolean, and perhaps as Python does.
+std::string spell_word(Type type, bool or_python) {
+  constexpr std::string_view kWords[][2] = {{"null", "None"}, {"false", "False"}, {"true", "True"}};
+  const auto& words = kWords[static_cast<size_t>(type)];
+  return or_python ? fmt::format(R"(("{}" | "{}"))", words[0], words[1]) : lark_literal(words[0]);
+}
+
+bool is_read_back(const Shape& shape, const ParameterType& type) {
+  using enum ParameterType::Kind;
+  constexpr ParameterType::Kind kKinds[] = {kNull,   kBoolean, kBoolean, kInteger,
+                                            kString, kArray,   kObject};
+  return type.allows(kKinds[static_cast<size_t>(shape.type)]) ||
+         (shape.type == Type::kNumber && type.allows(kFraction));
+}
+
 class Writer {
  public:
-  explicit Writer(const json::value& root) : root_(root), document_(root) {}
+  Writer(const json::value& root, const json::value& options)
+      : root_(root), document_(root), notation_(options, strings_, rules_) {}
 
   Result<std::string> write() {
-    const Id start = rule_for({{&root_}});
+    const Id start = notation_.arguments() ? TRY(write_arguments()) : rule_for({{&root_}});
     for (; !unwritten_.empty(); unwritten_.pop_front()) {
       TRY(write_value(unwritten_.front().first, unwritten_.front().second));
     }
@@ -70,18 +94,28 @@ class Writer {
     return entry->second;
   }
 
+  Result<Id> write_arguments() {
+    const Id rule = rules_.add_rule();
+    sources_[rule] = &root_;
+    for (const Shape& shape : TRY(expander_.expand(Terms{{&root_}}))) {
+      if (!shape.writable || shape.type != Type::kObject) continue;
+      TRY(write_object(rule, shape, *notation_.arguments()));
+    }
+    return rule;
+  }
+
   Result<void> write_value(Id rule, const Terms& terms) {
     std::vector<std::string> scalars;  // As one terminal, which the parser never looks into.
     for (const Shape& shape : TRY(expander_.expand(terms))) {
       if (!shape.writable) continue;
-      if (shape.type == Type::kObject) {
-        TRY(write_object(rule, shape));
-      } else if (shape.type != Type::kArray) {
-        std::ranges::move(TRY(spell_scalars(shape)), std::back_inserter(scalars));
-      } else if (shape.unique_items && shape.max_size > 1) {
-        TRY(write_set(rule, shape));
+      if (shape.type > Type::kString) {
+        TRY(write_container(rule, shape));
+      } else if (shape.type == Type::kString && !notation_.has_json_values()) {
+        for (std::string& text : TRY(notation_.strings(shape))) {
+          rules_.add_alternative(rule, std::move(text));
+        }
       } else {
-        write_array(rule, shape);
+        std::ranges::move(TRY(spell_scalars(shape)), std::back_inserter(scalars));
       }
     }
     if (!scalars.empty()) {
@@ -90,14 +124,48 @@ class Writer {
     return {};
   }
 
+  // A value that is bare text, with its closing marker. Only what the parser gives back as it was
+  // meant may be written: "7" is no string where 7 is a number.
+  Result<Id> write_tagged_value(const Terms& terms, std::string_view key) {
+    const ParameterType type(root_, key);
+    const Id rule = rules_.add_rule();
+    const Id container = rules_.add_rule();
+    if (!terms.empty()) sources_[rule] = terms[0].schema;
+    std::vector<std::string> scalars;
+    for (Shape& shape : TRY(expander_.expand(terms))) {
+      if (!shape.writable || !is_read_back(shape, type)) continue;
+      if (shape.type > Type::kString) {
+        TRY(write_container(container, shape));
+      } else if (shape.type == Type::kString) {
+        if (auto text = TRY(notation_.tagged_text(shape, type)))
+          scalars.push_back(*std::move(text));
+      } else if (shape.type == Type::kNumber) {
+        if (!type.allows(ParameterType::kFraction)) shape.numbers.divisors.push_back(1);
+        std::ranges::move(TRY(spell_scalars(shape)), std::back_inserter(scalars));
+      } else {
+        scalars.push_back(spell_word(shape.type, /*or_python=*/true));
+      }
+    }
+    if (!scalars.empty()) rules_.add_alternative(rule, notation_.tagged_scalar(scalars));
+    rules_.add_alternative(rule, Rules::name(container) + " " + notation_.after_tagged_value(),
+                           {container});
+    return rule;
+  }
+
+  Result<void> write_container(Id rule, const Shape& shape) {
+    if (shape.type == Type::kObject) return write_object(rule, shape, notation_.objects());
+    if (shape.unique_items && shape.max_size > 1) return write_set(rule, shape);
+    write_array(rule, shape);
+    return {};
+  }
+
   Result<std::vector<std::string>> spell_scalars(const Shape& shape) {
     if (shape.type == Type::kNumber) return spell_numbers(shape.numbers, rules_);
     std::vector<std::string> spellings;
-    if (shape.type == Type::kNull) spellings.emplace_back(R"("null")");
-    if (shape.type == Type::kFalse) spellings.emplace_back(R"("false")");
-    if (shape.type == Type::kTrue) spellings.emplace_back(R"("true")");
-    if (shape.type == Type::kString) {
-      if (auto spelling = TRY(strings_.spell(shape))) spellings.push_back(std::move(*spelling));
+    if (shape.type != Type::kString) {
+      spellings.push_back(spell_word(shape.type, !notation_.has_json_values()));
+    } else if (auto spelling = TRY(strings_.spell(shape))) {
+      spellings.push_back(std::move(*spelling));
     }
     return spellings;
   }
@@ -138,7 +206,8 @@ class Writer {
       if (!shape.writable) continue;
       if (shape.strings.only) {
         for (const std::string_view text : *shape.strings.only) {
-          if (TRY(strings_.fits(text, shape))) values.insert(StringSpeller::literal(text));
+          const std::optional<std::string> constant = notation_.constant(text);
+          if (constant && TRY(strings_.fits(text, shape))) values.insert(*constant);
         }
       } else if (shape.type < Type::kNumber) {
         values.insert(TRY(spell_scalars(shape))[0]);
@@ -173,8 +242,12 @@ class Writer {
 
   // Declared members come in their order, and any others after them. There is a rule for each
   // declared member and each count of members before it that the limits tell apart.
-  Result<void> write_object(Id rule, const Shape& object) {
-    const Keys keys = TRY(sort_keys(object, expander_, strings_));
+  Result<void> write_object(Id rule, const Shape& object, const Layout& layout) {
+    Keys keys = TRY(sort_keys(object, expander_, strings_));
+    if (layout.sorts_keys) {
+      std::ranges::stable_sort(keys.declared, {},
+                               [](const DeclaredKey& key) { return lower_case(key.name); });
+    }
     const size_t declared = keys.declared.size();
     const size_t required = std::ranges::count(keys.declared, true, &DeclaredKey::required);
     const size_t least = object.min_size > required ? object.min_size : 0;
@@ -185,22 +258,22 @@ class Writer {
     const size_t counted = most == kUnlimited ? std::max<size_t>(least, 1) : most;
 
     std::map<size_t, Id> rests{{0, rules_.add_rule()}};
-    rules_.add_alternative(rule, R"("{" )" + Rules::name(rests[0]), {rests[0]});
+    rules_.add_alternative(rule, layout.open + " " + Rules::name(rests[0]), {rests[0]});
     for (const DeclaredKey& key : keys.declared) {
       std::map<size_t, Id> nexts;
       const auto next_at = [&](size_t count) {
         const auto [entry, is_new] = nexts.try_emplace(std::min(count, counted));
         return is_new ? entry->second = rules_.add_rule() : entry->second;
       };
-      const Id value = rule_for(key.terms);
+      const std::optional<std::string> name = notation_.key(layout, key.name);
+      const Id value = TRY(member_value(layout, key.terms, key.name));
       for (const auto& [count, rest] : rests) {
-        if (count < most) {
+        if (count < most && name) {
           const Id next = next_at(count + 1);
-          rules_.add_alternative(
-              rest,
-              fmt::format("{}{} COLON {} {}", count > 0 ? "COMMA " : "",
-                          StringSpeller::literal(key.name), Rules::name(value), Rules::name(next)),
-              {value, next});
+          rules_.add_alternative(rest,
+                                 fmt::format("{} {} {} {}", count > 0 ? layout.comma : "", *name,
+                                             Rules::name(value), Rules::name(next)),
+                                 {value, next});
         }
         if (key.required) continue;
         const Id next = next_at(count);
@@ -209,24 +282,32 @@ class Writer {
       rests = std::move(nexts);
     }
 
-    const Id other = write_other_members(keys.others);
+    const Id other = TRY(write_other_members(keys.others, layout));
     for (const auto& [count, rest] : rests) {
-      if (count >= least) rules_.add_alternative(rest, R"("}")");
+      if (count >= least) rules_.add_alternative(rest, layout.close);
       if (count + 1 < least || count >= most) continue;
-      const std::string list = list_of(other, 1, minus(most, count));
-      rules_.add_alternative(rest, (count > 0 ? "COMMA " : "") + list + R"( "}")", {other});
+      const std::string list = list_of(other, 1, minus(most, count), layout.comma);
+      rules_.add_alternative(
+          rest, fmt::format("{} {} {}", count > 0 ? layout.comma : "", list, layout.close),
+          {other});
     }
     return {};
   }
 
-  Id write_other_members(const std::vector<OtherKeys>& others) {
+  Result<Id> write_other_members(const std::vector<OtherKeys>& others, const Layout& layout) {
     const Id member = rules_.add_rule();
-    for (const auto& [spelling, terms] : others) {
-      const Id value = rule_for(terms);
-      rules_.add_alternative(member, rules_.terminal(spelling) + " COLON " + Rules::name(value),
-                             {value});
+    for (const auto& [names, terms] : others) {
+      const Id value = TRY(member_value(layout, terms, ""));
+      for (const std::string& key : TRY(notation_.other_keys(layout, names))) {
+        rules_.add_alternative(member, key + " " + Rules::name(value), {value});
+      }
     }
     return member;
+  }
+
+  Result<Id> member_value(const Layout& layout, const Terms& terms, std::string_view key) {
+    if (layout.keys == Layout::KeyStyle::kTagged) return write_tagged_value(terms, key);
+    return rule_for(terms);
   }
 
   const json::value& root_;
@@ -235,6 +316,7 @@ class Writer {
   Expander expander_{document_, &bounds_};
   StringSpeller strings_;
   Rules rules_;
+  NotationSpeller notation_;
   std::map<Terms, Id> rule_of_;
   std::map<Id, const json::value*> sources_;  // For the error if a rule cannot be finished.
   std::deque<std::pair<Id, Terms>> unwritten_;
@@ -264,7 +346,7 @@ Result<std::string> write_grammar(const json::value& schema) {
   if (bare.is_object() && bare.get_object().contains("x-guidance")) {
     bare.get_object().stable_erase("x-guidance");
   }
-  return TRY(Writer(bare).write()) + punctuation;
+  return TRY(Writer(bare, field(schema, "x-guidance")).write()) + punctuation;
 }
 
 }  // namespace relight::text::schema

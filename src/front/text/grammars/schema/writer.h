@@ -11,7 +11,7 @@
 namespace relight::text::schema {
 
 // A Lark grammar whose sentences all satisfy `schema`, and whose every prefix can be finished.
-// Whitespace and separators are as llguidance's "x-guidance" says.
+// Whitespace and separators are as llguidance's "x-guidance" says, and notation.h adds to that.
 Result<std::string> write_grammar(const json::value& schema);
 
 }  // namespace relight::text::schema
