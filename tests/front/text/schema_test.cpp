@@ -80,9 +80,9 @@ TEST_F(Schema, FollowsLookAhead) {
 }
 
 TEST_F(Schema, SeesAtOnceThatALongStringHasMatchedWhatItMayNot) {
-  check(of(Kind::kJsonSchema, R"({"type": "string", "maxLength": 5000, "not": {"pattern": "ab"}})"),
+  check(R"({"type": "string", "maxLength": 5000, "not": {"pattern": "ab"}})",
         {R"("ba")"}, {R"("cab")"});
-  check(of(Kind::kJsonSchema, R"x({"type": "string", "maxLength": 5000, "pattern": "^(?!.*ab)"})x"),
+  check(R"x({"type": "string", "maxLength": 5000, "pattern": "^(?!.*ab)"})x",
         {R"("ba")"}, {R"("cab")"});
 }
 
