@@ -46,8 +46,12 @@ def check(calls):
 
 
 def test_forced_calls_are_in_the_models_own_format(family):
-    start = {"gemma": "<|channel>", "harmony": "<|channel|>", "glm": "<think>"}[family.family]
-    body = FORCED | {"parallel_tool_calls": False, "logit_bias": {token(family, start): 3}}
+    start = {"gemma": "<|channel>", "harmony": "<|channel|>analysis", "glm": "<think>"}
+    opening = family.ok("/tokenize", prompt=start[family.family], add_special_tokens=False)
+    body = FORCED | {
+        "parallel_tool_calls": False,
+        "logit_bias": dict.fromkeys(opening["tokens"], 3),
+    }
     thoughts = set()
     for seed in range(4):
         reasoning, content, calls, reason = both_ways(family, seed, **body)

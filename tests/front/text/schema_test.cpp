@@ -80,10 +80,10 @@ TEST_F(Schema, FollowsLookAhead) {
 }
 
 TEST_F(Schema, SeesAtOnceThatALongStringHasMatchedWhatItMayNot) {
-  check(R"({"type": "string", "maxLength": 5000, "not": {"pattern": "ab"}})",
-        {R"("ba")"}, {R"("cab")"});
-  check(R"x({"type": "string", "maxLength": 5000, "pattern": "^(?!.*ab)"})x",
-        {R"("ba")"}, {R"("cab")"});
+  check(R"({"type": "string", "maxLength": 5000, "not": {"pattern": "ab"}})", {R"("ba")"},
+        {R"("cab")"});
+  check(R"x({"type": "string", "maxLength": 5000, "pattern": "^(?!.*ab)"})x", {R"("ba")"},
+        {R"("cab")"});
 }
 
 TEST_F(Schema, FindsAPatternAnywhereAndEscapesIt) {
