@@ -150,7 +150,8 @@ FlagGroup memory_flags(Draft& draft) {
               {"$VLLM_CPU_KVCACHE_SPACE", gibibytes(s.cpu_kv_cache_bytes),
                "The same on the CPU, where it beats the flag."},
               {"--num-gpu-blocks-override", integer(s.num_gpu_blocks_override, 1),
-               "The size of the KV cache in blocks."},
+               "The size of the KV cache, in blocks of every attention layer. A recurrent model "
+               "gets one sequence's states on top."},
               {"--kv-cache-dtype",
                one_of(draft.kv_cache_dtype, {"auto", "fp8", "fp8_e4m3", "bfloat16", "float16"}),
                "`auto` is the same as `--dtype`; `fp8` is E4M3, and halves the cache."},
@@ -204,7 +205,7 @@ FlagGroup recovery_flags(RecoverySettings& s) {
           {"--inject-fault", injected_faults(s.injected_faults),
            "Causes a real fault in the worker, and may be repeated. The kinds are crash-on-token, "
            "hang-on-token, crash-at-position, crash-above-batch-tokens, oom-above-batch-tokens, "
-           "crash-always-after-step and corrupt-kv-then-crash."},
+           "crash-always-after-step, corrupt-kv-then-crash and corrupt-state-then-crash."},
       }};
 }
 

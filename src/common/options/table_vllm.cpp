@@ -65,16 +65,20 @@ constexpr std::array kWithoutEffect = {
            .lists = "--allowed-media-domains",
            .objects = "--limit-mm-per-prompt,--media-io-kwargs,--mm-processor-kwargs,"
                       "--ec-manager-config"},
-    Family{.reason = "Relight runs no model of the kind that this tunes.",
-           .switches = "--enable-mamba-cache-stochastic-rounding,--use-replayssm,--enable-hc-sp,"
-                       "--enable-mamba-shared-prefix-checkpoint,--kv-sharing-fast-prefill,"
-                       "--enable-flash-late-interaction,--cohere-is-reasoning-model",
+    Family{.reason = "Recurrent states are always float32, and have one kernel on each device.",
+           .switches = "--enable-mamba-cache-stochastic-rounding,--use-replayssm",
            .values = "--mamba-backend,--mamba-ssu-algorithm,--mamba-cache-philox-rounds,"
-                     "--mamba-cache-dtype,--mamba-ssm-cache-dtype,--mamba-block-size,"
-                     "--mamba-cache-mode,--replayssm-buffer-len,--gdn-prefill-backend,"
-                     "--kda-prefill-backend,--kda-decode-backend,--sparse-indexer-topk-backend,"
-                     "--max-lora-cls-labels,--cohere-format,"
-                     "--mamba-prefill-backend",
+                     "--mamba-cache-dtype,--mamba-ssm-cache-dtype,--mamba-prefill-backend,"
+                     "--replayssm-buffer-len,--gdn-prefill-backend"},
+    Family{.reason = "Full attention, windows and recurrent states share one pool, and snapshots "
+                     "are taken where prompts end or branch.",
+           .switches = "--disable-hybrid-kv-cache-manager,--enable-mamba-shared-prefix-checkpoint",
+           .values = "--mamba-block-size,--mamba-cache-mode,--prefix-cache-retention-interval,"
+                     "--prefix-match-unit"},
+    Family{.reason = "Relight runs no model of the kind that this tunes.",
+           .switches = "--enable-hc-sp,--enable-flash-late-interaction,--cohere-is-reasoning-model",
+           .values = "--kda-prefill-backend,--kda-decode-backend,--sparse-indexer-topk-backend,"
+                     "--max-lora-cls-labels,--cohere-format",
            .objects = "--engram-config"},
     Family{.reason = "It limits a feature that Relight lacks.",
            .values = "--endpoint-plugin-stop-timeout,--grpc-port,--sleep-mode-backend,"
@@ -102,7 +106,7 @@ constexpr std::array kWithoutEffect = {
                        "--enable-batch-sharded-sampling,--enable-shm-tensor-arena,"
                        "--disable-nccl-for-dp-synchronization,--disable-custom-all-reduce,"
                        "--swa-bounded-replay,--fully-sharded-loras,--specialize-active-lora,"
-                       "--scheduler-reserve-full-isl,--disable-hybrid-kv-cache-manager,"
+                       "--scheduler-reserve-full-isl,--kv-sharing-fast-prefill,"
                        "--enable-flashinfer-autotune,--engine-use-ray,--use-v2-block-manager,"
                        "--disable-async-output-proc,--disable-frontend-multiprocessing,"
                        "--multi-step-stream-outputs,--disable-logprobs-during-spec-decoding,"
@@ -120,7 +124,7 @@ constexpr std::array kWithoutEffect = {
                "--data-parallel-rpc-port -dpp,--data-parallel-supervisor-port,"
                "--dp-supervisor-probe-interval-s,--dp-supervisor-probe-timeout-s,"
                "--dp-supervisor-probe-failure-threshold,--prefix-caching-hash-algo,"
-               "--prefix-cache-retention-interval,--prefix-match-unit,--lora-dtype,"
+               "--lora-dtype,"
                "--max-cpu-loras,--lora-extra-vocab-size,--max-num-scheduled-tokens,"
                "--max-num-active-seqs,--watermark,--prefill-schedule-interval,"
                "--max-cudagraph-capture-size,--max-seq-len-to-capture,"
