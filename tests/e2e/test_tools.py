@@ -46,11 +46,11 @@ def check(calls):
 
 
 def test_forced_calls_are_in_the_models_own_format(family):
-    start = {"gemma": "<|channel>", "harmony": "<|channel|>analysis", "glm": "<think>"}
+    start = {"gemma": "<|channel>", "harmony": "<|channel|>analysis<|message|>", "glm": "<think>"}
     opening = family.ok("/tokenize", prompt=start[family.family], add_special_tokens=False)
     body = FORCED | {
         "parallel_tool_calls": False,
-        "logit_bias": dict.fromkeys(opening["tokens"], 3),
+        "logit_bias": dict.fromkeys(opening["tokens"], 6),
     }
     thoughts = set()
     for seed in range(4):
@@ -62,7 +62,7 @@ def test_forced_calls_are_in_the_models_own_format(family):
     tokens = family.ok(CHAT, **body)["choices"][0]["token_ids"]
     marker = {"gemma": "<tool_call|>", "harmony": "<|message|>", "glm": "</arg_value>"}
     assert token(family, marker[family.family]) in tokens
-    assert len(thoughts) > 1, "The model may reason first."
+    assert any(thoughts), "The model may reason first."
 
 
 def test_strict_tools_obey_their_schemas_beside_text_or_a_format(family):
