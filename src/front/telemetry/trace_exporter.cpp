@@ -41,9 +41,8 @@ std::optional<std::string> exporter_variable(const std::string& name) {
 // At most a day, so that it can be added to a time.
 std::optional<Duration> parse_wait(std::string_view seconds) {
   double number = -1;
-  const char* end = seconds.data() + seconds.size();
-  if (std::from_chars(seconds.data(), end, number).ptr != end || !(number >= 0))
-    return std::nullopt;
+  const auto parsed = std::from_chars(seconds.data(), seconds.data() + seconds.size(), number);
+  if (parsed.ptr != seconds.data() + seconds.size() || !(number >= 0)) return std::nullopt;
   return from_seconds(std::min(number, 86400.0));
 }
 

@@ -166,7 +166,8 @@ class BlockReader {
       tool.require("definition");
       tool.with("definition", [&](Fields& given) {
         ToolDefinition definition = read_custom_tool(given);
-        const ToolDefinition* earlier = tools_.find(name = definition.name);
+        name = definition.name;
+        const ToolDefinition* earlier = tools_.find(name);
         definition.deferred = earlier == nullptr || earlier->deferred;
         tools_.put(std::move(definition), given);
       });

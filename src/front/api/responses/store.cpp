@@ -73,7 +73,8 @@ Result<ResponseStore::History> ResponseStore::history(KeyNumber key, std::string
                         quote(id));
     }
     if (entry->response.running) return invalid_request("", "{} is still running.", quote(id));
-    if ((max_bytes -= std::ssize(entry->response.items)) < 0) {
+    max_bytes -= std::ssize(entry->response.items);
+    if (max_bytes < 0) {
       return make_error(ErrorKind::kTooLarge,
                         "With the turns up to {}, the request passes --max-request-bytes.",
                         quote(id));

@@ -5,6 +5,8 @@
 #include <map>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "front/text/json_fields.h"
 
@@ -77,11 +79,10 @@ bool cannot_follow(const Turn& before, const Turn& turn, const TemplateTraits& t
 Turns alternate_roles(Turns turns, const TemplateTraits& traits) {
   Turns merged;
   for (Turn& turn : turns) {
-    if (merged.empty()) {
-      merged.push_back(std::move(turn));
-    } else if (cannot_follow(merged.back(), turn, traits)) {
+    const bool is_void = !traits.repeated_roles && turn.role == "assistant" && says_nothing(turn);
+    if (!merged.empty() && cannot_follow(merged.back(), turn, traits)) {
       absorb(merged.back(), std::move(turn));
-    } else if (traits.repeated_roles || turn.role != "assistant" || !says_nothing(turn)) {
+    } else if (merged.empty() || !is_void) {
       merged.push_back(std::move(turn));
     }
   }
@@ -90,7 +91,7 @@ Turns alternate_roles(Turns turns, const TemplateTraits& traits) {
 
 // Each call becomes a turn of its own, followed by its result.
 void append_call_by_call(Turn caller, std::span<Turn> results, Turns& out) {
-  const json::array calls = std::move(caller.calls);
+  const json::array calls = std::exchange(caller.calls, {});
   std::map<std::string_view, size_t> places;
   for (size_t i = 0; i < calls.size(); ++i) places[string_or_empty(field(calls[i], "id"))] = i;
   if (places.size() < calls.size()) places.clear();  // The ids repeat, so only order can tell.
