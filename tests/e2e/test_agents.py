@@ -9,7 +9,7 @@ import scripted_model
 from harness import ROOT, Server, concurrently, wait_until
 from scripted_model import call, reply
 
-BIG = 2**63 - 1
+BIG = 25 * 10**18 + 1
 SCRIPT = {
     "Read note.txt": reply("I should look.", call("Read", file_path="note.txt", offset=BIG)),
     "periwinkle": reply("That was easy.", "It names a colour."),
