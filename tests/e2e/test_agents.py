@@ -120,6 +120,24 @@ def test_claude_codes_next_turn_hits_the_cache_with_its_own_thinking_and_numbers
     assert length() < with_thinking
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_only_a_strict_tools_schema_is_compiled(scripted, strict):
+    schema = {"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}}
+    tool = {"name": "f", "strict": strict}
+    in_responses = scripted.post(
+        "/v1/responses", input="Go on", tools=[tool | {"type": "function", "parameters": schema}]
+    )
+    in_messages = scripted.post(
+        "/v1/messages",
+        model="scripted",
+        max_tokens=9,
+        messages=[{"role": "user", "content": "Go on"}],
+        tools=[tool | {"input_schema": schema}],
+    )
+    for answer in (in_responses, in_messages):
+        assert answer.status_code == (400 if strict else 200), answer.text
+
+
 def test_a_stored_conversation_is_the_same_as_one_sent_again_and_is_private(scripted):
     ann = responses(scripted)
     with ann.stream(model="scripted", input="Patch it", tools=TOOLS) as stream:
