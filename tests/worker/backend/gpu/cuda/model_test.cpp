@@ -86,8 +86,9 @@ TEST(CudaModel, EveryArchitectureMatchesTransformers) {
 }
 
 TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
-  for (const char* name : {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",
-                           "gptq-4bit-reordered", "awq", "ct-mxfp4", "modelopt-mixed-experts"}) {
+  for (const char* name :
+       {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",
+        "gptq-4bit-reordered", "awq", "ct-mxfp4", "modelopt-mixed-experts", "qwen3_5-w4a16"}) {
     EXPECT_LT(error_of(on_cuda(name)), kQuantizedError) << name;
   }
 }
@@ -105,6 +106,16 @@ TEST(CudaModel, AnAdapterLoadedAfterGraphsWereCapturedMatchesPeft) {
   EXPECT_LT(error(mixed[0], "tiny-lora-b"), kError);
   EXPECT_LT(error(mixed[1], "tiny-llama"), kError);
   EXPECT_LT(error(mixed[2], "tiny-lora-a"), kError);
+}
+
+TEST(CudaModel, AnAdapterOfADeltaNetMatchesPeft) {
+  LocalVault vault;
+  TestRank rank(on_cuda("qwen3-next"), 0, vault);
+  must(rank.load());
+  must(rank.model().load_adapter(1, fixture("qwen3-next-lora"), TestRank::kMaxLoraRank));
+  const auto mixed = rank.score(prompt(), {1, 0});
+  EXPECT_LT(error(mixed[0], "qwen3-next-lora"), kError);
+  EXPECT_LT(error(mixed[1], "qwen3-next"), kError);
 }
 
 TEST(CudaModel, AdaptersOfTablesAndSavedModulesMatchPeftAndGiveTheirMemoryBack) {
@@ -128,10 +139,10 @@ TEST(CudaModel, AdaptersOfTablesAndSavedModulesMatchPeftAndGiveTheirMemoryBack) 
   }
 }
 
-TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
+void expect_overlapped_graphs_to_sample_alike(const char* name) {
   constexpr int32_t kSteps = 8;
   LocalVault vault;
-  TestRank rank(on_cuda("tiny-llama"), 0, vault);
+  TestRank rank(on_cuda(name), 0, vault);
   must(rank.load());
   const SamplingParams params;
   const auto start = [&](int32_t position, Token token, bool allow_graphs) {
@@ -149,8 +160,13 @@ TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
   start(0, 1, true);
   for (int32_t position = 1; position <= kSteps; ++position) {
     if (position < kSteps) start(position, kNoToken, true);
-    EXPECT_EQ(finish(), eager[position - 1]) << position;
+    EXPECT_EQ(finish(), eager[position - 1]) << name << " at " << position;
   }
+}
+
+TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
+  expect_overlapped_graphs_to_sample_alike("tiny-llama");
+  expect_overlapped_graphs_to_sample_alike("tiny-hybrid");
 }
 
 TEST(Ranks, MatchTransformersInEveryLayoutThatTheCardsAllow) {
@@ -158,7 +174,7 @@ TEST(Ranks, MatchTransformersInEveryLayoutThatTheCardsAllow) {
   if (cards == 1) GTEST_SKIP() << "There is only one card.";
   for (const auto& [tensor_ranks, stages] : {std::pair(2, 1), {1, 2}, {2, 2}, {4, 1}}) {
     if (tensor_ranks * stages > cards) continue;
-    for (const char* name : {"tiny-llama", "qwen2-moe", "minimax-m2"}) {
+    for (const char* name : {"tiny-llama", "qwen2-moe", "minimax-m2", "nemotron-h"}) {
       EXPECT_LT(error_of(on_cuda(name, tensor_ranks, stages)), kError)
           << name << " on " << tensor_ranks << " ranks in " << stages << " stages";
     }
