@@ -125,6 +125,24 @@ def test_downloads_only_what_is_needed_and_only_once(hub, start, tmp_path):
     assert [asked.method for asked in hub.asked] == ["HEAD"]
 
 
+MISTRAL = {
+    "params.json": (TINY.parent / "native-mixtral/params.json").read_bytes(),
+    "tekken.json": b"{}",
+    "consolidated.safetensors": WEIGHTS + b"Mistral's",
+}
+
+
+@pytest.mark.parametrize("choice", ["transformers", "flags", "only Mistral's"])
+def test_downloads_one_of_a_mistral_repositorys_two_sets(hub, start, tmp_path, choice):
+    shared = {"generation_config.json": b"{}"}
+    hub.files = MISTRAL | (shared if choice == "only Mistral's" else NEEDED)
+    names = ["--config-format", "--load-format", "--tokenizer-mode"] if choice == "flags" else []
+    flags = [f"{name}=mistral" for name in names]
+    assert FOUND in start(*flags)
+    assert snapshot(tmp_path / "hub") == (NEEDED if choice == "transformers" else MISTRAL | shared)
+    assert FOUND in start(*flags, HF_HUB_OFFLINE=1)
+
+
 def test_a_cached_branch_is_resolved_again(hub, start):
     assert COMMIT in start()
     hub.revisions["main"] = NEWER

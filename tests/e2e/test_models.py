@@ -65,6 +65,47 @@ def test_output_is_right_and_survives_a_changed_batch_and_a_killed_worker(
     assert all(len(stream.finished().token_ids()) == 200 for stream in streams)
 
 
+@pytest.mark.parametrize("beside_transformers", [False, True])
+def test_mistrals_files_are_served_as_mistral_common_reads_them(
+    serve, tmp_path, beside_transformers
+):
+    name, flags = "native-ministral", []
+    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
+    if beside_transformers:
+        shutil.copytree(FIXTURES / "gemma2", folder, dirs_exist_ok=True)
+        flags = ["--config-format=mistral", "--load-format=mistral", "--tokenizer-mode=mistral"]
+    server = serve(*flags, "--tensor-parallel-size", 2, model=folder)
+    assert logprob_error(server, name) < 0.08
+
+    record = json.loads((folder / "prompts.json").read_text())
+    tokens = record["versions"]["v15"]["chats"]
+    for index in (0, 5, 8):
+        reply = server.ok(
+            "/v1/chat/completions", **record["chats"][index], max_tokens=1, return_token_ids=True
+        )
+        assert reply["prompt_token_ids"] == tokens[index]
+
+    parameters = {"type": "object", "properties": {}, "additionalProperties": False}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": parameters}}]
+    think, stop_thinking = 22, 23
+    body = {"tools": tools, "tool_choice": "required", "max_tokens": 60, "temperature": 0}
+    body |= {"logit_bias": {think: 50}, "thinking_token_budget": 3, "return_token_ids": True}
+    (choice,) = server.ok("/v1/chat/completions", **record["chats"][0], **body)["choices"]
+    assert choice["token_ids"][:5] == [think] * 4 + [stop_thinking]
+    assert choice["message"]["tool_calls"][0]["function"]["name"] == "f"
+
+    alone = outcome(generate(server, 200))
+    with server.held():
+        stream = generate(server, 200)
+        server.kill_worker(stream)
+    assert outcome(stream) == alone
+
+
+@pytest.mark.parametrize("flag", ["--config-format", "--load-format", "--tokenizer-mode"])
+def test_a_flag_for_files_that_are_absent_is_named(flag):
+    assert f"leave out {flag} mistral" in refusal(flag, "mistral", model=FIXTURES / "tiny-llama")
+
+
 def test_adapters_share_a_batch_and_survive_a_killed_worker(serve):
     server = serve("--dtype", "float32", *LORAS, model=FIXTURES / "tiny-llama")
     assert logprob_error(server, "tiny-lora-a", model="a") < 1e-4

@@ -5,6 +5,7 @@
 #include "commands/cli/program_folder.h"
 #include "common/base/log.h"
 #include "common/base/version.h"
+#include "common/options/file_formats.h"
 #include "common/options/parse.h"
 #include "edge/http/server.h"
 #include "front/engine/engine.h"
@@ -20,7 +21,8 @@ Result<void> lend_host(const options::Settings& settings) {
   const std::filesystem::path folder = TRY(hub::fetch({.name = model.model,
                                                        .revision = model.revision,
                                                        .download_dir = model.download_dir,
-                                                       .token = model.hf_token},
+                                                       .token = model.hf_token,
+                                                       .hidden = options::hidden_files(model)},
                                                       hub::Contents::kModel));
   return ipc::run_headless({.program_folder = program_folder(),
                             .master_address = parallel.master_addr,

@@ -1,6 +1,7 @@
 #include "common/base/pinned_folder.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <optional>
@@ -64,10 +65,17 @@ PinnedFolder::PinnedFolder(const std::filesystem::path& path, LargeFiles large)
       large_files_(large),
       manifest_{.id = next_folder_id(), .path = path} {}
 
+PinnedFolder::PinnedFolder(const std::filesystem::path& path, std::vector<std::string> hidden)
+    : PinnedFolder(path) {
+  hidden_ = std::move(hidden);
+}
+
 std::vector<std::string> PinnedFolder::find(const std::string& pattern) {
   if (const FolderManifest::Search* earlier = manifest_.find_search(pattern)) return earlier->names;
   RELIGHT_CHECK(!is_sealed_);
-  manifest_.searches.push_back({pattern, search_folder(root_, pattern)});
+  std::vector<std::string> names = search_folder(root_, pattern);
+  std::erase_if(names, [&](const std::string& name) { return matches_any(hidden_, name); });
+  manifest_.searches.push_back({pattern, std::move(names)});
   return manifest_.searches.back().names;
 }
 
@@ -224,6 +232,12 @@ Result<UniqueFd> PinnedFolder::lend(const std::string& name) const {
   if (!stamp && stamp.error().kind != ErrorKind::kConfiguration) return stamp.error();
   if (!large.is_intact || !stamp || *stamp != large.stamp) return UniqueFd();
   return large.file.descriptor();
+}
+
+bool matches_any(std::span<const std::string> patterns, const std::string& name) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), name.c_str(), FNM_PATHNAME) == 0;
+  });
 }
 
 uint64_t digest_of(std::span<const std::shared_ptr<PinnedFolder>> folders) {

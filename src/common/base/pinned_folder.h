@@ -7,6 +7,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "common/base/clock.h"
 #include "common/base/folder.h"
@@ -24,6 +25,8 @@ class PinnedFolder final : public Folder::Source {
   enum class LargeFiles : uint8_t { kHeld, kCopied };
 
   explicit PinnedFolder(const std::filesystem::path& path, LargeFiles large = LargeFiles::kHeld);
+  // Readers will not find the files that match these patterns, which are as in a shell.
+  PinnedFolder(const std::filesystem::path& path, std::vector<std::string> hidden);
 
   const std::string& path() const override { return manifest_.path; }
   std::vector<std::string> find(const std::string& pattern) override;
@@ -64,6 +67,7 @@ class PinnedFolder final : public Folder::Source {
 
   std::filesystem::path root_;
   LargeFiles large_files_;
+  std::vector<std::string> hidden_;
   FolderManifest manifest_;
   UniqueFd copies_;
   std::map<std::string, Large, std::less<>> large_;
@@ -71,6 +75,8 @@ class PinnedFolder final : public Folder::Source {
   bool is_sealed_ = false;
   mutable std::mutex mutex_;
 };
+
+bool matches_any(std::span<const std::string> patterns, const std::string& name);
 
 // Of the names and bytes of the files that were read or held, and not of where, when or how often.
 uint64_t digest_of(std::span<const std::shared_ptr<PinnedFolder>> folders);

@@ -3,5 +3,5 @@ relight_library(checkpoint
           float_matrix.cpp generation_config.cpp model_config.cpp module_pattern.cpp quantization_config.cpp
           quantize.cpp quantized_matrix.cpp resident_pages.cpp rope_config.cpp safetensors.cpp
           sentence_transformers.cpp stored_matrix.cpp tensor_store.cpp
-          transposed_matrix.cpp
+          mistral_files.cpp transposed_matrix.cpp
   USES base)

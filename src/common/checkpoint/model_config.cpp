@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/numeric.h"
+#include "common/checkpoint/mistral_files.h"
 
 namespace relight::checkpoint {
 namespace {
@@ -102,14 +103,21 @@ bool can_split_tensors(const ModelConfig& config, int32_t ranks) {
 
 Result<ModelConfig> read_stated_config(const Folder& folder, std::string_view overrides) {
   ModelConfig config;
-  config.settings = TRY(folder.read_json("config.json"));
+  const bool is_mistrals = !folder.contains("config.json") && folder.contains(kMistralConfigFile);
+  config.settings =
+      TRY(is_mistrals ? read_mistral_config(folder) : folder.read_json("config.json"));
   hoist_text_config(config.settings);
   apply_overrides(config.settings, TRY(parse_overrides(overrides, "--hf-overrides")));
-  config.source = folder.path_of("config.json") + (overrides.empty() ? "" : " with --hf-overrides");
+  config.source = folder.path_of(is_mistrals ? kMistralConfigFile : "config.json") +
+                  (overrides.empty() ? "" : " with --hf-overrides");
 
   const Fields fields = config.fields();
   const std::vector<std::string> classes = fields.texts("architectures");
   if (classes.empty()) fields.reject("architectures", "it must name the model's class");
+  const std::string weights = fields.text("transformers_weights", "model.safetensors");
+  if (weights != "model.safetensors" && weights != "model.safetensors.index.json") {
+    fields.reject("transformers_weights", "Relight reads the weights only from their usual files");
+  }
   TRY(fields.status());
   config.architecture_name = classes[0];
   config.model_type = fields.text("model_type", "");

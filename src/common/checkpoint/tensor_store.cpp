@@ -8,6 +8,7 @@
 
 #include "common/base/json.h"
 #include "common/checkpoint/adapter.h"
+#include "common/checkpoint/mistral_files.h"
 #include "common/checkpoint/safetensors.h"
 
 namespace relight::checkpoint {
@@ -76,9 +77,11 @@ Result<TensorStore> TensorStore::open_folder(const Folder& folder) {
     TRY(store.add_shards(folder, kIndex));
   } else {
     // AutoGPTQ named its files after their settings, and wrote no index.
-    for (const std::string& name : folder.list("", ".safetensors")) {
-      if (name != kAdapterWeightsFile) TRY(store.add_file(folder, name));
-    }
+    std::vector<std::string> names = folder.list("", ".safetensors");
+    std::erase(names, kAdapterWeightsFile);
+    names = choose_weights_files(std::move(names));
+    store.is_mistrals_ = !names.empty() && is_mistral_weights_file(names[0]);
+    for (const std::string& name : names) TRY(store.add_file(folder, name));
   }
   if (store.files_.empty()) {
     return configuration_error(
@@ -102,6 +105,8 @@ Result<void> TensorStore::add_file(const Folder& folder, std::string_view file) 
   if (folder.holds(file)) small = TRY(copy_small_tensors(folder, file, all, *parsed));
   files_.push_back({path, std::move(all), std::move(small)});
   for (auto& [name, tensor] : *parsed) {
+    if (is_mistrals_) name = name_from_mistral(name);
+    if (is_mistrals_ && name.empty()) continue;
     if (!tensors_.try_emplace(name, Entry{std::move(tensor), files_.size() - 1}).second) {
       return complain(name, fmt::format("is also in {}", path.string()));
     }
@@ -146,6 +151,10 @@ std::vector<std::string> TensorStore::names() const {
   names.reserve(tensors_.size());
   for (const auto& [name, entry] : tensors_) names.push_back(name);
   return names;
+}
+
+bool TensorStore::has_rotary_pairs(std::string_view module) const {
+  return is_mistrals_ && (module.ends_with(".q_proj") || module.ends_with(".k_proj"));
 }
 
 Result<StoredTensor> TensorStore::take(std::string_view name) {

@@ -23,7 +23,8 @@ using Shape = std::vector<int64_t>;
 // look only at the values of scalars, vectors, `g_idx` and tensors of at most 4 KiB.
 class TensorStore {
  public:
-  // A model's weights, in one file or in shards.
+  // A model's weights, in one file or in shards. Mistral's own are read if there are no others, and
+  // are given transformers' names.
   static Result<TensorStore> open_folder(const Folder& folder);
   static Result<TensorStore> open_file(const Folder& folder, std::string_view name);
 
@@ -31,6 +32,8 @@ class TensorStore {
   // Whether a tensor has this name, or one that continues it after a dot.
   bool contains_module(std::string_view name) const;
   std::vector<std::string> names() const;
+  // Whether each head of a module has its two halves interleaved.
+  bool has_rotary_pairs(std::string_view module) const;
 
   Result<StoredTensor> take(std::string_view name);
   Result<StoredTensor> take(std::string_view name, const Shape& shape);
@@ -60,6 +63,7 @@ class TensorStore {
   Result<void> add_shards(const Folder& folder, std::string_view index_file);
 
   std::filesystem::path origin_;
+  bool is_mistrals_ = false;
   std::vector<File> files_;
   std::map<std::string, Entry, std::less<>> tensors_;
 };

@@ -70,6 +70,7 @@ struct ReplySettings {
 
 enum class Device : uint8_t { kAuto, kCpu, kCuda };
 enum class Runner : uint8_t { kAuto, kGenerate, kPooling };
+enum class FileFormat : uint8_t { kAuto, kTransformers, kMistral };
 
 struct ModelSettings {
   std::string model;  // A folder or a hub name.
@@ -80,6 +81,9 @@ struct ModelSettings {
   std::string download_dir;
   std::string hf_token;
   json::object hf_overrides;  // With --rope-scaling and --rope-theta merged in.
+  FileFormat config_format = FileFormat::kAuto;
+  FileFormat load_format = FileFormat::kAuto;
+  FileFormat tokenizer_mode = FileFormat::kAuto;
 
   Device device = Device::kAuto;
   std::string dtype = "auto";  // Or "bfloat16", "float16" or "float32".

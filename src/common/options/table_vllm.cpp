@@ -157,7 +157,7 @@ constexpr std::array kUnsupported = {
                        "--data-parallel-multi-port-external-lb -dpm,--enable-elastic-ep",
            .values = "--data-parallel-rank -dpn,--data-parallel-start-rank -dpr=0"},
     Family{.reason = "Choose cards with CUDA_VISIBLE_DEVICES.", .values = "--device-ids"},
-    Family{.reason = "Relight reads Hugging Face's config.json, tokenizer.json and safetensors.",
+    Family{.reason = "Relight reads only the files of transformers and of Mistral.",
            .switches = "--skip-tokenizer-init,$VLLM_USE_MODELSCOPE",
            .values = "--hf-config-path,--quantization-param-path,--qlora-adapter-name-or-path"},
     Family{.reason = "Relight has no such route or field.",
@@ -216,13 +216,6 @@ void add_family_if(FlagGroup& group, const Family& family, const std::function<b
   });
 }
 
-// Accepts the values that mean the formats which Relight reads anyway.
-Flag format_flag(std::string_view name, std::vector<std::string_view> same_formats) {
-  Binding binding = detail::choice("", std::move(same_formats), [](size_t) {});
-  binding.placeholder.clear();
-  return {name, std::move(binding), "Only a value that means Hugging Face's formats is accepted."};
-}
-
 }  // namespace
 
 std::vector<FlagGroup> vllm_only_flags(const Draft& draft) {
@@ -237,11 +230,6 @@ std::vector<FlagGroup> vllm_only_flags(const Draft& draft) {
   add_family_if(refused, kAltersAdapters, [&draft] { return draft.settings.lora.enable_lora; });
   add_family_if(refused, kAltersFp8Cache,
                 [&draft] { return draft.kv_cache_dtype.starts_with("fp8"); });
-  refused.flags.push_back(format_flag("--tokenizer-mode", {"auto", "hf", "slow"}));
-  refused.flags.push_back(format_flag("--config-format", {"auto", "hf"}));
-  refused.flags.push_back(format_flag(
-      "--load-format",
-      {"auto", "hf", "safetensors", "fastsafetensors", "instanttensor", "runai_streamer"}));
   return {std::move(ignored), std::move(refused)};
 }
 

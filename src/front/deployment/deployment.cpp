@@ -34,6 +34,7 @@ Result<std::string> quantization_at_load(const options::ModelSettings& asked,
   const std::string& wanted = asked.quantization;
   const std::string& stored = config.quantization.method;
   if (wanted.empty() || wanted == stored) return std::string();
+  if (wanted == "moe_wna16" && (stored == "gptq" || stored == "awq")) return std::string();
   if (!stored.empty()) {
     return configuration_error(
         "--quantization is {}, but the checkpoint is already quantized with {}; leave the flag "

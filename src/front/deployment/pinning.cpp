@@ -6,8 +6,9 @@
 
 namespace relight::engine {
 
-Result<PinnedModel> pin_model(const std::filesystem::path& folder, std::string_view overrides) {
-  const auto files = std::make_shared<PinnedFolder>(folder);
+Result<PinnedModel> pin_model(const std::filesystem::path& folder, std::string_view overrides,
+                              const std::vector<std::string>& hidden) {
+  const auto files = std::make_shared<PinnedFolder>(folder, hidden);
   checkpoint::ModelConfig config = TRY(models::read_model_config(Folder(files), overrides));
   TRY(checkpoint::TensorStore::open_folder(Folder(files)));
   return PinnedModel{files, std::move(config)};

@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/pinned_folder.h"
 #include "common/checkpoint/model_config.h"
@@ -18,7 +20,8 @@ struct PinnedModel {
   checkpoint::ModelConfig config;
 };
 
-Result<PinnedModel> pin_model(const std::filesystem::path& folder, std::string_view overrides);
+Result<PinnedModel> pin_model(const std::filesystem::path& folder, std::string_view overrides,
+                              const std::vector<std::string>& hidden = {});
 
 // An adapter is small, and is often trained on in place, so all of it is copied.
 Result<std::shared_ptr<PinnedFolder>> pin_adapter(const std::filesystem::path& folder,

@@ -6,9 +6,12 @@
 
 #include "common/base/json.h"
 #include "common/base/log.h"
+#include "common/checkpoint/mistral_files.h"
+#include "common/options/file_formats.h"
 #include "front/deployment/deployment.h"
 #include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
+#include "front/text/mistral/files.h"
 #include "worker/models/registry.h"
 
 namespace relight::engine {
@@ -24,8 +27,29 @@ Result<std::filesystem::path> fetch_tokenizer(const options::ModelSettings& mode
   return hub::fetch({.name = name,
                      .revision = revision,
                      .download_dir = model.download_dir,
-                     .token = model.hf_token},
+                     .token = model.hf_token,
+                     .hidden = options::hidden_files(model)},
                     hub::Contents::kTokenizer);
+}
+
+Result<void> check_mistral_files(const options::ModelSettings& asked, const Folder& model,
+                                 const Folder& tokenizer) {
+  const auto lacks = [](const Folder& folder, std::string_view file, std::string_view flag) {
+    return configuration_error("{} has no {}; leave out {} mistral.", folder.path().string(), file,
+                               flag);
+  };
+  constexpr auto kMistral = options::FileFormat::kMistral;
+  if (asked.config_format == kMistral && !model.contains(checkpoint::kMistralConfigFile)) {
+    return lacks(model, checkpoint::kMistralConfigFile, "--config-format");
+  }
+  if (asked.load_format == kMistral &&
+      std::ranges::none_of(model.list("", ".safetensors"), checkpoint::is_mistral_weights_file)) {
+    return lacks(model, "consolidated*.safetensors", "--load-format");
+  }
+  if (asked.tokenizer_mode == kMistral && !text::find_mistral_tokenizer(tokenizer)) {
+    return lacks(tokenizer, "tekken.json, or tokenizer.model.v3 or later", "--tokenizer-mode");
+  }
+  return {};
 }
 
 text::ChatTemplateOptions template_options(const options::ChatSettings& chat) {
@@ -110,16 +134,21 @@ uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapter
 
 Result<ServedModel> load_served_model(const options::Settings& settings) {
   const options::ModelSettings& asked = settings.model;
+  const std::vector<std::string> hidden = options::hidden_files(asked);
   const auto can_be_served = [&](const std::filesystem::path& configs) -> Result<void> {
-    const auto config = TRY(models::read_model_config(configs, to_json(asked.hf_overrides)));
+    const Folder visible(std::make_shared<PinnedFolder>(configs, hidden));
+    const auto config = TRY(models::read_model_config(visible, to_json(asked.hf_overrides)));
     return check_flags_fit(settings, config);
   };
   const auto folder = TRY(hub::fetch({.name = asked.model,
                                       .revision = asked.revision,
                                       .download_dir = asked.download_dir,
-                                      .token = asked.hf_token},
+                                      .token = asked.hf_token,
+                                      .hidden = hidden},
                                      hub::Contents::kModel, can_be_served));
-  auto [files, config] = TRY(pin_model(folder, to_json(asked.hf_overrides)));
+  const std::filesystem::path tokenizer_path = TRY(fetch_tokenizer(asked, folder));
+  TRY(check_mistral_files(asked, folder, tokenizer_path));
+  auto [files, config] = TRY(pin_model(folder, to_json(asked.hf_overrides), hidden));
   config.embedding.pooling = asked.pooling.value_or(config.embedding.pooling);
   config.embedding.normalize = asked.normalize_embeddings.value_or(config.embedding.normalize);
   if (asked.runner == options::Runner::kGenerate && !config.can_generate) {
@@ -127,11 +156,11 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                                asked.model);
   }
 
-  const auto defaults = std::make_shared<PinnedFolder>(folder);
+  const auto defaults = std::make_shared<PinnedFolder>(folder, hidden);
   auto generation = TRY(
       checkpoint::read_generation_config(Folder(defaults), settings.sampling.generation_config,
                                          to_json(settings.sampling.override_generation_config)));
-  const auto tokenizer_files = std::make_shared<PinnedFolder>(TRY(fetch_tokenizer(asked, folder)));
+  const auto tokenizer_files = std::make_shared<PinnedFolder>(tokenizer_path, hidden);
   const Folder tokenizer_folder(tokenizer_files);
   auto tokenizer = TRY(text::Tokenizer::load(tokenizer_folder, config.embedding.lowercase));
   auto chat_template =

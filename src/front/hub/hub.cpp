@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "common/base/log.h"
+#include "common/base/pinned_folder.h"
 #include "front/hub/cache.h"
 #include "front/hub/config.h"
 #include "front/hub/download.h"
@@ -40,24 +41,30 @@ Listing files_in(const fs::path& snapshot) {
   return listing;
 }
 
-Holding inspect(const RepoCache& cache, const std::string& commit, Contents contents) {
+Listing visible_part(Listing listing, const std::vector<std::string>& hidden) {
+  std::erase_if(listing, [&](const auto& file) { return matches_any(hidden, file.first); });
+  return listing;
+}
+
+Holding inspect(const RepoCache& cache, const std::string& commit, Contents contents,
+                const std::vector<std::string>& hidden) {
   const fs::path snapshot = cache.snapshot(commit);
   const auto present = [&](std::string_view path) {
     std::error_code ignored;
     return fs::exists(snapshot / path, ignored);
   };
   const std::optional<Listing> known = cache.listing(commit);
-  const Listing listing = known ? *known : files_in(snapshot);
+  const Listing listing = visible_part(known ? *known : files_in(snapshot), hidden);
   const std::vector<std::string> weights = weight_files(listing, contents, snapshot);
+  const Listing held = visible_part(files_in(snapshot), hidden);
   const bool usable =
       contents == Contents::kTokenizer
-          ? present("tokenizer.json") || present("vocab.json") || present("vocab.txt")
-          : present(config_file(contents)) && !weights.empty() &&
-                std::ranges::all_of(weights, present);
+          ? !vocabulary_files(held).empty()
+          : has_config(held, contents) && !weights.empty() && std::ranges::all_of(weights, present);
   if (!usable) return Holding::kTooLittle;
   if (known)
-    return std::ranges::all_of(small_files(*known, contents), present) ? Holding::kAll
-                                                                       : Holding::kEssentials;
+    return std::ranges::all_of(small_files(listing, contents), present) ? Holding::kAll
+                                                                        : Holding::kEssentials;
   if (contents == Contents::kAdapter) return Holding::kAll;
 
   // An older client that loaded the model has fetched each of these, or noted its absence.
@@ -71,7 +78,7 @@ Holding inspect(const RepoCache& cache, const std::string& commit, Contents cont
 }
 
 Result<void> complete_snapshot(Remote& remote, Commit commit, Contents contents,
-                               const Check& check) {
+                               const std::vector<std::string>& hidden, const Check& check) {
   const RepoCache& cache = commit.cache;
   if (std::optional<Listing> known = cache.listing(commit.hash)) {
     commit.listing = *std::move(known);
@@ -79,10 +86,12 @@ Result<void> complete_snapshot(Remote& remote, Commit commit, Contents contents,
     commit.listing = TRY(remote.listing(commit.hash));
     TRY(cache.remember_listing(commit.hash, commit.listing));
   }
+  commit.listing = visible_part(std::move(commit.listing), hidden);
 
-  if (contents != Contents::kTokenizer && !commit.listing.contains(config_file(contents))) {
-    return configuration_error("{} has no {}, which Relight needs.", commit.repo,
-                               config_file(contents));
+  if (contents != Contents::kTokenizer && !has_config(commit.listing, contents)) {
+    return configuration_error(
+        "{} has no {}, which Relight needs.", commit.repo,
+        matches_any(hidden, "config.json") ? "params.json" : config_file(contents));
   }
 
   const fs::path snapshot = cache.snapshot(commit.hash);
@@ -90,18 +99,21 @@ Result<void> complete_snapshot(Remote& remote, Commit commit, Contents contents,
   const std::vector<std::string> weights = weight_files(commit.listing, contents, snapshot);
   if (weights.empty() && contents != Contents::kTokenizer) {
     return configuration_error(
-        "{} has no weights as safetensors, the only format that Relight reads.", commit.repo);
+        "{} has no weights as safetensors, the only format that Relight reads{}.", commit.repo,
+        hidden.empty() ? "" : ", or none in the files that --load-format chooses");
   }
   if (check) TRY(check(snapshot));
   return download(commit, weights);
 }
 
-Result<fs::path> fetch_repository(const Config& config, const std::string& repo,
+Result<fs::path> fetch_repository(const Config& config, const Source& source,
                                   const std::string& revision, Contents contents,
                                   const Check& check) {
+  const std::string& repo = source.name;
   const RepoCache cache(config.cache, repo);
   const std::optional<std::string> cached = cache.commit_of(revision);
-  const Holding holding = cached ? inspect(cache, *cached, contents) : Holding::kTooLittle;
+  const Holding holding =
+      cached ? inspect(cache, *cached, contents, source.hidden) : Holding::kTooLittle;
   const bool can_do_without_hub = holding != Holding::kTooLittle;
   const auto do_without_hub = [&](const Error& trouble) -> Result<fs::path> {
     if (!can_do_without_hub) return trouble;
@@ -130,10 +142,10 @@ Result<fs::path> fetch_repository(const Config& config, const std::string& repo,
               commit);
   }
 
-  if (inspect(cache, commit, contents) != Holding::kAll) {
+  if (inspect(cache, commit, contents, source.hidden) != Holding::kAll) {
     Remote lister(config, repo, /*is_patient=*/has_moved || !can_do_without_hub);
     const Result<void> completed =
-        complete_snapshot(lister, {config, cache, repo, commit}, contents, check);
+        complete_snapshot(lister, {config, cache, repo, commit}, contents, source.hidden, check);
     if (!completed && !has_moved) return do_without_hub(completed.error());
     if (!completed && !can_do_without_hub) return completed.error();
     if (!completed) {
@@ -164,7 +176,7 @@ Result<fs::path> fetch(const Source& source, Contents contents, const Check& che
   }
   const std::string revision = source.revision.empty() ? "main" : source.revision;
   if (!stays_inside(revision)) return configuration_error("'{}' is not a revision.", revision);
-  return fetch_repository(read_config(source), source.name, revision, contents, check);
+  return fetch_repository(read_config(source), source, revision, contents, check);
 }
 
 }  // namespace relight::hub

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "common/base/result.h"
 
@@ -19,10 +20,11 @@ enum class Contents : uint8_t {
 };
 
 struct Source {
-  std::string name;          // A folder, or a repository such as "org/model".
-  std::string revision;      // A branch, tag or commit. Empty is "main".
-  std::string download_dir;  // Replaces the cache that the environment names.
-  std::string token;         // Replaces the token that the environment names.
+  std::string name;                 // A folder, or a repository such as "org/model".
+  std::string revision;             // A branch, tag or commit. Empty is "main".
+  std::string download_dir;         // Replaces the cache that the environment names.
+  std::string token;                // Replaces the token that the environment names.
+  std::vector<std::string> hidden;  // Patterns of files to treat as absent.
 };
 
 // Judges a snapshot by its small files.

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <set>
 #include <span>
 
 #include "common/base/json.h"
+#include "common/checkpoint/mistral_files.h"
 
 namespace relight::hub {
 namespace {
@@ -18,7 +20,6 @@ constexpr std::array kSmallFiles = {"config.json",
                                     "generation_config.json",
                                     "quant*_config.json",
                                     "hf_quant_config.json",
-                                    "tokenizer.json",
                                     "tokenizer_config.json",
                                     "special_tokens_map.json",
                                     "added_tokens.json",
@@ -76,13 +77,25 @@ std::string_view config_file(Contents contents) {
   return contents == Contents::kAdapter ? "adapter_config.json" : "config.json";
 }
 
+bool has_config(const Listing& listing, Contents contents) {
+  return listing.contains(config_file(contents)) ||
+         (contents != Contents::kAdapter && listing.contains("params.json"));
+}
+
+std::vector<std::string> vocabulary_files(const Listing& listing) {
+  for (const char* name : {"tokenizer.json", "tekken.json"}) {
+    if (listing.contains(name)) return {name};
+  }
+  return matching(
+      listing, std::array{"vocab.json", "merges.txt", "vocab.txt", "tiktoken.model", "*.model.v*"});
+}
+
 std::vector<std::string> small_files(const Listing& listing, Contents contents) {
   if (contents == Contents::kAdapter) return matching(listing, std::array{"adapter_config.json"});
   std::vector<std::string> paths = matching(listing, kSmallFiles);
-  if (!listing.contains("tokenizer.json")) {
-    std::ranges::move(matching(listing, std::array{"vocab.json", "merges.txt", "vocab.txt"}),
-                      std::back_inserter(paths));
-  }
+  std::ranges::move(vocabulary_files(listing), std::back_inserter(paths));
+  if (!listing.contains("config.json") && has_config(listing, contents))
+    paths.emplace_back("params.json");
   if (contents == Contents::kModel && listing.contains(kIndex)) paths.emplace_back(kIndex);
   return paths;
 }
@@ -94,7 +107,9 @@ std::vector<std::string> weight_files(const Listing& listing, Contents contents,
     return matching(listing, std::array{"adapter_model.safetensors"});
   if (listing.contains("model.safetensors")) return {"model.safetensors"};
   if (auto shards = shards_in_index(listing, snapshot); !shards.empty()) return shards;
-  return matching(listing, std::array{"*.safetensors"});
+  std::vector<std::string> loose = matching(listing, std::array{"*.safetensors"});
+  std::erase(loose, "adapter_model.safetensors");
+  return checkpoint::choose_weights_files(std::move(loose));
 }
 
 bool has_every_shard(const Listing& listing, const std::filesystem::path& snapshot) {

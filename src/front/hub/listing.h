@@ -31,6 +31,13 @@ bool is_well_formed(std::string_view path, const FileInfo& info);
 // The file that says what a repository is.
 std::string_view config_file(Contents contents);
 
+// Or Mistral's file that does the same.
+bool has_config(const Listing& listing, Contents contents);
+// The file that the vocabulary is read from, and any that goes with it.
+std::vector<std::string> vocabulary_files(const Listing& listing);
+
+// Mistral's repositories hold each thing twice. These name Mistral's own file only where
+// transformers' is absent.
 std::vector<std::string> small_files(const Listing& listing, Contents contents);
 
 // Empty if there are no safetensors. It reads the index of shards from `snapshot`.

@@ -31,6 +31,17 @@ TokenMask mask_without(std::span<const Token> tokens, int32_t vocabulary) {
   return mask;
 }
 
+// The marker is looked up, because Mistral's own tokenizer takes no text for a special token.
+Result<std::vector<Token>> encode_up_to_marker(const text::Tokenizer& tokenizer,
+                                               std::string_view markup) {
+  const size_t at = std::min(markup.rfind('['), markup.size());
+  const std::optional<Token> marker = tokenizer.find(markup.substr(at));
+  if (!marker || !tokenizer.is_special(*marker)) return tokenizer.encode(markup, false);
+  std::vector<Token> tokens = TRY(tokenizer.encode(markup.substr(0, at), false));
+  tokens.push_back(*marker);
+  return tokens;
+}
+
 }  // namespace
 
 Result<Guide> Guide::create(const ServedModel& model, std::optional<text::Matcher> matcher,
@@ -44,10 +55,10 @@ Result<Guide> Guide::create(const ServedModel& model, std::optional<text::Matche
                              "thinking_token_budget cannot be negative, but it is {}.",
                              rules.budget);
     }
-    rules.start = TRY(model.tokenizer.encode(reasoning->format.start, false));
-    rules.end = TRY(model.tokenizer.encode(reasoning->format.end, false));
-    rules.forced_end = TRY(model.tokenizer.encode(model.reply_format.forced_end, false));
-    rules.implicit_end = TRY(model.tokenizer.encode(reasoning->format.implicit_end, false));
+    rules.start = TRY(encode_up_to_marker(model.tokenizer, reasoning->format.start));
+    rules.end = TRY(encode_up_to_marker(model.tokenizer, reasoning->format.end));
+    rules.forced_end = TRY(encode_up_to_marker(model.tokenizer, model.reply_format.forced_end));
+    rules.implicit_end = TRY(encode_up_to_marker(model.tokenizer, reasoning->format.implicit_end));
   }
   return Guide(std::make_shared<const Rules>(std::move(rules)));
 }

@@ -70,13 +70,14 @@ Result<EncodedPrompt> PromptEncoder::encode(const Prompt& prompt,
   if (const auto* tokens = std::get_if<std::vector<Token>>(&prompt)) {
     return EncodedPrompt{.tokens = *tokens};
   }
-  std::string text = TRY(text_of(prompt));
+  text::SeparatedPrompt written = TRY(text_of(prompt));
+  std::string& text = written.text;
   if (const size_t limit = max_text_bytes(model_.max_model_len); text.size() > limit) {
     return make_error(ErrorKind::kTooLarge,
                       "The prompt has {} bytes, and at most {} are tokenized; split it.",
                       text.size(), limit);
   }
-  auto tokens = TRY(model_.tokenizer.encode(text, adds_special_tokens(prompt, tokenizing)));
+  auto tokens = TRY(tokenize(written, text, adds_special_tokens(prompt, tokenizing)));
   return EncodedPrompt{.tokens = std::move(tokens), .text = std::move(text)};
 }
 
@@ -91,10 +92,11 @@ Result<EncodedPrompt> PromptEncoder::encode_to_fit(const Prompt& prompt,
   if (const auto* tokens = std::get_if<std::vector<Token>>(&prompt)) {
     encoded.tokens = *tokens;
   } else {
-    encoded.text = TRY(text_of(prompt));
+    text::SeparatedPrompt written = TRY(text_of(prompt));
     const size_t limit = max_text_bytes(room.context);
-    if (encoded.text.size() > limit && !keep) return too_long(room, encoded.text.size(), "bytes");
-    encoded.tokens = TRY(model_.tokenizer.encode(shorten(encoded.text, limit, side), framed));
+    if (written.text.size() > limit && !keep) return too_long(room, written.text.size(), "bytes");
+    encoded.tokens = TRY(tokenize(written, shorten(written.text, limit, side), framed));
+    encoded.text = std::move(written.text);
   }
   if (keep) truncate(encoded.tokens, *keep, side, framed);
 
@@ -108,10 +110,18 @@ Result<EncodedPrompt> PromptEncoder::encode_to_fit(const Prompt& prompt,
   return encoded;
 }
 
-Result<std::string> PromptEncoder::text_of(const Prompt& prompt) const {
-  if (const auto* chat = std::get_if<text::Chat>(&prompt))
-    return model_.chat_template.render(*chat);
-  return std::get<std::string>(prompt);
+Result<text::SeparatedPrompt> PromptEncoder::text_of(const Prompt& prompt) const {
+  const auto* chat = std::get_if<text::Chat>(&prompt);
+  if (chat == nullptr) return text::SeparatedPrompt{.text = std::get<std::string>(prompt)};
+  if (const auto* mistral = model_.chat_template.mistral_prompts()) return mistral->build(*chat);
+  std::string rendered = TRY(model_.chat_template.render(*chat));
+  return text::SeparatedPrompt{.text = std::move(rendered)};
+}
+
+Result<std::vector<Token>> PromptEncoder::tokenize(const text::SeparatedPrompt& written,
+                                                   std::string_view kept, bool framed) const {
+  if (written.pieces.empty()) return model_.tokenizer.encode(kept, framed);
+  return written.encode(model_.tokenizer, kept);
 }
 
 Result<void> PromptEncoder::check_vocabulary(const std::vector<Token>& tokens,

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "common/base/result.h"
 #include "front/deployment/served_model.h"
@@ -31,7 +33,10 @@ class PromptEncoder {
                                       const PromptRoom& room) const;
 
  private:
-  Result<std::string> text_of(const Prompt& prompt) const;
+  // It has pieces only if it must be tokenized by them.
+  Result<text::SeparatedPrompt> text_of(const Prompt& prompt) const;
+  Result<std::vector<Token>> tokenize(const text::SeparatedPrompt& written, std::string_view kept,
+                                      bool framed) const;
   Result<void> check_vocabulary(const std::vector<Token>& tokens, const std::string& field) const;
   void truncate(std::vector<Token>& tokens, size_t length, Side side, bool framed) const;
 

@@ -19,7 +19,7 @@ add_dependencies(relight_bridge relight_bridge_archive)
 
 relight_library(text
   SOURCES chat_template.cpp detokenizer.cpp grammar.cpp json_source.cpp
-          plain_vocabulary.cpp reply_format.cpp reply_parser.cpp stop_strings.cpp tokenizer.cpp
+          reply_format.cpp reply_parser.cpp stop_strings.cpp tokenizer.cpp
           tokenizer_files.cpp
           grammars/gbnf.cpp grammars/lark.cpp grammars/markers.cpp grammars/reasons.cpp
           grammars/replies.cpp
@@ -28,10 +28,12 @@ relight_library(text
           grammars/schema/keys.cpp grammars/schema/keywords.cpp grammars/schema/numbers.cpp
           grammars/schema/rules.cpp grammars/schema/shape.cpp grammars/schema/strings.cpp
           grammars/schema/notation.cpp grammars/schema/writer.cpp
+          mistral/files.cpp mistral/prompts.cpp
           parsers/call_reader.cpp parsers/calls.cpp parsers/formats.cpp parsers/json_readers.cpp
           parsers/literals.cpp parsers/markup.cpp parsers/messages.cpp parsers/parameter_types.cpp
           parsers/reasoning.cpp parsers/scanning.cpp parsers/tagged_reader.cpp parsers/value_end.cpp
           templates/conversation.cpp templates/jinja.cpp templates/regrouping.cpp
           templates/template_files.cpp templates/traits.cpp templates/turns.cpp
+          vocabularies/plain.cpp vocabularies/ranked.cpp vocabularies/sentencepiece.cpp
   USES base
   PRIVATE relight_bridge)

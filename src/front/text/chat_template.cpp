@@ -117,12 +117,23 @@ struct ChatTemplate::State {
   json::object variables;
   json::object default_kwargs;
   std::string default_source;
+  std::optional<MistralPrompts> mistral;
   std::map<std::string, Result<Compiled>, std::less<>> templates;
 };
 
 Result<ChatTemplate> ChatTemplate::load(const Folder& folder, const Tokenizer& tokenizer,
                                         const ChatTemplateOptions& options) {
   auto state = std::make_shared<State>();
+  if (MistralPrompts::are_for(tokenizer)) {
+    if (options.path_or_source) {
+      return configuration_error(
+          "Mistral's own tokenizer takes no --chat-template. Leave it out, or name a folder that "
+          "has tokenizer.json with --tokenizer.");
+    }
+    state->mistral.emplace(tokenizer, options.default_kwargs);
+    state->default_source = "{# Prompts are built as mistral-common builds them. #}";
+    return ChatTemplate(std::move(state));
+  }
   state->content_format = options.content_format;
   state->variables = base_variables(tokenizer);
   state->default_kwargs = options.default_kwargs;
@@ -146,6 +157,7 @@ Result<ChatTemplate> ChatTemplate::load(const Folder& folder, const Tokenizer& t
 }
 
 Result<std::string> ChatTemplate::render(const Chat& chat) const {
+  if (state_->mistral) return TRY(state_->mistral->build(chat)).text;
   const auto& templates = state_->templates;
   const bool for_tools = !chat.tools.empty() && templates.contains("tool_use");
   const auto found =
@@ -161,6 +173,10 @@ Result<std::string> ChatTemplate::render(const Chat& chat) const {
   }
   const Compiled own = TRY(state_->compile(*chat.template_source));
   return state_->render(own.jinja, own.traits, chat);
+}
+
+const MistralPrompts* ChatTemplate::mistral_prompts() const {
+  return state_->mistral ? &*state_->mistral : nullptr;
 }
 
 const std::string& ChatTemplate::source() const { return state_->default_source; }

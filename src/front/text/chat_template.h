@@ -8,6 +8,7 @@
 #include "common/base/folder.h"
 #include "common/base/result.h"
 #include "front/text/chat.h"
+#include "front/text/mistral/prompts.h"
 #include "front/text/tokenizer.h"
 
 namespace relight::text {
@@ -32,6 +33,10 @@ class ChatTemplate {
   // Time and output are bounded, in proportion to the chat's size. Every failure, the template's
   // own `raise_exception` included, is an invalid request that names "messages" or "chat_template".
   Result<std::string> render(const Chat& chat) const;
+
+  // Null unless the tokenizer is Mistral's own. A prompt must then be built by this, since the text
+  // that `render` gives does not tokenize to it.
+  const MistralPrompts* mistral_prompts() const;
 
   // The default template. Empty if there is none.
   const std::string& source() const;

@@ -24,12 +24,14 @@ struct Tokenizer;
 // a model's embedding, has no string and decodes to nothing.
 class Tokenizer {
  public:
-  // From tokenizer.json; failing that, vocab.json and merges.txt, or vocab.txt. `lowercase` is
-  // sentence-transformers' do_lower_case: text is lowercased before anything else.
+  // From tokenizer.json; failing that, Mistral's own, vocab.json and merges.txt, vocab.txt, or
+  // Kimi's tiktoken.model. `lowercase` is sentence-transformers' do_lower_case: text is lowercased
+  // before anything else.
   static Result<Tokenizer> load(const Folder& folder, bool lowercase = false);
 
-  // Special tokens spelled in `text` are recognised. `add_special_tokens` adds those that the model
-  // expects around a text, such as BOS. It fails, as an invalid request, on bad UTF-8.
+  // Special tokens spelled in `text` are recognised, except by Mistral's own. `add_special_tokens`
+  // adds those that the model expects around a text, such as BOS. It fails, as an invalid request,
+  // on bad UTF-8.
   Result<std::vector<Token>> encode(std::string_view text, bool add_special_tokens) const;
   // Always valid UTF-8.
   std::string decode(std::span<const Token> tokens, bool skip_special_tokens) const;

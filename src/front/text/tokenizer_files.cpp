@@ -6,7 +6,9 @@
 #include <string_view>
 
 #include "front/text/json_fields.h"
-#include "front/text/plain_vocabulary.h"
+#include "front/text/mistral/files.h"
+#include "front/text/vocabularies/plain.h"
+#include "front/text/vocabularies/ranked.h"
 
 namespace relight::text {
 namespace {
@@ -119,9 +121,12 @@ Result<void> read_definition(const Folder& folder, std::string_view family, Toke
     files.definition = to_json(TRY(read_byte_level_vocabulary(folder, family, files.config)));
   } else if (has("vocab.txt")) {
     files.definition = to_json(TRY(read_word_piece_vocabulary(folder, files.config)));
+  } else if (has("tiktoken.model")) {
+    files.definition = to_json(TRY(read_kimi_vocabulary(folder, files.config)));
   } else {
     return configuration_error(
-        "{} has no tokenizer.json, vocab.json or vocab.txt. Name a folder that has one with "
+        "{} has no tokenizer.json, vocab.json, vocab.txt or tekken.json. Name a folder that has "
+        "one with "
         "--tokenizer; transformers' AutoTokenizer.save_pretrained writes tokenizer.json.",
         folder.path().string());
   }
@@ -131,6 +136,10 @@ Result<void> read_definition(const Folder& folder, std::string_view family, Toke
 }  // namespace
 
 Result<TokenizerFiles> read_tokenizer_files(const Folder& folder) {
+  if (!folder.contains("tokenizer.json")) {
+    if (const auto name = find_mistral_tokenizer(folder))
+      return read_mistral_tokenizer(folder, *name);
+  }
   TokenizerFiles files;
   json::object& config = files.config;
   config = TRY(folder.read_optional_json("tokenizer_config.json"));

@@ -5,6 +5,7 @@
 
 #include "common/checkpoint/composed_matrix.h"
 #include "common/checkpoint/dequantize.h"
+#include "common/checkpoint/mistral_files.h"
 #include "common/checkpoint/quantize.h"
 #include "common/checkpoint/transposed_matrix.h"
 #include "worker/models/rope.h"
@@ -102,8 +103,12 @@ void Loader::ignore(std::string_view module) {
 }
 
 Result<Source> Loader::open(const Projection& part, Encoding quantize_to) {
-  Source source = TRY(checkpoint::open_matrix(*store_, config_.quantization, part.stored,
-                                              part.window, options_.dtype, part.biased));
+  checkpoint::StoredMatrix stored = part.stored;
+  if (store_->has_rotary_pairs(stored.module)) {
+    stored.interleaved_rows = checkpoint::rows_of_rotary_head(config_.fields());
+  }
+  Source source = TRY(checkpoint::open_matrix(*store_, config_.quantization, stored, part.window,
+                                              options_.dtype, part.biased));
   if (quantize_to == Encoding::kFloat || source->layout().encoding != Encoding::kFloat) {
     return source;
   }

@@ -97,8 +97,18 @@ INSTANTIATE_TEST_SUITE_P(
                     "tiny-mixtral-w4a16", "gptq-4bit-reordered", "gptq-8bit", "gptq-v2", "awq",
                     "auto-round", "auto-round-asymmetric", "qwen3_5-fp8", "qwen3_5-w4a16",
                     "qwen3_5-nvfp4", "ct-nvfp4-experts", "ct-mxfp4", "ct-mxfp8", "modelopt-nvfp4",
-                    "modelopt-mxfp4", "modelopt-fp8", "modelopt-mixed-experts"),
+                    "modelopt-mxfp4", "modelopt-fp8", "modelopt-mixed-experts", "gpt-oss-mxfp4",
+                    "native-ministral"),
     test_name);
+
+TEST(MistralFiles, GiveTheLogprobsOfTransformersOwn) {
+  for (const char* name : {"native-mixtral", "native-mistral4"}) {
+    for (const int32_t ranks : {1, 2}) {
+      EXPECT_LT(mean_error(score({fixture(name), ranks, ranks}), logprobs_of(name)), kFloat32Error)
+          << name;
+    }
+  }
+}
 
 // The layout of AutoFP8, which llmcompressor keeps under another quant_method.
 TEST(Fp8, MayHaveOneScaleForEachMatrix) {

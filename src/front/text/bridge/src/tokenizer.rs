@@ -85,6 +85,7 @@ fn amend(tokenizer: &mut tokenizers::Tokenizer, mut changes: Value) -> Result<()
     let known = tokenizer.get_added_vocabulary().get_vocab();
     special.retain(|token| !known.contains_key(&token.content));
     tokenizer.add_tokens(special)?;
+    tokenizer.set_encode_special_tokens(changes["special_tokens_are_text"] == true);
     Ok(())
 }
 

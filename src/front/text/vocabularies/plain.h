@@ -19,4 +19,8 @@ Result<json::value> read_byte_level_vocabulary(const Folder& folder, std::string
 // BERT's vocab.txt.
 Result<json::value> read_word_piece_vocabulary(const Folder& folder, const json::object& config);
 
+// A post-processor that puts the tokens of two roles around a text. A role may be empty.
+Result<json::value> frame_text(std::string_view before, std::string_view after,
+                               const json::object& config, const json::object& vocabulary);
+
 }  // namespace relight::text

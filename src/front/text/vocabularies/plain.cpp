@@ -1,4 +1,4 @@
-#include "front/text/plain_vocabulary.h"
+#include "front/text/vocabularies/plain.h"
 
 #include <sstream>
 #include <string>
@@ -19,9 +19,17 @@ Result<json::array> read_lines(const Folder& folder, std::string_view name) {
   return lines;
 }
 
-// A post-processor that puts the tokens of two roles around a text. A role may be empty.
-Result<json::value> framing(std::string_view before, std::string_view after,
-                            const json::object& config, const json::object& vocabulary) {
+json::object byte_level(bool add_prefix_space, bool split_words) {
+  return {{"type", "ByteLevel"},
+          {"add_prefix_space", add_prefix_space},
+          {"trim_offsets", false},
+          {"use_regex", split_words}};
+}
+
+}  // namespace
+
+Result<json::value> frame_text(std::string_view before, std::string_view after,
+                               const json::object& config, const json::object& vocabulary) {
   json::array pieces;
   json::object tokens;
   const auto add = [&](std::string_view role) -> Result<void> {
@@ -45,15 +53,6 @@ Result<json::value> framing(std::string_view before, std::string_view after,
                       {"pair", pieces},
                       {"special_tokens", tokens}};
 }
-
-json::object byte_level(bool add_prefix_space, bool split_words) {
-  return {{"type", "ByteLevel"},
-          {"add_prefix_space", add_prefix_space},
-          {"trim_offsets", false},
-          {"use_regex", split_words}};
-}
-
-}  // namespace
 
 Result<json::value> read_byte_level_vocabulary(const Folder& folder, std::string_view family,
                                                const json::object& config) {
@@ -83,8 +82,8 @@ Result<json::value> read_byte_level_vocabulary(const Folder& folder, std::string
         {"type", "Sequence"}, {"pretokenizers", json::array{split, tokenizer["pre_tokenizer"]}}};
   }
   tokenizer["post_processor"] =
-      TRY(framing(wants("add_bos_token") ? "bos_token" : "",
-                  wants("add_eos_token") ? "eos_token" : "", config, vocabulary));
+      TRY(frame_text(wants("add_bos_token") ? "bos_token" : "",
+                     wants("add_eos_token") ? "eos_token" : "", config, vocabulary));
   tokenizer["decoder"] = byte_level(false, true);
   tokenizer["model"] = json::object{
       {"type", "BPE"}, {"vocab", std::move(vocabulary)}, {"merges", std::move(merges)}};
@@ -105,7 +104,7 @@ Result<json::value> read_word_piece_vocabulary(const Folder& folder, const json:
                    {"strip_accents", field(config, "strip_accents")},
                    {"lowercase", bool_or(field(config, "do_lower_case"), true)}};
   tokenizer["pre_tokenizer"] = json::object{{"type", "BertPreTokenizer"}};
-  tokenizer["post_processor"] = TRY(framing("cls_token", "sep_token", config, vocabulary));
+  tokenizer["post_processor"] = TRY(frame_text("cls_token", "sep_token", config, vocabulary));
   tokenizer["decoder"] = json::object{{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
   tokenizer["model"] = json::object{{"type", "WordPiece"},
                                     {"unk_token", field(config, "unk_token")},
