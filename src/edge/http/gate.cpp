@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "common/options/teams.h"
 #include "front/api/ids.h"
 
 namespace relight::http {
@@ -66,8 +67,20 @@ api::Response refuse_path(const Request& request, const api::RouteMatch& match) 
 
 }  // namespace
 
+Result<void> Gate::check(const options::HttpSettings& settings) {
+  const auto is_blank = [](const std::string& key) { return trim_spaces(key).empty(); };
+  if (std::ranges::none_of(settings.api_keys, is_blank)) return {};
+  return configuration_error(
+      "An API key is empty, as if from an unset variable. Give one, or to ask for no key, remove "
+      "--api-key, 'api-key' in the config file and VLLM_API_KEY.");
+}
+
 Gate::Gate(options::HttpSettings settings) : settings_(std::move(settings)) {
-  for (const std::string& key : settings_.api_keys) key_digests_.push_back(digest_of(key));
+  api::KeyNumber tenant = 0;
+  for (const options::Team& team : options::all_teams(settings_)) {
+    ++tenant;
+    for (const std::string& key : team.keys) key_digests_.emplace_back(digest_of(key), tenant);
+  }
   std::string& root = settings_.root_path;
   root.erase(root.find_last_not_of('/') + 1);
   if (!root.empty() && !root.starts_with('/')) root.insert(0, "/");
@@ -86,8 +99,7 @@ std::variant<api::RouteMatch, api::Response> Gate::admit(const Request& request)
   }
   const api::Route* route = match.route;
   const api::ErrorStyle style = route != nullptr ? route->errors() : api::ErrorStyle::kOpenAi;
-  if ((route == nullptr || !route->has(api::kUnguarded)) && !key_digests_.empty() &&
-      key_of(request) == 0) {
+  if ((route == nullptr || !route->has(api::kUnguarded)) && key_of(request) == 0) {
     return api::error_response(
         401, "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.", style);
   }
@@ -121,7 +133,7 @@ std::string_view Gate::local_path(std::string_view path) const {
 }
 
 api::KeyNumber Gate::key_of(const Request& request) const {
-  if (key_digests_.empty()) return 0;
+  if (key_digests_.empty()) return 1;
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = request.header("authorization");
   const bool bearer = to_lower(authorization.substr(0, kScheme.size())) == kScheme;
@@ -134,8 +146,8 @@ api::KeyNumber Gate::key_of(const Request& request) const {
 api::KeyNumber Gate::number_of(std::string_view offered) const {
   const Digest digest = digest_of(offered);
   api::KeyNumber found = 0;
-  for (api::KeyNumber i = 0; i < std::ssize(key_digests_); ++i) {
-    if (CRYPTO_memcmp(key_digests_[i].data(), digest.data(), digest.size()) == 0) found = i + 1;
+  for (const auto& [key, tenant] : key_digests_) {
+    if (CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0) found = tenant;
   }
   return offered.empty() ? 0 : found;
 }

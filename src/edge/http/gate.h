@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -16,11 +17,15 @@ namespace relight::http {
 // --root-path, the API key, and CORS.
 class Gate {
  public:
+  // Fails on an empty key, which is most likely a variable that was meant to hold one.
+  static Result<void> check(const options::HttpSettings& settings);
+
   explicit Gate(options::HttpSettings settings);
 
   // The route to call, or the response if there is none to call.
   std::variant<api::RouteMatch, api::Response> admit(const Request& request) const;
 
+  // The tenant whose key it carries, or everyone's if there are no keys; else 0.
   api::KeyNumber key_of(const Request& request) const;
 
   // What every response to this request carries.
@@ -34,7 +39,7 @@ class Gate {
   api::Response answer_preflight(const Request& request) const;
 
   options::HttpSettings settings_;
-  std::vector<Digest> key_digests_;
+  std::vector<std::pair<Digest, api::KeyNumber>> key_digests_;
 };
 
 }  // namespace relight::http

@@ -10,8 +10,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <filesystem>
 #include <memory>
+
+#include "common/base/log.h"
+#include "common/base/machine.h"
 
 namespace relight::http {
 namespace {
@@ -21,6 +25,13 @@ constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 void turn_on(int socket, int level, int option) {
   const int on = 1;
   setsockopt(socket, level, option, &on, sizeof on);
+}
+
+std::string choose_host(const options::HttpSettings& settings) {
+  if (!settings.host.empty()) return settings.host;
+  if (!settings.api_keys.empty()) return "0.0.0.0";
+  log::info("Only this machine can connect. To let others, give --api-key, or --host 0.0.0.0.");
+  return "127.0.0.1";
 }
 
 // As a URL spells it.
@@ -60,7 +71,7 @@ Listener::~Listener() {
 }
 
 Result<void> Listener::open_tcp(const options::HttpSettings& settings) {
-  const std::string host = settings.host.empty() ? "0.0.0.0" : settings.host;
+  const std::string host = choose_host(settings);
   family_ = host.find(':') == std::string::npos ? AF_INET : AF_INET6;
   const addrinfo hints{.ai_family = family_, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -122,14 +133,14 @@ Result<std::optional<Peer>> Listener::accept() const {
   return Peer{.socket = std::move(socket), .address = host_and_port(address)};
 }
 
-int reserve_connections(int wanted) {
-  constexpr rlim_t kKeptForTheFront = 384;
+ConnectionDescriptors divide_descriptors(int surplus_connections) {
+  constexpr int kKeptForTheFront = 512;
+  raise_descriptor_limit();
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, wanted + kKeptForTheFront));
-  setrlimit(RLIMIT_NOFILE, &files);
-  const rlim_t room = files.rlim_cur - std::min(kKeptForTheFront, files.rlim_cur / 2);
-  return static_cast<int>(std::min<rlim_t>(wanted, room));
+  const auto all = static_cast<int>(std::min<rlim_t>(files.rlim_cur, INT_MAX));
+  const int end = all - std::min(kKeptForTheFront, all / 2);
+  return {.surplus_from = end - std::min(surplus_connections, end / 8), .end = end};
 }
 
 }  // namespace relight::http

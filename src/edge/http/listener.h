@@ -40,8 +40,14 @@ class Listener {
   std::string file_;  // Of a Unix socket.
 };
 
-// Raises the limit on open files as far as allowed, and returns how many of `wanted` connections
-// fit while the front keeps enough for itself: restarting a worker takes descriptors too.
-int reserve_connections(int wanted);
+// Connections may have only the lower numbers of descriptor, and the system hands out the lowest
+// that is free. So the rest are always there for the front: restarting a worker takes some.
+struct ConnectionDescriptors {
+  int surplus_from = 0;  // From here on, a connection is past the limit, and gets one answer.
+  int end = 0;
+};
+
+// Raises the limit on open files as far as allowed.
+ConnectionDescriptors divide_descriptors(int surplus_connections);
 
 }  // namespace relight::http

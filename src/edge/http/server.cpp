@@ -6,7 +6,6 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <csignal>
 #include <future>
@@ -23,7 +22,6 @@ namespace {
 using namespace std::chrono_literals;
 using boost::system::error_code;
 
-constexpr int kHelperThreads = 4;
 constexpr int kSurplusConnections = 128;  // Past the limit, to answer probes and to say why not.
 constexpr Duration kTimeToWriteLastReplies = 3s;
 
@@ -41,15 +39,14 @@ class AsioServer final : public Server {
       : settings_(std::move(settings)),
         listener_(std::move(listener)),
         transport_(std::move(transport)),
-        max_connections_(reserve_connections(settings_.http.max_connections)),
+        descriptors_(divide_descriptors(kSurplusConnections)),
         site_{.settings = settings_,
               .gate = Gate(settings_.http),
-              .helpers = helpers_.get_executor(),
               .pacer = Pacer(io_.get_executor())},
         arrivals_(io_, listener_.fd()) {
-    if (max_connections_ < settings_.http.max_connections) {
-      log::warning("The limit on open files (ulimit -n) allows only {} connections.",
-                   max_connections_);
+    if (descriptors_.surplus_from < settings_.http.max_connections) {
+      log::warning("The limit on open files (ulimit -n) allows fewer than {} connections.",
+                   descriptors_.surplus_from);
     }
     asio::co_spawn(io_, accept_connections(), asio::detached);
     thread_ = std::thread([this] { io_.run(); });
@@ -100,8 +97,9 @@ class AsioServer final : public Server {
   }
 
   void welcome(Peer peer) try {
-    if (std::ssize(connections_) >= max_connections_ + kSurplusConnections) return;
-    const bool surplus = std::ssize(connections_) - surplus_ >= max_connections_;
+    const bool surplus = std::ssize(connections_) - surplus_ >= settings_.http.max_connections ||
+                         peer.socket.get() >= descriptors_.surplus_from;
+    if (peer.socket.get() >= descriptors_.end || (surplus && surplus_ >= kSurplusConnections)) return;
     const auto connection = std::make_shared<Connection>(
         io_.get_executor(),
         transport_->wrap(io_.get_executor(), listener_.family(), std::move(peer.socket)),
@@ -149,15 +147,13 @@ class AsioServer final : public Server {
       });
     });
     thread_.join();
-    helpers_.join();
   }
 
   const options::Settings settings_;
   Listener listener_;
   std::unique_ptr<Transport> transport_;
-  int max_connections_;
+  ConnectionDescriptors descriptors_;
   asio::io_context io_{1};
-  asio::thread_pool helpers_{kHelperThreads};
   Site site_;
   asio::posix::stream_descriptor arrivals_;
   asio::signal_set signals_{io_};
@@ -170,6 +166,7 @@ class AsioServer final : public Server {
 }  // namespace
 
 Result<std::unique_ptr<Server>> Server::listen(const options::Settings& settings) {
+  TRY(Gate::check(settings.http));
   TRY(api::Service::check(settings));
   std::unique_ptr<Transport> transport = TRY(Transport::create(settings.http));
   Listener listener = TRY(Listener::open(settings.http));

@@ -1,12 +1,11 @@
 #include "edge/http/session.h"
 
 #include <algorithm>
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_awaitable.hpp>
+#include <exception>
 #include <optional>
 
 #include "common/base/function_ref.h"
-#include "common/base/log.h"
+#include "edge/http/access_log.h"
 #include "edge/http/response.h"
 
 // No operand of co_await here holds a lambda or a braced temporary: GCC 12 destroys those twice.
@@ -20,17 +19,11 @@ using Refusal = std::optional<api::Response>;
 
 // Work up to these sizes takes well under a millisecond, and less than handing it to a helper.
 constexpr int64_t kSmallBodyBytes = 32 << 10;
-constexpr int64_t kFewValues = 512;
+constexpr int64_t kBytesPerValue = 64;
 
-constexpr int64_t kLargestBodiesAtOnce = 8;
+constexpr int64_t kBudgetPerUploadByte = 2;
 constexpr Duration kSurplusPatience = 2s;
 constexpr Duration kRecoveryCommentInterval = 1s;
-constexpr int kClientHungUp = 499;  // As nginx logs it.
-
-Task<> call(FunctionRef<void()> work) {
-  work();
-  co_return;
-}
 
 // One request and its response.
 class Exchange {
@@ -44,17 +37,15 @@ class Exchange {
         request_(parser_.request()),
         deadline_(Clock::now() + (client.surplus ? kSurplusPatience : settings_.client_timeout)) {}
   Exchange(const Exchange&) = delete;
-  ~Exchange() { account_for_body(0); }
 
   // Whether the connection may carry another.
   Task<bool> run() {
     Refusal refusal = co_await read_until(&RequestParser::has_head);
     if (!refusal) refusal = admit();
     if (!refusal && !parser_.is_done()) refusal = co_await read_body();
+    upload_.reset();
     if (refusal) {
-      // While this one lingers, its share must not cause the next refusal.
-      std::string().swap(request_.body);
-      account_for_body(0);
+      discard_body();
       co_await send(*refusal);
     } else {
       co_await answer();
@@ -67,9 +58,7 @@ class Exchange {
   Task<Refusal> read_until(bool (RequestParser::*reached)() const) {
     while (true) {
       if (Refusal refusal = parser_.feed(connection_.input())) co_return refusal;
-      if (!account_for_body(std::ssize(request_.body))) {
-        co_return refuse(503, "The server is receiving too many large requests. Try again.");
-      }
+      if (Refusal refusal = charge_for_body()) co_return refusal;
       if ((parser_.*reached)()) co_return std::nullopt;
       if (connection_.hung_up()) co_return refuse(400, "The request was cut short.");
       if (Clock::now() >= deadline_) {
@@ -83,6 +72,12 @@ class Exchange {
     if (to_lower(request_.header("expect")) == "100-continue") {
       co_await connection_.write("HTTP/1.1 100 Continue\r\n\r\n");
     }
+    body_charge_ = engine::Charge(account_);
+    upload_.emplace(site_.uploads, Clock::now(), [this] {
+      discard_body();
+      dropped_ = true;
+      connection_.wake();
+    });
     co_return co_await read_until(&RequestParser::is_done);
   }
 
@@ -94,6 +89,7 @@ class Exchange {
     if (client_.surplus && !match_.route->has(api::kUnguarded)) {
       return refuse(503, "The server has too many connections (--max-connections). Try again.");
     }
+    account_ = site_.service->engine().budget().open(site_.gate.key_of(request_));
     return std::nullopt;
   }
 
@@ -103,35 +99,67 @@ class Exchange {
                                route != nullptr ? route->errors() : api::ErrorStyle::kOpenAi);
   }
 
-  // Sets this request's share of the memory for bodies. Small ones are never turned away.
-  bool account_for_body(int64_t bytes) {
-    const int64_t share = bytes > kSmallBodyBytes ? bytes : 0;
-    site_.body_bytes += share - std::exchange(body_share_, share);
-    return share == 0 || site_.body_bytes <= kLargestBodiesAtOnce * settings_.max_request_bytes;
+  Refusal charge_for_body() {
+    if (!upload_) return std::nullopt;
+    const int64_t limit = site_.service->engine().budget().usage().limit / kBudgetPerUploadByte;
+    upload_->resize(std::ssize(request_.body), limit, Clock::now());
+    if (dropped_) {
+      return refuse(503,
+                    "The server is receiving too many large requests (--request-memory-bytes), and "
+                    "this one was among the slowest. Try again.");
+    }
+    const Result<void> charged =
+        body_charge_.add(std::ssize(request_.body) - body_charge_.bytes(), "its body");
+    if (charged) return std::nullopt;
+    return api::error_response(charged.error(), match_.route->errors());
   }
 
-  Task<> perform(bool slow, FunctionRef<void()> work) {
-    if (slow) {
-      co_await asio::co_spawn(site_.helpers, call(work), asio::use_awaitable);
-    } else {
+  void discard_body() {
+    std::string().swap(request_.body);
+    body_charge_ = {};
+  }
+
+  // `size` is in bytes to read or write. Small work is done here.
+  Task<> perform(int64_t size, FunctionRef<void()> work) {
+    if (size <= kSmallBodyBytes) {
       work();
+      co_return;
     }
+    bool done = false;
+    std::exception_ptr failure;
+    const auto report = [&] {
+      done = true;
+      connection_.wake();
+    };
+    const auto task = [&, &pacer = site_.pacer] {
+      try {
+        work();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      pacer.post(report);
+    };
+    const engine::Tenant& tenant = account_->tenant();
+    site_.helpers.post(task, {.tenant = tenant.id(), .weight = tenant.weight(), .size = size});
+    while (!done) co_await connection_.wait(Time::max());
+    if (failure) std::rethrow_exception(failure);
   }
 
   Task<> answer() {
     const api::Route& route = *match_.route;
-    const bool slow = route.has(api::kSlow) || std::ssize(request_.body) > kSmallBodyBytes;
+    const int64_t size = std::ssize(request_.body) + (route.has(api::kSlow) ? kSmallBodyBytes + 1 : 0);
     std::optional<api::Answer> answer;
     const auto start = [&, service = site_.service] {
       answer = service->answer(route, {.body = std::move(request_.body),
                                        .parameter = match_.parameter,
                                        .query = request_.query,
-                                       .key = site_.gate.key_of(request_),
+                                       .key = static_cast<api::KeyNumber>(account_->tenant().id()),
+.account = account_,
                                        .request_id = std::string(request_.header("x-request-id")),
                                        .priority = std::string(request_.header("x-vllm-priority")),
                                        .traceparent = std::string(request_.header("traceparent"))});
     };
-    co_await perform(slow, start);
+    co_await perform(size, start);
     if (auto* generation = std::get_if<api::Generation>(&*answer)) {
       co_await follow(*generation);
     } else {
@@ -149,8 +177,7 @@ class Exchange {
         co_await idle(generation);
         continue;
       }
-      account_for_body(0);  // The engine has judged the request, and bounds what it accepts.
-      co_await perform(generation.collect() > kFewValues, render);
+      co_await perform(generation.collect() * kBytesPerValue, render);
       if (const auto* response = std::get_if<api::Response>(&output)) {
         co_await send(*response);
         co_return;
@@ -159,7 +186,7 @@ class Exchange {
       if (generation.stream_is_open()) co_await stream(generation, piece.bytes, piece.last);
       if (piece.last) co_return;
     }
-    if (!stream_framing_) log_access(kClientHungUp);
+    if (!stream_framing_) record(kClientHungUp);
     keep_alive_ = false;
   }
 
@@ -212,19 +239,27 @@ class Exchange {
   }
 
   std::string head(const api::Response& response, Framing framing) {
-    log_access(response.status);
+    record(response.status);
     keep_alive_ = request_.keep_alive && parser_.is_done() && !client_.surplus && !site_.draining;
     return format_head(response, site_.gate.response_headers(request_), framing, keep_alive_);
   }
 
-  void log_access(int status) const {
+  // A request for the model's work is logged when the engine too has done with it.
+  void record(int status) const {
     const options::LogSettings& logs = site_.settings.logs;
     if (!logs.access_log || std::ranges::count(logs.access_log_excluded_paths, request_.path) > 0) {
       return;
     }
-    log::info(R"({} - "{:.16} {:.200} HTTP/1.{}" {} {})", client_.address, request_.method,
-              request_.path, request_.is_http_1_0 ? 0 : 1, status,
-              status == kClientHungUp ? "Client Closed Request" : reason_phrase(status));
+    Access access{.client = client_.address,
+                  .method = request_.method,
+                  .path = request_.path,
+                  .is_http_1_0 = request_.is_http_1_0,
+                  .status = status};
+    if (!account_ || account_->receipt.id.empty()) {
+      return log_access(access, account_.get(), logs.access_log_as_json);
+    }
+    account_->on_closed = [access = std::move(access), as_json = logs.access_log_as_json](
+                              const engine::Account& account) { log_access(access, &account, as_json); };
   }
 
   Site& site_;
@@ -235,7 +270,10 @@ class Exchange {
   Request& request_;
   Time deadline_;  // For the whole request to arrive.
   api::RouteMatch match_;
-  int64_t body_share_ = 0;
+  std::shared_ptr<engine::Account> account_;
+  engine::Charge body_charge_;  // It stands to the end, for what a writer keeps of the body.
+  std::optional<Uploads::Upload> upload_;
+  bool dropped_ = false;
   std::optional<Framing> stream_framing_;  // Once a stream's head is sent.
   Time last_write_;
   bool keep_alive_ = false;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <boost/asio/any_io_executor.hpp>
-#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -9,20 +7,24 @@
 #include "edge/http/connection.h"
 #include "edge/http/gate.h"
 #include "edge/http/pacer.h"
+#include "edge/http/uploads.h"
 #include "front/api/service.h"
+#include "front/threads/task_pool.h"
 
 namespace relight::http {
+
+inline constexpr int kHelperThreads = 4;
 
 // What all sessions share. Only the I/O thread touches it.
 struct Site {
   const options::Settings& settings;
   Gate gate;
-  asio::any_io_executor helpers;          // For whatever would hold up the I/O thread.
   Pacer pacer;                            // The exception: the engine's threads post to it.
   const api::Service* service = nullptr;  // Until there is an engine.
-  int64_t body_bytes = 0;                 // Of large requests, arrived and not yet answered.
+  Uploads uploads;
   bool draining = false;                  // Connections are no longer kept alive.
   bool stopped = false;                   // Nor is a new request waited for.
+  engine::TaskPool helpers{kHelperThreads, kHelperThreads};  // For whatever would hold up the I/O thread.
 };
 
 struct Client {

@@ -1,7 +1,7 @@
 find_package(OpenSSL 3 REQUIRED GLOBAL)
 
 relight_library(api
-  SOURCES errors.cpp ids.cpp routes.cpp service.cpp
+  SOURCES errors.cpp ids.cpp routes.cpp service.cpp teams.cpp
           reading/constraint_fields.cpp reading/content.cpp reading/conversation.cpp
           reading/fields.cpp reading/reply_plan.cpp reading/request_fields.cpp
           reading/tool_list.cpp

@@ -34,6 +34,8 @@ std::string_view type_of(int status, ErrorStyle style) {
       return openai ? "NotFoundError" : "not_found_error";
     case 413:
       return openai ? "RequestTooLargeError" : "request_too_large";
+    case 429:
+      return openai ? "RateLimitError" : "rate_limit_error";
     case 500:
       return openai ? "InternalServerError" : "api_error";
     case 503:

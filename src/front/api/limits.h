@@ -7,7 +7,7 @@
 
 namespace relight::api {
 
-// A parsed value takes some fifty bytes, however short its text.
+inline constexpr int64_t kBytesPerParsedValue = 48;  // However short its text.
 inline constexpr int64_t kMaxBodyValues = 4'000'000;
 inline constexpr size_t kMaxRequestIdBytes = 256;  // Every chunk repeats it.
 inline constexpr int64_t kMaxStreamInterval = 4096;

@@ -21,8 +21,9 @@ Result<Answer> dispatch(const Service& service, const Route& route, const Call& 
   std::string_view text = call.body;
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  engine::Charge charge(call.account);
   json::object body;
-  if (route.has(kReadsBody)) body = TRY(parse_body(text));
+  if (route.has(kReadsBody)) body = TRY(parse_body(text, charge));
   Fields fields(body, text);
   return route.handler(
       {engine, service.settings(), service.started_at(), service.responses(), call, fields});
@@ -50,7 +51,8 @@ Service::Service(engine::Engine& engine, const options::Settings& settings)
 
 Service::~Service() = default;
 
-Answer Service::answer(const Route& route, const Call& call) const {
+Answer Service::answer(const Route& route, Call call) const {
+  if (!call.account) call.account = engine_.budget().open(engine::Tenant::kLocal);
   Result<Answer> answer = dispatch(*this, route, call);
   if (!answer) return error_response(answer.error(), route.errors());
   return *std::move(answer);

@@ -29,7 +29,7 @@ class Service {
   ~Service();
 
   // Takes time in proportion to the body, and longer if the route is marked kSlow.
-  Answer answer(const Route& route, const Call& call) const;
+  Answer answer(const Route& route, Call call) const;
 
   // For batches: never streams, so a Generation's answer is one Response. See `wait`.
   Answer post(std::string_view path, std::string body) const;

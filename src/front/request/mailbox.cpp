@@ -30,7 +30,7 @@ void Mailbox::put(Update update, int64_t bytes) {
 
 void Mailbox::keep(Charge charge) {
   const std::scoped_lock lock(mutex_);
-  kept_.push_back(std::move(charge));
+  if (!abandoned_) kept_.push_back(std::move(charge));
 }
 
 bool Mailbox::is_full() {
@@ -71,6 +71,9 @@ void Mailbox::abandon() {
   abandoned_ = true;
   notify_reader_ = nullptr;
   updates_.clear();
+  // At once, so that the reader's next request finds room.
+  kept_.clear();
+  updates_charge_ = {};
   if (notify_engine_) notify_engine_();
 }
 

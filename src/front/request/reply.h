@@ -4,7 +4,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -46,15 +45,6 @@ struct Delta {
   std::optional<FinishReason> finish;
   StopReason stop_reason;
 };
-
-// The most tokens and logprobs that a reply holds at once, if it is not streamed.
-inline constexpr int64_t kMaxHeldEntries = 4'000'000;
-
-inline int64_t entries_in(std::span<const ScoredToken> tokens) {
-  int64_t entries = 0;
-  for (const ScoredToken& token : tokens) entries += 1 + std::ssize(token.top);
-  return entries;
-}
 
 // Every choice has finished.
 struct Finished {};

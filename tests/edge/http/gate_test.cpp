@@ -30,9 +30,9 @@ TEST(Gate, TheKeyGuardsAllButTheDocumentedProbes) {
   }
   EXPECT_EQ(open, (std::set<std::string_view>{"/", "/health", "/load", "/metrics", "/ping",
                                               "/ready", "/readyz", "/version"}));
-  EXPECT_EQ(status_of(gate, {"GET", "/v1/models", {{"x-api-key", "one"}}}), 0);
+  EXPECT_EQ(status_of(gate, {"GET", "/v1/models", "", {{"x-api-key", "one"}}}), 0);
   for (const char* wrong : {"Bearer on", "Bearer one1", "Bearer ", "Basic one", "one"}) {
-    EXPECT_EQ(status_of(gate, {"GET", "/v1/models", {{"authorization", wrong}}}), 401) << wrong;
+    EXPECT_EQ(status_of(gate, {"GET", "/v1/models", "", {{"authorization", wrong}}}), 401) << wrong;
   }
   EXPECT_EQ(status_of(gate, {"GET", "/health/../v1/models"}), 401);
 }
@@ -52,6 +52,7 @@ TEST(Gate, OnlyAllowedOriginsPassAPreflightWhichNeedsNoKey) {
   const auto preflight = [&](const char* origin, const char* headers) {
     return status_of(gate, {"OPTIONS",
                             "/v1/completions",
+                            "",
                             {{"origin", origin},
                              {"access-control-request-method", "POST"},
                              {"access-control-request-headers", headers}}});
@@ -66,9 +67,9 @@ TEST(Gate, OnlyAllowedOriginsPassAPreflightWhichNeedsNoKey) {
 
 TEST(Gate, AFormPostedByAWebPageAndACompressedBodyAreRefused) {
   const Gate gate({});
-  EXPECT_EQ(status_of(gate, {"POST", "/generate", {{"content-type", "text/plain"}}}), 0);
-  EXPECT_EQ(status_of(gate, {"POST", "/generate", {{"origin", "https://a"}}}), 415);
-  EXPECT_EQ(status_of(gate, {"POST", "/generate", {{"content-encoding", "gzip"}}}), 415);
+  EXPECT_EQ(status_of(gate, {"POST", "/generate", "", {{"content-type", "text/plain"}}}), 0);
+  EXPECT_EQ(status_of(gate, {"POST", "/generate", "", {{"origin", "https://a"}}}), 415);
+  EXPECT_EQ(status_of(gate, {"POST", "/generate", "", {{"content-encoding", "gzip"}}}), 415);
 }
 
 TEST(Gate, RequestIdsAreEchoedOrInvented) {

@@ -164,8 +164,9 @@ TEST_F(HttpServer, AClientThatIsStillSendingSeesItsRefusal) {
   EXPECT_TRUE(connect(post(std::string(4 << 20, ' '))).receives("--max-request-bytes"));
 }
 
-TEST_F(HttpServer, LargeBodiesShareABoundedMemory) {
-  settings.http.max_request_bytes = 1 << 20;
+TEST_F(HttpServer, TheUploadThatHasHeldMostForLongestGivesWay) {
+  settings.memory.request_memory_bytes = 16 << 20;
+  engine.set_budget(settings);
   start();
   const std::string request = post(std::string(kWhole) + std::string(1'000'000, ' '));
   std::vector<Client> slow;
@@ -174,11 +175,12 @@ TEST_F(HttpServer, LargeBodiesShareABoundedMemory) {
     slow.push_back(connect(request.substr(0, request.size() - 1)));
     ASSERT_TRUE(eventually([&] { return slow.back().all_was_read(); }));
   }
-  EXPECT_TRUE(connect(post(kWhole)).receives("200 OK"));
-  slow.push_back(connect(request.substr(0, request.size() - 1)));
-  EXPECT_TRUE(slow.back().receives("too many large requests"));
-  slow.front().send(" ");
-  EXPECT_TRUE(slow.front().receives("200 OK"));
+  EXPECT_TRUE(connect(request).receives("200 OK"));
+  EXPECT_TRUE(slow.front().receives("503 Service Unavailable"));
+  slow.back().send(" ");
+  EXPECT_TRUE(slow.back().receives("200 OK"));
+  slow.clear();
+  EXPECT_TRUE(eventually([&] { return engine.budget().usage().bytes == 0; }));
 }
 
 TEST_F(HttpServer, AHangUpCancelsTheRequest) {

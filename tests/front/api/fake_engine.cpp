@@ -95,6 +95,7 @@ std::shared_ptr<engine::Mailbox> FakeEngine::last_mailbox() const {
 engine::Reply FakeEngine::submit(engine::Request request) {
   const Lock lock(mutex_);
   ++submitted_;
+  request.account.reset();  // Or its line would never be logged.
   last_request_ = std::move(request);
   last_mailbox_ = std::make_shared<engine::Mailbox>();
   play(last_request_, *last_mailbox_);

@@ -3,6 +3,7 @@
 #include "front/api/handlers.h"
 #include "front/api/ids.h"
 #include "front/api/reading/request_fields.h"
+#include "front/api/teams.h"
 #include "front/api/writing/json_text.h"
 
 namespace relight::api {
@@ -30,6 +31,7 @@ std::vector<std::pair<std::string, Object>> model_cards(const Context& context) 
   const engine::ModelInfo model = context.engine.model();
   std::vector<std::pair<std::string, Object>> cards;
   const auto add = [&](const std::string& id, std::string_view root, std::string_view parent) {
+    if (!check_may_use(context, id)) return;
     cards.emplace_back(id, Object()
                                .add("id", id)
                                .add("object", "model")
@@ -89,6 +91,7 @@ Result<Answer> load_adapter(const Context& context) {
   const bool replace = context.body.get("load_inplace", false);
   context.body.refuse({"is_3d_lora_weight"});
   TRY(check_adapter_call(context));
+  TRY(check_may_use(context, adapter.name));
   TRY(context.engine.load_adapter(adapter, replace));
   return success(adapter.name, "added");
 }
@@ -96,6 +99,7 @@ Result<Answer> load_adapter(const Context& context) {
 Result<Answer> unload_adapter(const Context& context) {
   const std::string name = require_text(context.body, "lora_name");
   TRY(check_adapter_call(context));
+  TRY(check_may_use(context, name));
   TRY(context.engine.unload_adapter(name));
   return success(name, "removed");
 }

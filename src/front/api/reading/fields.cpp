@@ -8,6 +8,7 @@
 
 #include "front/api/errors.h"
 #include "front/api/limits.h"
+#include "front/budget/budget.h"
 #include "front/text/json_source.h"
 
 namespace relight::api {
@@ -128,7 +129,7 @@ std::optional<double> to_number(const json::value& value) {
   return number;
 }
 
-Result<json::object> parse_body(std::string_view text) {
+Result<json::object> parse_body(std::string_view text, engine::Charge& charge) {
   if (text.empty()) return invalid_request("", "The body is empty; it must be a JSON object.");
   // Each value but the first follows one of these, so this bounds the tree before it is built.
   const auto marks =
@@ -137,6 +138,7 @@ Result<json::object> parse_body(std::string_view text) {
     return make_error(ErrorKind::kTooLarge, "The body passes the limit of {} JSON values.",
                       kMaxBodyValues);
   }
+  TRY(charge.add(std::ssize(text) + (marks * kBytesPerParsedValue), "its body parsed as JSON"));
   json::value body = TRY(parse_json(text));
   if (!body.is_object()) return invalid_request("", "The body must be a JSON object.");
   return std::move(body.get_object());

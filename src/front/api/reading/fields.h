@@ -12,6 +12,10 @@
 #include "common/base/json.h"
 #include "common/base/result.h"
 
+namespace relight::engine {
+class Charge;
+}
+
 namespace relight::api {
 
 // A list of strings that may also be sent as one string.
@@ -23,8 +27,8 @@ struct Strings {
 std::optional<int64_t> to_integer(const json::value& value);
 std::optional<double> to_number(const json::value& value);
 
-// Fails unless it is a JSON object, of at most kMaxBodyValues values.
-Result<json::object> parse_body(std::string_view text);
+// Fails unless it is a JSON object, of at most kMaxBodyValues values. The tree is charged for first.
+Result<json::object> parse_body(std::string_view text, engine::Charge& charge);
 
 // Typed access to one object of a request's body. A null is as good as absent, and unknown members
 // are ignored. A fault does not interrupt the reader: the first is kept, named by its full path

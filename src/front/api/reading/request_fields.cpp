@@ -6,6 +6,7 @@
 #include "front/api/ids.h"
 #include "front/api/limits.h"
 #include "front/api/reading/constraint_fields.h"
+#include "front/api/teams.h"
 
 namespace relight::api {
 namespace {
@@ -192,6 +193,7 @@ Result<std::string> resolve_model(const engine::Engine& engine, const std::strin
 Answer submit(const Context& context, engine::Request request, std::unique_ptr<Writer> writer,
               Delivery delivery) {
   delivery.streamed = request.streamed;
+  if (auto refusal = enrol(context, request, delivery)) return *std::move(refusal);
   return Generation(context.engine.submit(std::move(request)), std::move(writer), delivery);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "front/api/handlers.h"
+#include "front/api/teams.h"
 #include "front/api/ids.h"
 #include "front/api/reading/constraint_fields.h"
 #include "front/api/reading/conversation.h"
@@ -52,9 +53,10 @@ Result<Keeping> read_keeping(const Context& context) {
 }
 
 // Stored turns are read as if the client had sent them again.
-Result<void> read_history(std::string_view items, ItemReader& reader) {
+Result<void> read_history(const Context& context, std::string_view items, ItemReader& reader) {
   const std::string source = fmt::format(R"({{"input":[{}]}})", items);
-  json::object body = TRY(parse_body(source));
+  engine::Charge charge(context.call.account);
+  json::object body = TRY(parse_body(source, charge));
   Fields fields(body, source);
   reader.read_input(fields);
   return fields.check();
@@ -70,7 +72,7 @@ Result<Conversation> read_responses_conversation(const Context& context, const K
   }
   body.each("tools", [&](Fields& tool) { tools.declare(tool); });
   ItemReader reader(conversation.chat, tools);
-  if (keeping.history) TRY(read_history(keeping.history->items, reader));
+  if (keeping.history) TRY(read_history(context, keeping.history->items, reader));
   reader.read_input(body);
   if (messages.empty()) body.fail("input", "must not be empty");
   conversation.offer(tools.take_functions());
@@ -132,6 +134,7 @@ Answer submit_to_keep(const Context& context, const Keeping& keeping, engine::Re
   StoredResponse stored{.id = request.id, .items = input_items(context.body)};
   if (keeping.history) stored.previous = keeping.history->last;
   if (keeping.in_background) {
+    if (auto refusal = enrol(context, request, {})) return *std::move(refusal);
     if (request.streamed) stored.events.emplace();
     return context.responses.background.start(
         key, std::move(stored), context.engine.submit(std::move(request)), std::move(writer));

@@ -5,9 +5,15 @@
 namespace relight::api {
 namespace {
 
+int64_t count_entries(std::span<const ScoredToken> tokens) {
+  int64_t entries = 0;
+  for (const ScoredToken& token : tokens) entries += 1 + std::ssize(token.top);
+  return entries;
+}
+
 int64_t count_values(const engine::Delta& delta) {
   constexpr int64_t kFloatsPerValue = 4;  // A logprob is written with its token and bytes.
-  return engine::entries_in(delta.tokens) + engine::entries_in(delta.prompt_scores) +
+  return count_entries(delta.tokens) + count_entries(delta.prompt_scores) +
          std::ssize(delta.embedding) / kFloatsPerValue;
 }
 
@@ -15,11 +21,6 @@ int64_t count_prompt_tokens(const engine::Accepted& accepted) {
   int64_t count = 0;
   for (const engine::EncodedPrompt& prompt : accepted.prompts) count += std::ssize(prompt.tokens);
   return count;
-}
-
-Error reply_too_large(std::string_view cure) {
-  return invalid_request("", "The reply would hold more than {} tokens and logprobs. {}",
-                         engine::kMaxHeldEntries, cure);
 }
 
 }  // namespace
@@ -43,15 +44,13 @@ int64_t Generation::collect() {
 std::variant<Piece, Response> Generation::render() {
   std::string out;
   for (engine::Update& update : std::exchange(updates_, {})) {
-    Result<void> handled;
     if (auto* delta = std::get_if<engine::Delta>(&update)) {
-      handled = keep(std::move(*delta));
+      if (!delivery_.streamed) held_values_ += count_values(*delta);
+      deltas_.push_back(std::move(*delta));
     } else if (auto* accepted = std::get_if<engine::Accepted>(&update)) {
-      handled = begin(std::move(*accepted));
-      stream_is_open_ = handled && delivery_.streamed;
-      if (stream_is_open_) writer_->open(out);
-    } else if (auto* error = std::get_if<Error>(&update)) {
-      handled = std::move(*error);
+      begin(std::move(*accepted), out);
+    } else if (const auto* error = std::get_if<Error>(&update)) {
+      return fail(*error, std::move(out));
     } else if (delivery_.streamed) {
       flush(out);
       writer_->close(out);
@@ -60,7 +59,6 @@ std::variant<Piece, Response> Generation::render() {
       std::ranges::sort(deltas_, {}, &engine::Delta::index);
       return writer_->whole(deltas_);
     }
-    if (!handled) return fail(handled.error(), std::move(out));
   }
   flush(out);
   return Piece{.bytes = std::move(out)};
@@ -74,22 +72,14 @@ Response Generation::wait() {
   }
 }
 
-Result<void> Generation::begin(engine::Accepted accepted) {
+void Generation::begin(engine::Accepted accepted, std::string& out) {
   if (delivery_.repeats_prompt) {
     prompt_values_ =
         count_prompt_tokens(accepted) * accepted.choices / std::ssize(accepted.prompts);
-    if (prompt_values_ > engine::kMaxHeldEntries) return reply_too_large("Ask for fewer choices.");
   }
   writer_->begin(std::move(accepted));
-  return {};
-}
-
-Result<void> Generation::keep(engine::Delta delta) {
-  if (!delivery_.streamed) held_values_ += count_values(delta);
-  if (held_values_ > engine::kMaxHeldEntries)
-    return reply_too_large("Stream it, or split the request.");
-  deltas_.push_back(std::move(delta));
-  return {};
+  stream_is_open_ = delivery_.streamed;
+  if (stream_is_open_) writer_->open(out);
 }
 
 std::variant<Piece, Response> Generation::fail(const Error& error, std::string out) {

@@ -69,8 +69,7 @@ class Generation {
   Response wait();
 
  private:
-  Result<void> begin(engine::Accepted accepted);
-  Result<void> keep(engine::Delta delta);
+  void begin(engine::Accepted accepted, std::string& out);
   std::variant<Piece, Response> fail(const Error& error, std::string out);
   void flush(std::string& out);
 

@@ -146,10 +146,12 @@ TEST_F(Completions, EverySpellingOfAConstraintReachesTheEngine) {
       refuses(kTextPath, "{'prompt':'a','guided_regex':'a','guided_json':{}}", "guided_regex"));
 }
 
-TEST_F(Completions, AWholeReplyOfBoundlessSizeIsRefused) {
-  engine.set_script({.text = std::string(200'000, 'a')});
-  EXPECT_TRUE(
-      holds(post(kTextPath, "{'prompt':'a','logprobs':20}"), "{'error':{'code':400}}"_json));
+TEST_F(Completions, TheEngineIsToldWhatTheReplyWillCost) {
+  post(kTextPath, "{'prompt':'a'}");
+  EXPECT_TRUE(engine.last_request().rendering.as_json);
+  EXPECT_FALSE(engine.last_request().rendering.repeats_prompt);
+  post(kTextPath, "{'prompt':'a','echo':true}");
+  EXPECT_TRUE(engine.last_request().rendering.repeats_prompt);
 }
 
 TEST_F(Completions, GenerateRepeatsThePromptAndStreamsAllTheTextSoFar) {
