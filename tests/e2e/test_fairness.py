@@ -28,7 +28,9 @@ def send():
 
         def send(server, body, key="", withheld=0):
             data = json.dumps(body).encode()
-            head = f"POST /v1/completions HTTP/1.1\r\nx-api-key: {key}\r\nContent-Length: {len(data)}"
+            head = (
+                f"POST /v1/completions HTTP/1.1\r\nx-api-key: {key}\r\nContent-Length: {len(data)}"
+            )
             connection = sockets.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             connection.settimeout(60)
             connection.sendall(f"{head}\r\n\r\n".encode() + data[: len(data) - withheld])
@@ -46,7 +48,13 @@ def charged(server):
 def test_a_light_request_passes_a_flood_though_a_worker_dies(serve_tiny, send, flood):
     flags = ["--api-key", "heavy", "light", "--max-num-seqs", 4, "--max-num-queued-reqs", 18]
     server = serve_tiny(*flags, client={"headers": {"x-api-key": "light"}})
-    light = {"prompt": "Hello", "max_tokens": 6, "temperature": 0, "logprobs": 0, "ignore_eos": True}
+    light = {
+        "prompt": "Hello",
+        "max_tokens": 6,
+        "temperature": 0,
+        "logprobs": 0,
+        "ignore_eos": True,
+    }
     calm = server.stream(**light).finished().logprobs()
     with server.held():
         if flood == "choices":
@@ -66,7 +74,14 @@ def test_a_light_request_passes_a_flood_though_a_worker_dies(serve_tiny, send, f
 
 def test_what_a_request_multiplies_is_shared_or_refused_by_name(serve_tiny):
     server = serve_tiny(*SMALL_BUDGET)
-    assert len(server.complete("Hi", n=64, temperature=1, max_tokens=1, cache_salt="s" * 300_000)["choices"]) == 64
+    assert (
+        len(
+            server.complete("Hi", n=64, temperature=1, max_tokens=1, cache_salt="s" * 300_000)[
+                "choices"
+            ]
+        )
+        == 64
+    )
     for cause, body in {
         "its body": {"prompt": "x" * (3 << 20)},
         "its body parsed": {"prompt": [5] * 100_000},
@@ -111,7 +126,10 @@ def test_a_batch_waits_for_memory(tmp_path):
     entry = json.dumps({"custom_id": 0, "url": "/v1/completions", "body": body})
     (tmp_path / "in").write_text(f"{entry}\n" * 60)
     files = ["-i", tmp_path / "in", "-o", tmp_path / "out"]
-    assert relight("run-batch", *files, "--model", TINY, "--request-memory-bytes", "1M").returncode == 0
+    assert (
+        relight("run-batch", *files, "--model", TINY, "--request-memory-bytes", "1M").returncode
+        == 0
+    )
     results = map(json.loads, (tmp_path / "out").read_text().splitlines())
     assert [result["response"]["status_code"] for result in results] == [200] * 60
 
@@ -131,7 +149,9 @@ def test_a_team_has_its_limits_its_metrics_and_its_lines(serve_tiny, tmp_path):
 
     secret = "a secret of over twenty bytes, so that the debt lasts a minute"
     assert ask(server, "t", prompt=spell(secret), request_id='a"b').status_code == 200
-    limited = ask(server, "t", "/v1/messages", model="tiny", messages=[{"role": "user", "content": "Hi"}])
+    limited = ask(
+        server, "t", "/v1/messages", model="tiny", messages=[{"role": "user", "content": "Hi"}]
+    )
     assert (limited.status_code, limited.json()["error"]["type"]) == (429, "rate_limit_error")
     assert 60 < int(limited.headers["retry-after"]) <= 3 * (len(secret) + 1 - 20)
     assert ask(server, "s1", prompt="Hi").status_code == 200

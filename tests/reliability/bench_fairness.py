@@ -20,6 +20,8 @@ import harness
 from harness import SMOL, Server, concurrently
 
 FLAGS = ["--max-model-len", 1024, "--max-num-seqs", 32, "--api-key", "one", "other"]
+# The long prompts fill four whole steps, so that their mean is what one takes.
+FLAGS += ["--max-num-batched-tokens", 512]
 LIGHT = {"prompt": "Hello", "max_tokens": 1}
 YES_OR_NO = {"structured_outputs": {"choice": ["yes", "no"]}}
 draw = random.Random(0)
@@ -38,9 +40,14 @@ def new_schema():
 # the flood's own key, the two are rivals as requests are on a server with no keys.
 FLOODS = {
     "choices": (1, lambda: {"prompt": new_prompt(4), "n": 128, "max_tokens": 8}, "one", LIGHT),
-    "prompts": (3, lambda: {"prompt": new_prompt(700)}, "one", LIGHT),
+    "prompts": (3, lambda: {"prompt": new_prompt(680)}, "one", LIGHT),
     "texts": (6, lambda: {"prompt": "word " * 200_000, "truncate_prompt_tokens": 4}, "one", LIGHT),
-    "grammars": (6, lambda: {"structured_outputs": {"json": new_schema()}}, "one", LIGHT | YES_OR_NO),
+    "grammars": (
+        6,
+        lambda: {"structured_outputs": {"json": new_schema()}},
+        "one",
+        LIGHT | YES_OR_NO,
+    ),
     "key": (64, lambda: {"prompt": new_prompt(4), "max_tokens": 16}, "other", LIGHT),
 }
 
@@ -60,7 +67,7 @@ def steps(server):
 
 
 def alone(server, name):
-    """The seconds for one request from each of the flood's clients, and the steps that they took."""
+    """The seconds and the steps for one request from each of the flood's clients."""
     before, began = steps(server), time.perf_counter()
     concurrently(lambda _: send_one(server, name), range(FLOODS[name][0]))
     return time.perf_counter() - began, steps(server) - before
@@ -118,14 +125,19 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--samples", type=int, default=21)
     arguments, flags = parser.parse_known_args()
-    lines, failed = [f"{'ms':<10}{'calm':>8}{'step':>8}{'bound':>8}{'flooded':>8}  speed alone"], False
+    lines, failed = (
+        [f"{'ms':<10}{'calm':>8}{'step':>8}{'bound':>8}{'flooded':>8}  speed alone"],
+        False,
+    )
     with contextlib.ExitStack() as servers:
         server = servers.enter_context(start(harness.RELIGHT.parent, arguments.model, flags))
         if arguments.baseline:
             baseline = servers.enter_context(start(arguments.baseline, arguments.model, flags))
             timed(baseline, "one", LIGHT | YES_OR_NO)
         for name in arguments.floods:
-            key, body = FLOODS[name][2:] if name in FLOODS else ("one", LIGHT | {"user": "x" * 40_000})
+            key, body = (
+                FLOODS[name][2:] if name in FLOODS else ("one", LIGHT | {"user": "x" * 40_000})
+            )
             timed(server, key, body)
             calm = first_token(server, key, body, arguments.samples)
             step, ratios = calm, []
@@ -141,7 +153,9 @@ def main():
             bound = 3 * calm + step
             line = f"{name:<10}" + "".join(f"{t * 1000:8.1f}" for t in (calm, step, bound, beside))
             if ratios:
-                line += f"  {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+                line += (
+                    f"  {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+                )
             lines.append(line)
             failed |= beside > bound or statistics.median(ratios or [1]) < 0.95
     print(*lines, sep="\n")

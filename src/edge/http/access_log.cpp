@@ -52,7 +52,8 @@ void log_access(const Access& access, const engine::Account* account, bool as_js
                       {"path", path},
                       {"status", access.status}};
     // A probe with no key has no tenant.
-    if (account != nullptr && account->tenant().id() != engine::Tenant::kLocal) line["tenant"] = account->tenant().name();
+    if (account != nullptr && account->tenant().id() != engine::Tenant::kLocal)
+      line["tenant"] = account->tenant().name();
     line.insert(work.begin(), work.end());
     return log::output(to_json(line) + "\n");
   }

@@ -99,7 +99,8 @@ class AsioServer final : public Server {
   void welcome(Peer peer) try {
     const bool surplus = std::ssize(connections_) - surplus_ >= settings_.http.max_connections ||
                          peer.socket.get() >= descriptors_.surplus_from;
-    if (peer.socket.get() >= descriptors_.end || (surplus && surplus_ >= kSurplusConnections)) return;
+    if (peer.socket.get() >= descriptors_.end || (surplus && surplus_ >= kSurplusConnections))
+      return;
     const auto connection = std::make_shared<Connection>(
         io_.get_executor(),
         transport_->wrap(io_.get_executor(), listener_.family(), std::move(peer.socket)),

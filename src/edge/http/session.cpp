@@ -147,14 +147,15 @@ class Exchange {
 
   Task<> answer() {
     const api::Route& route = *match_.route;
-    const int64_t size = std::ssize(request_.body) + (route.has(api::kSlow) ? kSmallBodyBytes + 1 : 0);
+    const int64_t size =
+        std::ssize(request_.body) + (route.has(api::kSlow) ? kSmallBodyBytes + 1 : 0);
     std::optional<api::Answer> answer;
     const auto start = [&, service = site_.service] {
       answer = service->answer(route, {.body = std::move(request_.body),
                                        .parameter = match_.parameter,
                                        .query = request_.query,
                                        .key = static_cast<api::KeyNumber>(account_->tenant().id()),
-.account = account_,
+                                       .account = account_,
                                        .request_id = std::string(request_.header("x-request-id")),
                                        .priority = std::string(request_.header("x-vllm-priority")),
                                        .traceparent = std::string(request_.header("traceparent"))});
@@ -258,8 +259,10 @@ class Exchange {
     if (!account_ || account_->receipt.id.empty()) {
       return log_access(access, account_.get(), logs.access_log_as_json);
     }
-    account_->on_closed = [access = std::move(access), as_json = logs.access_log_as_json](
-                              const engine::Account& account) { log_access(access, &account, as_json); };
+    account_->on_closed = [access = std::move(access),
+                           as_json = logs.access_log_as_json](const engine::Account& account) {
+      log_access(access, &account, as_json);
+    };
   }
 
   Site& site_;

@@ -22,9 +22,10 @@ struct Site {
   Pacer pacer;                            // The exception: the engine's threads post to it.
   const api::Service* service = nullptr;  // Until there is an engine.
   Uploads uploads;
-  bool draining = false;                  // Connections are no longer kept alive.
-  bool stopped = false;                   // Nor is a new request waited for.
-  engine::TaskPool helpers{kHelperThreads, kHelperThreads};  // For whatever would hold up the I/O thread.
+  bool draining = false;  // Connections are no longer kept alive.
+  bool stopped = false;   // Nor is a new request waited for.
+  engine::TaskPool helpers{kHelperThreads,
+                           kHelperThreads};  // For whatever would hold up the I/O thread.
 };
 
 struct Client {

@@ -6,7 +6,10 @@
 namespace relight::http {
 
 Uploads::Upload::Upload(Uploads& all, Time began, std::function<void()> drop)
-    : all_(all), began_(began), drop_(std::move(drop)), place_(all.open_.insert(all.open_.end(), this)) {}
+    : all_(all),
+      began_(began),
+      drop_(std::move(drop)),
+      place_(all.open_.insert(all.open_.end(), this)) {}
 
 Uploads::Upload::~Upload() {
   all_.bytes_ -= bytes_;

@@ -16,11 +16,11 @@ std::optional<Response> refuse_past_rate(const Context& context, ErrorStyle styl
   if (debt == Duration::zero()) return std::nullopt;
   ++tenant.totals.rate_limited;
   const auto seconds = std::chrono::ceil<std::chrono::seconds>(debt).count();
-  Response response = error_response(
-      429,
-      fmt::format("The team {} has used its {} tokens a minute. Try again in {} s.",
-                  quote(tenant.name()), tenant.tokens_per_minute(), seconds),
-      style);
+  Response response =
+      error_response(429,
+                     fmt::format("The team {} has used its {} tokens a minute. Try again in {} s.",
+                                 quote(tenant.name()), tenant.tokens_per_minute(), seconds),
+                     style);
   response.headers.emplace_back("Retry-After", std::to_string(seconds));
   return response;
 }

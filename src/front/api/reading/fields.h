@@ -27,7 +27,8 @@ struct Strings {
 std::optional<int64_t> to_integer(const json::value& value);
 std::optional<double> to_number(const json::value& value);
 
-// Fails unless it is a JSON object, of at most kMaxBodyValues values. The tree is charged for first.
+// Fails unless it is a JSON object, of at most kMaxBodyValues values. The tree is charged for
+// first.
 Result<json::object> parse_body(std::string_view text, engine::Charge& charge);
 
 // Typed access to one object of a request's body. A null is as good as absent, and unknown members

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "front/api/handlers.h"
-#include "front/api/teams.h"
 #include "front/api/ids.h"
 #include "front/api/reading/constraint_fields.h"
 #include "front/api/reading/conversation.h"
@@ -15,6 +14,7 @@
 #include "front/api/responses/items.h"
 #include "front/api/responses/responses_writer.h"
 #include "front/api/responses/tools.h"
+#include "front/api/teams.h"
 
 namespace relight::api {
 namespace {
