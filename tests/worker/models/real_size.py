@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Server, refusal, relight
+from harness import ROOT, Server, relight
 
 FIXTURES = ROOT / "tests/fixtures"
 BYTES = {"F32": 4, "I32": 4, "BF16": 2, "F8_E4M3": 1, "U8": 1}
@@ -73,12 +73,17 @@ def write_checkpoint(folder: Path, model: dict[str, Any], sparse: bool = True) -
 
 
 def check_names_and_shapes(model: dict[str, Any]) -> None:
-    """Memory is first counted when every tensor has been checked."""
+    """Stops it at the last step of the check, which reports the first tensor that had no use.
+
+    A server would first read all the weights, for their digests, and this benchmark does not.
+    """
+    stray = "~stray"
     with tempfile.TemporaryDirectory() as folder:
-        write_checkpoint(Path(folder), model)
-        line = refusal("--device-memory-utilization", 0.0001, model=folder)
-    if "weights do not fit" not in line:
-        sys.exit(line)
+        tensors = [*model["tensors"], [stray, "U8", [1], [], 0]]
+        write_checkpoint(Path(folder), model | {"tensors": tensors})
+        complaint = relight("bench", "roofline", folder).stderr
+    if f"The tensor {stray} in" not in complaint:
+        sys.exit(complaint)
 
 
 def number_in(text: str, pattern: str) -> int:
