@@ -6,6 +6,9 @@
 
 namespace relight::checkpoint {
 
+// `bytes` must be part of a file's mapping.
+void drop_mapped_pages(std::span<const std::byte> bytes);
+
 // Keeps a mapped tensor from staying in this process's memory once it has been read. Its pages
 // remain in the kernel's cache, which is reclaimable, and come back if they are read again.
 class ResidentPages {
@@ -20,8 +23,6 @@ class ResidentPages {
   void note_scattered_read() const { read_ |= 1; }
 
  private:
-  void drop() const;
-
   std::span<const std::byte> bytes_;
   mutable std::atomic<size_t> read_ = 0;
 };

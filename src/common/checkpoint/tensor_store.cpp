@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "common/base/json.h"
 #include "common/checkpoint/adapter.h"
 #include "common/checkpoint/mistral_files.h"
+#include "common/checkpoint/resident_pages.h"
 #include "common/checkpoint/safetensors.h"
 
 namespace relight::checkpoint {
@@ -165,7 +167,7 @@ Result<StoredTensor> TensorStore::take(std::string_view name) {
         "their configuration.",
         name, origin_.string());
   }
-  found->second.taken = true;
+  found->second.taken = files_[found->second.file].in_use = true;
   return found->second.tensor;
 }
 
@@ -202,6 +204,12 @@ Result<void> TensorStore::check_all_taken() const {
   return complain(left->first,
                   "is unexpected: the configuration has no use for it, so the model would be "
                   "misread");
+}
+
+void TensorStore::drop_pages() {
+  for (File& file : files_) {
+    if (std::exchange(file.in_use, false)) drop_mapped_pages(file.all.bytes());
+  }
 }
 
 Error TensorStore::complain(std::string_view name, std::string_view what) const {

@@ -44,6 +44,10 @@ class TensorStore {
 
   Result<void> check_all_taken() const;
 
+  // Unmaps the pages of the files from which tensors were taken since the last call. A fault maps
+  // its neighbours too, so sources that each drop their own leave much of a file of small tensors.
+  void drop_pages();
+
   // "The tensor NAME in FILE WHAT."
   Error complain(std::string_view name, std::string_view what) const;
 
@@ -52,6 +56,7 @@ class TensorStore {
     std::filesystem::path path;
     MappedBytes all;
     MappedBytes small_tensors;
+    bool in_use = false;
   };
   struct Entry {
     StoredTensor tensor;

@@ -162,7 +162,9 @@ Weight* Loader::pack_each(const std::string& name, WeightUse use,
     std::vector<const MatrixSource*> borrowed;
     borrowed.reserve(sources.size());
     for (const Source& source : sources) borrowed.push_back(source.get());
-    return backend_->weights().load_experts(name, borrowed, use);
+    Weight* weight = TRY(backend_->weights().load_experts(name, borrowed, use));
+    if (store_ != nullptr) store_->drop_pages();
+    return weight;
   });
 }
 
