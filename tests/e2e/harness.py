@@ -98,10 +98,14 @@ class Gate:
         self.env = {"RELIGHT_STEP_GATE": str(self._path)}
         self._fifo = None
 
+    @property
+    def is_held(self):
+        return self._fifo is not None
+
     @contextlib.contextmanager
     def held(self):
         """Inside, the only steps that run are those that `run_until` lets through."""
-        assert self._fifo is None, "The gate is held already."
+        assert not self.is_held, "The gate is held already."
         with self._path.open("r+b", buffering=0) as self._fifo:
             try:
                 yield self
@@ -117,7 +121,7 @@ class Gate:
 
         def attempt():
             nonlocal seen, pause, due
-            if (value := condition()) or self._fifo is None:
+            if (value := condition()) or not self.is_held:
                 return value
             if (latest := progress()) != seen:
                 seen, pause, due = latest, 0.005, 0
@@ -390,11 +394,12 @@ class Server:
         self._strike(lambda: self.keepers()[0], streams, sig)
 
     def _strike(self, find_victim, streams, sig):
+        assert self.gate.is_held or not streams, "This would race: use `with server.held():`."
         restarts = self.restarts()
         for stream in streams:
             stream.started()
         find_victim().send_signal(sig)
-        assert all(s.is_open for s in streams), "A stream ended first: use `with server.held():`."
+        assert all(s.is_open for s in streams), "A stream ended before its fault."
         self.gate.run_until(lambda: self.restarts() > restarts, "the workers are replaced")
 
     # Requests. None of them names a model unless the caller does.

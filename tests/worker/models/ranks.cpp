@@ -80,10 +80,9 @@ TestRank::TestRank(const Deployment& deployment, int32_t rank, Vault& vault,
                    backend::Communicator* communicator)
     : deployment_(deployment), rank_(rank), services_{vault, progress_, communicator} {}
 
-Result<void> TestRank::load() {
-  const checkpoint::ModelConfig config =
-      TRY(read_model_config(deployment_.folder, deployment_.overrides));
-  const LoadOptions options{.folder = deployment_.folder,
+Result<void> TestRank::load(const Folder& folder) {
+  const checkpoint::ModelConfig config = TRY(read_model_config(folder, deployment_.overrides));
+  const LoadOptions options{.folder = folder,
                             .dtype = deployment_.dtype,
                             .quantize_to = deployment_.quantize_to,
                             .max_model_len = deployment_.max_model_len,

@@ -37,7 +37,8 @@ class TestRank {
   TestRank(const Deployment& deployment, int32_t rank, Vault& vault,
            backend::Communicator* communicator = nullptr);
 
-  Result<void> load();
+  Result<void> load() { return load(deployment_.folder); }
+  Result<void> load(const Folder& folder);
   backend::FixedBlocks& blocks() { return *blocks_; }
   Model& model() { return *model_; }
   backend::Backend& backend() { return *backend_; }
