@@ -2,6 +2,7 @@
 #include <regex.h>
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <random>
 
@@ -123,53 +124,69 @@ struct Vocabulary {
   GrammarCompiler compiler;
 };
 
-// A model that picks at random, and likes the format's markup and words that are not strings.
+// A model that picks at random, and likes the format's markup and words that are not strings. When
+// it tires, it prefers whatever closes something.
 class Babbler {
  public:
   Babbler(const Vocabulary& vocabulary, const ReplyPlan& plan) : tokenizer_(vocabulary.tokenizer) {
-    std::vector<std::string_view> words = {"\"", "'", "}", "]", ")", "null", "7", "\n", "[", "="};
+    std::vector<std::string_view> closers = {"\"", "'", "}", "]", ")", "=", ":"};
+    std::vector<std::string_view> words = markers_of(plan.calls, nullptr);
+    words.insert(words.end(), {"null", "7", "\n", "["});
     for (const Spelling& spelling : plan.calls->spellings) {
       words.insert(words.end(), {spelling.open, spelling.call.substr(0, spelling.call.find('$'))});
+      closers.insert(closers.end(), {tail_of(spelling), spelling.close});
       if (const auto* tagged = std::get_if<TaggedArguments>(&spelling.notation)) {
-        words.insert(words.end(), {tagged->before_value, tagged->after_value, tagged->after_value});
+        closers.insert(closers.end(), {tagged->before_value, tagged->after_value});
+      }
+      if (const auto* literal = std::get_if<LiteralArguments>(&spelling.notation)) {
+        closers.push_back(literal->quote);
       }
     }
-    if (plan.messages() != nullptr) words.push_back(plan.messages()->next);
-    for (const std::string_view marker : markers_of(plan.calls, nullptr)) words.push_back(marker);
+    if (plan.messages() != nullptr) closers.push_back(plan.messages()->next);
+    for (const std::string_view word : closers) closers_.push_back(encode(word));
+    words.insert(words.end(), closers.begin(), closers.end());
     for (const std::string_view word : words) {
-      phrases_.push_back(must(tokenizer_.encode(word, false)));
+      phrases_.push_back(encode(word));
       // And spelled out, even where it is a special token.
       if (word.size() < 2) continue;
-      std::vector<Token> spelled = must(tokenizer_.encode(word.substr(0, 1), false));
-      for (const Token token : must(tokenizer_.encode(word.substr(1), false))) {
-        spelled.push_back(token);
-      }
-      phrases_.push_back(std::move(spelled));
+      Phrase& spelled = phrases_.emplace_back(encode(word.substr(0, 1)));
+      std::ranges::copy(encode(word.substr(1)), std::back_inserter(spelled));
     }
   }
 
-  // Nothing, if the reply runs on.
+  // Nothing, if the reply cannot be brought to an end.
   std::optional<std::string> reply(Matcher matcher, std::mt19937& random) const {
     std::vector<Token> tokens;
     std::span<const Token> phrase;
-    while (tokens.size() < 2000) {
+    while (tokens.size() < 5000) {
       const TokenMask mask = must(matcher.mask());
-      if (phrase.empty() && allows(mask, kEnd) && random() % 8 == 0) break;
-      if (phrase.empty() && random() % 4 != 0) phrase = phrases_[random() % phrases_.size()];
+      const bool is_tired = tokens.size() > 120;
+      const std::vector<Phrase>& liked = is_tired ? closers_ : phrases_;
       if (!phrase.empty() && !allows(mask, phrase[0])) phrase = {};
+      for (int tries = is_tired ? 20 : 1; phrase.empty() && tries > 0; --tries) {
+        phrase = liked[random() % liked.size()];
+        if (!phrase.empty() && !allows(mask, phrase[0])) phrase = {};
+      }
       Token token = phrase.empty() ? random() % tokenizer_.size() : phrase[0];
       while (!allows(mask, token)) token = (token + 1) % tokenizer_.size();
-      if (token == kEnd) break;
+      if (token == kEnd || (allows(mask, kEnd) && random() % (is_tired ? 2 : 40) == 0)) {
+        return tokenizer_.decode(tokens, false);
+      }
       if (!phrase.empty()) phrase = phrase.subspan(1);
       must(matcher.consume(token));
       tokens.push_back(token);
     }
-    return tokens.size() < 2000 ? std::optional(tokenizer_.decode(tokens, false)) : std::nullopt;
+    return std::nullopt;
   }
 
  private:
+  using Phrase = std::vector<Token>;
+
+  Phrase encode(std::string_view text) const { return must(tokenizer_.encode(text, false)); }
+
   const Tokenizer& tokenizer_;
-  std::vector<std::vector<Token>> phrases_;
+  std::vector<Phrase> phrases_;
+  std::vector<Phrase> closers_;
 };
 
 enum class Mode : uint8_t { kAuto, kOneRequired, kRequired, kBesideSchema };
@@ -218,7 +235,6 @@ TEST(ReplyGrammar, EverySampleEndsAndIsReadAsCallsThatObeyTheirSchemas) {
   std::mt19937 random(GTEST_FLAG_GET(random_seed));  // 0, unless --gtest_random_seed is given.
   size_t calls_by_choice = 0;
   for (const ToolFormat* format : formats) {
-    size_t calls = 0;
     for (const Vocabulary& vocabulary : vocabularies) {
       ReplyPlan plan = plan_of(*format);
       plan.tools = strict_tools();
@@ -234,12 +250,13 @@ TEST(ReplyGrammar, EverySampleEndsAndIsReadAsCallsThatObeyTheirSchemas) {
                    .parallel = mode != Mode::kOneRequired}));
         for (int sample = 0; sample < kSamples; ++sample) {
           const std::optional<std::string> reply = babbler.reply(start.clone(), random);
-          if (reply) (is_forced ? calls : calls_by_choice) += check_reply(plan, mode, *reply);
+          ASSERT_TRUE(reply);
+          const size_t calls = check_reply(plan, mode, *reply);
+          if (!is_forced) calls_by_choice += calls;
           ASSERT_FALSE(HasFailure());
         }
       }
     }
-    EXPECT_GE(calls, 2 * kSamples) << format->names;
   }
   EXPECT_GE(calls_by_choice, 15 * kSamples);
 }
