@@ -135,6 +135,10 @@ class ReplyPlanner {
           .parallel = use_.parallel,
           .disable_any_whitespace = settings_.sampling.disable_any_whitespace};
       request_.constraint = TRY(text::reply_constraint(reply_, rules, tokenizer_));
+      // A model that has no tokens for messages could open its reasoning, but never end it.
+      if (reply_.messages() != nullptr && !tokenizer_.find(reply_.messages()->body)) {
+        reply_.reasoning->opening = text::Opening::kNever;
+      }
     }
     if (request_.constraint && reply_.reasoning && !grammar_begins_with_implicit_end()) {
       reply_.reasoning->implicit_end = {};
