@@ -68,8 +68,7 @@ function(relight_fuzzer name)
   add_dependencies(fuzzers ${name}_fuzzer)
 endfunction()
 
-# relight_runs_once(TARGET): its code runs only at start-up, so it is optimized less and compiles
-# sooner.
-function(relight_runs_once target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+# relight_hot(TARGET): its code runs for each step or each weight, so it is worth the longer build.
+function(relight_hot target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
 endfunction()

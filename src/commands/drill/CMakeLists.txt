@@ -1,2 +1,1 @@
 relight_library(drill SOURCES command.cpp drill.cpp load.cpp USES http client)
-relight_runs_once(relight_drill)

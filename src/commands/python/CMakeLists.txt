@@ -4,7 +4,6 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 relight_library(python SOURCES doorbell.cpp request_json.cpp shared_engine.cpp USES api)
-relight_runs_once(relight_python)
 
 # From Python 3.12 on, one wheel serves every later version.
 nanobind_add_module(_native NB_STATIC STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN relight module.cpp)

@@ -1,2 +1,1 @@
 relight_library(replay SOURCES command.cpp rerun.cpp script.cpp USES telemetry)
-relight_runs_once(relight_replay)

@@ -6,4 +6,5 @@ relight_library(base
           pinned_folder.cpp progress_bar.cpp result.cpp stored_tensor.cpp utf8.cpp vault.cpp version.cpp
   PUBLIC Boost::headers fmt::fmt Threads::Threads
   PRIVATE PkgConfig::XXHASH)
+relight_hot(relight_base)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS RELIGHT_VERSION="${PROJECT_VERSION}")

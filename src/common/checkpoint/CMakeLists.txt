@@ -5,3 +5,4 @@ relight_library(checkpoint
           sentence_transformers.cpp stored_matrix.cpp tensor_store.cpp
           mistral_files.cpp transposed_matrix.cpp
   USES base)
+relight_hot(relight_checkpoint)

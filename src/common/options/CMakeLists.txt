@@ -5,4 +5,3 @@ relight_library(options
           table_engine.cpp table_server.cpp table_vllm.cpp teams.cpp words.cpp yaml.cpp
   USES base
   PRIVATE PkgConfig::YAML_CPP)
-relight_runs_once(relight_options)

@@ -5,3 +5,4 @@ relight_library(core
           load_shedder.cpp planner.cpp replica.cpp roster.cpp scheduler.cpp step_builder.cpp
           supervisor.cpp triage.cpp
   USES protocol)
+relight_hot(relight_core)

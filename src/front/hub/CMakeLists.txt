@@ -4,4 +4,3 @@ relight_library(hub
   SOURCES cache.cpp config.cpp download.cpp hub.cpp listing.cpp patience.cpp remote.cpp
   USES base client
   PRIVATE relight_checkpoint OpenSSL::Crypto)
-relight_runs_once(relight_hub)

@@ -1,5 +1,4 @@
 relight_library(backend SOURCES cache_layout.cpp fixed_blocks.cpp USES base)
-relight_runs_once(relight_backend)
 
 add_subdirectory(cpu)
 if(RELIGHT_CUDA)

@@ -3,6 +3,7 @@ relight_library(worker
           shared_memory_communicator.cpp slot_table.cpp step.cpp step_gate.cpp step_loop.cpp
           worker.cpp
   USES models ipc)
+relight_hot(relight_worker)
 
 option(RELIGHT_GLOO "Let a replica span hosts, if Gloo is installed" ON)
 find_library(GLOO_LIBRARY gloo)

@@ -7,4 +7,3 @@ relight_library(models
   SOURCES family.cpp load_record.cpp loader.cpp model.cpp network.cpp registry.cpp rope.cpp
           shares.cpp ${adapters} ${parts} ${families}
   USES backend checkpoint)
-relight_runs_once(relight_models)

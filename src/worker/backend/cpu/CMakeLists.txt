@@ -8,6 +8,7 @@ relight_library(cpu
     sampler.cpp state_cache.cpp stopwatch.cpp thread_pool.cpp weights.cpp
   USES backend
   PRIVATE Threads::Threads)
+relight_hot(relight_cpu)
 foreach(isa IN LISTS RELIGHT_CPU_ISAS)
   target_sources(relight_cpu PRIVATE $<TARGET_OBJECTS:relight_cpu_${isa}>)
 endforeach()

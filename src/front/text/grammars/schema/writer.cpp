@@ -25,7 +25,7 @@ constexpr size_t kMostUniqueValues = 64;  // The bits of a rule's parameter in l
 
 // From `least` to `most` of a rule, with commas between; one at the least.
 std::string list_of(Id rule, size_t least, size_t most, std::string_view comma = "COMMA") {
-  const std::string item = Rules::name(rule);
+  std::string item = Rules::name(rule);
   if (most == 1) return item;
   return fmt::format("{0} ({1} {0}){{{2},{3}}}", item, comma, std::max<size_t>(least, 1) - 1,
                      most == kUnlimited ? "" : std::to_string(most - 1));

@@ -188,8 +188,9 @@ RELIGHT_INLINE void add_run(RunningSums<kRows>& running, const std::byte* lanes,
   using Math = Arithmetic<kFormat>;
   Tile<kFormat, kRows> tile;
   tile.for_each([&](Int& sum, int row, int) { sum = Int{} + inputs[row].starts[run]; });
+  constexpr int kRunDepth = run_depth(kFormat);  // GCC does not unroll a loop that tests a call.
   RELIGHT_UNROLL
-  for (int k = 0; k < run_depth(kFormat); k += lane_depth(kFormat)) {
+  for (int k = 0; k < kRunDepth; k += lane_depth(kFormat)) {
     prefetcher.advance<kRows, Tile<kFormat, kRows>::kWidth * lane_bytes(kFormat)>();
     const ptrdiff_t term = run * run_depth(kFormat) + k;
     tile.step(lanes + term * kPanelWidth / 2, &inputs->values[term], sizeof *inputs);

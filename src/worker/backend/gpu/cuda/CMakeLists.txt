@@ -33,6 +33,7 @@ relight_library(cuda
     uploader.cpp
     weights.cpp
   USES backend)
+relight_hot(relight_cuda)
 target_include_directories(relight_cuda SYSTEM PUBLIC ${RELIGHT_CUDA_INCLUDES})
 
 function(relight_kernels target)
