@@ -38,8 +38,8 @@ def test_a_whole_reply_cannot_fill_the_memory(server):
     reply = server.post(
         "/v1/completions", prompt="Hi", n=4, max_tokens=8000, logprobs=384, ignore_eos=True
     )
-    assert reply.status_code == 400
-    assert "unfinished choices" in reply.json()["error"]["message"]
+    assert reply.status_code == 413
+    assert "a reply that is not streamed" in reply.json()["error"]["message"]
     server.idle()
 
 
