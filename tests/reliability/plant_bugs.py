@@ -94,8 +94,9 @@ BUGS = [
     (
         "a snapshot is of uncommitted tokens",
         "cache/kv_cache.cpp",
-        "if (save.position <= sequence.computed) publish",
-        "if (save.position <= sequence.length()) publish",
+        "add_save(holdings, lines * config_.block_size);",
+        "add_save(holdings, lines * config_.block_size);"
+        " publish_snapshot(sequence, holdings.saves.back());",
     ),
     (
         "the state after a rejected draft is kept",

@@ -103,6 +103,30 @@ void add_sibling(Scenario& scenario) {
   scenario.requests.push_back(std::move(sibling));
 }
 
+// As in a chat: a later prompt begins with an earlier one and most or all of its reply.
+void add_next_turns(Scenario& scenario) {
+  Random random(scenario.seed + 4);
+  for (size_t id = 0; id < scenario.requests.size() && scenario.config.uses_kv; ++id) {
+    const SequenceSpec earlier = scenario.requests[id].spec;
+    if (earlier.max_length == earlier.prompt_length || earlier.tokens.back() == kOverflowToken ||
+        !random.percent(20)) {
+      continue;
+    }
+    std::vector<Token> prompt = earlier.tokens;
+    for (const ScoredToken& scored : expected_output(earlier, scenario.workers.cache).tokens) {
+      prompt.push_back(scored.token);
+    }
+    if (random.percent(30)) prompt.pop_back();
+    prompt.push_back(random.between(0, 9));
+    if (std::ssize(prompt) + 3 > scenario.workers.max_model_len) continue;
+    const Duration arrives = scenario.requests[id].arrives + milliseconds(random.between(50, 900));
+    Request& next = scenario.add(prompt, 3);
+    next.arrives = arrives;
+    next.spec.adapter = earlier.adapter;
+    next.spec.cache_salt = earlier.cache_salt;
+  }
+}
+
 void assign_tenants(Scenario& scenario, Random& random) {
   for (Request& request : scenario.requests) {
     SequenceSpec& spec = request.spec;
@@ -156,6 +180,7 @@ Scenario random_scenario(uint64_t seed) {
   }
   if (random.percent(50)) assign_tenants(scenario, random);
   randomize_cache(scenario);
+  add_next_turns(scenario);
   return scenario;
 }
 
