@@ -15,7 +15,6 @@ from harness import SMOL, Server, concurrently
 
 PARTS = {
     "storing KV, with its checksums": r"store_slot|KvCache::store",
-    "storing recurrent states, with theirs": r"store_tile|StateCache::save",
     "handing out work, with the progress counter": r"ThreadPool::work_on_job",
     "the scheduler, with its record of steps": r"relight::core::",
     "the keeper, which reads the counter": r"^relight-keeper",

@@ -34,7 +34,7 @@ Result<void> Scanner::allocate(const KvCache& cache) {
   return {};
 }
 
-void Scanner::advance_tiles(int32_t state, int32_t tiles, Advance advance) {
+void Scanner::advance_tiles(int32_t state, int32_t tiles, bool writes_cache, Advance advance) {
   const std::span<const SequenceSpan> sequences = context_.batch.sequences;
   const int64_t items = std::ssize(sequences) * tiles;
   const auto source_of = [&](int64_t item) {
@@ -47,6 +47,18 @@ void Scanner::advance_tiles(int32_t state, int32_t tiles, Advance advance) {
     int32_t done = 0;
     for (const StateSave& save : sequence.saves) {
       run.rows = save.position - sequence.first_position - done;
+      if (writes_cache && run.rows == 1 && &save == &sequence.saves.back()) {
+        return states_->save_with(save, state, tile, [&](float* in_cache) {
+          uint32_t checksum = 0;
+          advance({.from = run.from,
+                   .to = in_cache,
+                   .next = run.next,
+                   .rows = 1,
+                   .checksum = &checksum},
+                  tile, sequence.first_row + done);
+          return checksum;
+        });
+      }
       advance(run, tile, sequence.first_row + done);
       states_->save(save, state, tile, run.to);
       done += run.rows;
@@ -68,7 +80,7 @@ void Scanner::convolve(Activations out, Activations in, const Convolution& convo
   const Stopwatch timed(context_.profile, "convolve", [&] {
     return work_of(shape, 2.0 * convolution.taps * convolution.channels);
   });
-  advance_tiles(convolution.state, shape.tiles, [&](TileRun run, int32_t tile, int64_t first_row) {
+  const auto advance = [&](TileRun run, int32_t tile, int64_t first_row) {
     const int32_t first = tile * Convolution::kTileChannels;
     run.columns = std::min(Convolution::kTileChannels, convolution.channels - first);
     run.in = Rows(in)[first_row] + first;
@@ -81,7 +93,8 @@ void Scanner::convolve(Activations out, Activations in, const Convolution& convo
                         .channels = convolution.channels,
                         .taps = convolution.taps,
                         .gated = convolution.gated});
-  });
+  };
+  advance_tiles(convolution.state, shape.tiles, /*writes_cache=*/false, advance);
 }
 
 void Scanner::prepare_row(int64_t row, float* qkv, const float* controls,
@@ -119,7 +132,7 @@ void Scanner::scan(Activations out, Activations qkv, Activations controls,
   context_.for_rows(context_.rows(), qkv.width, [&](int64_t row) {
     prepare_row(row, Rows(qkv)[row], Rows(controls)[row] + recurrence.first_control, recurrence);
   });
-  advance_tiles(recurrence.state, shape.tiles, [&](TileRun run, int32_t tile, int64_t first_row) {
+  const auto advance = [&](TileRun run, int32_t tile, int64_t first_row) {
     const int32_t head = tile / recurrence.tiles_per_head();
     const int32_t first = tile % recurrence.tiles_per_head() * Recurrence::kTileColumns;
     const float* row = Rows(qkv)[first_row];
@@ -136,7 +149,8 @@ void Scanner::scan(Activations out, Activations qkv, Activations controls,
                .steps = steps_ + first_row * recurrence.heads + head,
                .steps_stride = recurrence.heads,
                .skip = is_delta ? 0 : recurrence.skips.data[head]});
-  });
+  };
+  advance_tiles(recurrence.state, shape.tiles, /*writes_cache=*/true, advance);
 }
 
 void Scanner::share_sums_of_squares(Rows values, Rows gates, const GatedNorm& norm) {

@@ -26,8 +26,9 @@ class Scanner final : public RecurrentOperations {
   // Given a run that has only its tiles and its number of rows.
   using Advance = FunctionRef<void(TileRun run, int32_t tile, int64_t first_row)>;
 
-  // Calls `advance` for each tile of each sequence, from one of its saves to the next.
-  void advance_tiles(int32_t state, int32_t tiles, Advance advance);
+  // Calls `advance` for each tile of each sequence, from one of its saves to the next. If it
+  // `writes_cache`, a last run of one row is given a TileRun::checksum.
+  void advance_tiles(int32_t state, int32_t tiles, bool writes_cache, Advance advance);
   void prepare_row(int64_t row, float* qkv, const float* controls, const Recurrence& recurrence);
   // Of each rank's part of a group.
   void share_sums_of_squares(Rows values, Rows gates, const GatedNorm& norm);

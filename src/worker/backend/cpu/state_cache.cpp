@@ -16,11 +16,16 @@ StateCache::StateCache(const StateKernels& kernels, const CacheLayout& layout,
 
 void StateCache::save(const StateSave& save, int32_t index, int32_t tile,
                       const float* values) const {
-  const CacheLayout::State& state = layout_.states[index];
-  const TilePlace& place = state.tiles[tile];
+  save_with(save, index, tile, [&](float* out) {
+    return kernels_.store(out, values, layout_.states[index].tile_floats);
+  });
+}
+
+void StateCache::save_with(const StateSave& save, int32_t index, int32_t tile,
+                           FunctionRef<uint32_t(float*)> write) const {
+  const TilePlace& place = layout_.states[index].tiles[tile];
   const int32_t block = save.blocks[place.block];
-  memory_.checksums(block)[place.index] =
-      kernels_.store(floats(block) + place.offset, values, state.tile_floats) ^ kWritten;
+  memory_.checksums(block)[place.index] = write(floats(block) + place.offset) ^ kWritten;
 }
 
 bool StateCache::is_intact(int32_t block, int32_t place) const {

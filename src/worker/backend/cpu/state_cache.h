@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "common/base/function_ref.h"
 #include "worker/backend/batch.h"
 #include "worker/backend/cache_layout.h"
 #include "worker/backend/cpu/block_memory.h"
@@ -24,6 +25,10 @@ class StateCache {
 
   // Stores a tile and its checksum.
   void save(const StateSave& save, int32_t index, int32_t tile, const float* values) const;
+
+  // The same, for a kernel that is given the tile's place, writes it and returns its checksum.
+  void save_with(const StateSave& save, int32_t index, int32_t tile,
+                 FunctionRef<uint32_t(float*)> write) const;
 
   // `place` is which of a state's blocks it is.
   bool is_intact(int32_t block, int32_t place) const;

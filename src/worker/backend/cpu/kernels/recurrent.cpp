@@ -1,6 +1,7 @@
 #include "worker/backend/operations/recurrent.h"
 
 #include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/state_store.h"
 #include "worker/backend/cpu/kernels/table.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
@@ -92,8 +93,9 @@ RELIGHT_INLINE int64_t place_in_strip(int64_t key, int64_t vector) {
 
 // The delta rule needs Sᵀk before it can write. So each row's pass also takes that product for the
 // next row, with the same sums in the same order as the pass of its own that a run's first row has.
-template <bool kDelta>
-RELIGHT_INLINE void scan_strip(const ScanTask& task, int64_t first_column) {
+template <bool kDelta, bool kToCache>
+RELIGHT_INLINE void scan_strip(const ScanTask& task, int64_t first_column,
+                               [[maybe_unused]] TileChecksum& checksum) {
   const TileRun& run = task.run;
   const int64_t key_size = task.key_size;
   const float* from = run.from + first_column;
@@ -112,13 +114,14 @@ RELIGHT_INLINE void scan_strip(const ScanTask& task, int64_t first_column) {
         });
   }
 
-  for (int64_t row = 0; row < run.rows; ++row, from = to, next = nullptr) {
+  const int64_t rows = kToCache ? 1 : run.rows;
+  for (int64_t row = 0; row < rows; ++row, from = to, next = nullptr) {
     const float* queries = task.queries + row * run.in_stride;
     const float* keys = task.keys + row * run.in_stride;
-    const float* next_keys = row + 1 < run.rows ? keys + run.in_stride : keys;
+    const float* next_keys = row + 1 < rows ? keys + run.in_stride : keys;
     const float* in = run.in + row * run.in_stride + first_column;
     float* out = run.out + row * run.out_stride + first_column;
-    if (row + kRowsAhead < run.rows) {
+    if (row + kRowsAhead < rows) {
       fetch(queries + kRowsAhead * run.in_stride, key_size);
       fetch(keys + kRowsAhead * run.in_stride, key_size);
       fetch(in + kRowsAhead * run.in_stride, kStripColumns);
@@ -156,7 +159,12 @@ RELIGHT_INLINE void scan_strip(const ScanTask& task, int64_t first_column) {
           for (int vector = 0; vector < kStripVectors; ++vector) {
             const int64_t at = place_in_strip(key, vector);
             const Vec state = fma(splat(k), written[vector], load(from + at) * decay);
-            store(to + at, state);
+            if constexpr (kToCache) {
+              stream(to + at, state);
+              checksum.add(state, first_column + at);
+            } else {
+              store(to + at, state);
+            }
             read.add(parity, vector, state, q);
             if constexpr (kDelta) recalled.add(parity, vector, state, next_k);
           }
@@ -177,9 +185,19 @@ RELIGHT_INLINE void scan_strip(const ScanTask& task, int64_t first_column) {
 template <bool kDelta>
 [[gnu::flatten]] void scan(const ScanTask& shared) {
   const ScanTask task = shared;
-  for (int64_t column = 0; column < kTileColumns; column += kStripColumns) {
-    scan_strip<kDelta>(task, column);
+  TileChecksum checksum;
+  if (task.run.checksum == nullptr) {
+    for (int64_t column = 0; column < kTileColumns; column += kStripColumns) {
+      scan_strip<kDelta, /*kToCache=*/false>(task, column, checksum);
+    }
+    return;
   }
+  // Decoding waits for memory, and this way its writes overlap its reads.
+  for (int64_t column = 0; column < kTileColumns; column += kStripColumns) {
+    scan_strip<kDelta, /*kToCache=*/true>(task, column, checksum);
+  }
+  end_streaming();
+  *task.run.checksum = checksum.value();
 }
 
 [[gnu::flatten]] float sum_of_squares(const float* values, const float* gates, int64_t size) {

@@ -18,6 +18,10 @@ struct TileRun {
   float* out = nullptr;
   int64_t in_stride = 0;
   int64_t out_stride = 0;
+
+  // If not null, the run is one row and `to` is in the cache, so the kernel writes it as
+  // StateKernels::store would, and puts here what that would return. Only a scan is asked to.
+  uint32_t* checksum = nullptr;
 };
 
 // A tile is [taps - 1, kTileChannels].
