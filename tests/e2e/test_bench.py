@@ -7,7 +7,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from harness import SMOL, free_port, relight
+from harness import ROOT, SMOL, free_port, relight
 
 SMALL = ["--input-len", 20, "--output-len", 5]
 
@@ -195,3 +195,26 @@ def test_roofline_accounts_for_the_whole_step_and_every_weight():
     decode = result["steps"][1]
     assert decode["bytes"] == pytest.approx(269e6, rel=0.02)
     assert decode["arithmetic"] == pytest.approx(269e6, rel=0.02)
+
+
+def roofline_of(fixture, operation):
+    """In a prefill of 32 tokens, the decode after it, and a batch of 2. Each model has 2 layers."""
+    flags = ["--dtype", "bfloat16", "--input-len", 32, "--batch-size", 2, "--num-iters", 1]
+    steps = bench("roofline", ROOT / "tests/fixtures" / fixture, *flags)["steps"]
+    return [part for step in steps for part in step["operations"] if part["name"] == operation]
+
+
+def test_roofline_counts_attention_as_causal_and_within_its_window():
+    prefill, decode, _ = roofline_of("mistral", "paged_attention")
+    window, kv_bytes, operations_per_pair = 20, 2 * 2 * 16 * 2, 4 * 2 * 16 * 2
+    assert decode["bytes"] == 2 * window * kv_bytes
+    # The last layer attends from the last row alone.
+    pairs = sum(min(position + 1, window) for position in range(32)) + window
+    assert prefill["arithmetic"] == pairs * operations_per_pair
+
+
+def test_roofline_counts_the_experts_that_rows_are_likely_to_reach():
+    _, decode, batch = roofline_of("tiny-mixtral", "experts")
+    # One row reaches 2 of the 4 in each layer, and two rows reach 3 on average.
+    assert batch["bytes"] - decode["bytes"] == pytest.approx(2 * 3 * 64 * 128 * 2, rel=0.05)
+    assert batch["arithmetic"] == 2 * decode["arithmetic"]

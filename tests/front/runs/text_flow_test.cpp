@@ -68,7 +68,7 @@ Token forced_by(const TokenMask& mask) {
 }
 
 TEST(Guide, ClosesReasoningWhenItsBudgetIsSpent) {
-  const Reasoning reasoning{.start = "<think>", .end = "</think>", .token_budget = 2};
+  const Reasoning reasoning{.format = {.start = "<think>", .end = "</think>"}, .token_budget = 2};
   Guide guide = must(Guide::create(tiny_model(), {}, reasoning)).begin(tokens_of("Hi <think>"));
   EXPECT_EQ(must(guide.next(kNoToken)), TokenMask());
   EXPECT_EQ(must(guide.next(tokens_of("1").front())), TokenMask());
@@ -82,7 +82,7 @@ TEST(Guide, ClosesReasoningWhenItsBudgetIsSpent) {
 }
 
 TEST(Guide, ForcesNothingIfThePromptClosedTheReasoning) {
-  const Reasoning reasoning{.start = "<think>", .end = "</think>", .token_budget = 0};
+  const Reasoning reasoning{.format = {.start = "<think>", .end = "</think>"}, .token_budget = 0};
   const std::vector<Token> prompt = tokens_of("<think></think>\n\n");
   EXPECT_EQ(must(must(Guide::create(tiny_model(), {}, reasoning)).begin(prompt).next(kNoToken)),
             TokenMask());
