@@ -220,7 +220,7 @@ def split_into_shards(model, count):
     (model / f"{WEIGHTS}.index.json").write_text(json.dumps({"weight_map": weight_map}))
 
 
-@pytest.mark.parametrize(("limits", "holds_all"), [("128:1024", True), ("256:256", False)])
+@pytest.mark.parametrize(("limits", "holds_all"), [("128:2048", True), ("256:256", False)])
 def test_hundreds_of_shards_fit_the_limit_of_open_files(serve, model, limits, holds_all):
     split_into_shards(model, 400)
     server = serve("-tp", 2, model=model, prefix=["prlimit", f"--nofile={limits}"])

@@ -74,7 +74,8 @@ Result<UniqueFd> HeldFile::descriptor() const {
 
 bool HeldFile::let_go_if_crowded() {
   // A new descriptor is the lowest that is free, so its number says how many are in use.
-  const auto is_crowded = [&] { return fd_.get() >= ::getdtablesize() / 2; };
+  // Connections may be confined to the lower half, and must have some of it.
+  const auto is_crowded = [&] { return fd_.get() >= ::getdtablesize() / 4; };
   if (is_crowded()) raise_descriptor_limit();
   if (is_crowded()) fd_.reset();
   return !fd_;

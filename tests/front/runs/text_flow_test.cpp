@@ -15,7 +15,8 @@ namespace {
 
 const ServedModel& tiny_model() {
   static const ServedModel kModel =
-      must(load_served_model({.model = {.model = "tests/fixtures/tiny-llama"}}));
+      must(load_served_model({.model = {.model = "tests/fixtures/tiny-llama"},
+                              .chat = {.reasoning_parser = "deepseek_r1"}}));
   return kModel;
 }
 
