@@ -7,7 +7,7 @@
 #include <iostream>
 #include <thread>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/handshake.h"
 #include "common/ipc/network.h"

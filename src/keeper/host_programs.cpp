@@ -6,8 +6,8 @@
 #include <sstream>
 #include <string>
 
-#include "common/base/file.h"
-#include "common/base/host_memory.h"
+#include "common/base/files/file.h"
+#include "common/base/memory/host_memory.h"
 
 namespace relight::ipc {
 namespace {

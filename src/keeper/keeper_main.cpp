@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "keeper/headless.h"
 #include "keeper/keeper.h"
 

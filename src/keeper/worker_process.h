@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "common/base/host_memory.h"
-#include "common/base/vault.h"
+#include "common/base/memory/host_memory.h"
+#include "common/base/memory/vault.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/keeper_messages.h"
 #include "common/ipc/process.h"

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "worker/backend/gpu/cuda/cuda_device.h"
 #include "worker/backend/gpu/cuda/doctor.h"
 #include "worker/loop/run.h"

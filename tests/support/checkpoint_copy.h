@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/json.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"

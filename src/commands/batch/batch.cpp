@@ -1,7 +1,7 @@
 #include "commands/batch/batch.h"
 
 #include "commands/batch/window.h"
-#include "common/base/progress_bar.h"
+#include "common/base/logging/progress_bar.h"
 
 namespace relight::batch {
 namespace {

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/json.h"
 
 namespace relight::batch {

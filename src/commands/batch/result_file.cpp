@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "commands/batch/entry.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::batch {
 namespace {

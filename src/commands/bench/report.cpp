@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/options/bindings.h"
 
 namespace relight::bench {

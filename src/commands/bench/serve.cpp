@@ -6,10 +6,10 @@
 
 #include "commands/bench/commands.h"
 #include "commands/bench/serve_settings.h"
-#include "common/base/file.h"
-#include "common/base/log.h"
+#include "common/base/files/file.h"
+#include "common/base/logging/log.h"
+#include "common/base/logging/progress_bar.h"
 #include "common/base/machine.h"
-#include "common/base/progress_bar.h"
 #include "common/client/openai.h"
 #include "front/hub/hub.h"
 #include "front/text/chat_template.h"

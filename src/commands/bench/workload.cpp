@@ -5,8 +5,8 @@
 #include <random>
 
 #include "commands/bench/random_text.h"
-#include "common/base/file.h"
-#include "common/base/log.h"
+#include "common/base/files/file.h"
+#include "common/base/logging/log.h"
 #include "common/client/openai.h"
 #include "common/options/bindings.h"
 

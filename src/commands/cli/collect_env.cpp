@@ -9,7 +9,7 @@
 #include <array>
 
 #include "commands/cli/program_folder.h"
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/machine.h"
 #include "common/base/version.h"
 #include "common/options/words.h"

@@ -13,7 +13,7 @@
 #include "commands/cli/talk.h"
 #include "commands/drill/command.h"
 #include "commands/replay/command.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/version.h"
 #include "common/options/words.h"
 

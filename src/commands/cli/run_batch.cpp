@@ -4,7 +4,7 @@
 
 #include "commands/batch/batch.h"
 #include "commands/cli/program_folder.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/options/bindings.h"
 #include "common/options/parse.h"
 

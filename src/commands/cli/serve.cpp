@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "commands/cli/program_folder.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/version.h"
 #include "common/options/file_formats.h"
 #include "common/options/parse.h"

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <optional>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/client/openai.h"
 #include "common/options/bindings.h"
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <thread>
 
-#include "common/base/file.h"
-#include "common/base/log.h"
+#include "common/base/files/file.h"
+#include "common/base/logging/log.h"
 
 namespace relight::drill {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "commands/replay/rerun.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/ipc/shelf.h"
 #include "common/options/bindings.h"
 #include "common/options/setting_bindings.h"

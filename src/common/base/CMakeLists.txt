@@ -2,8 +2,12 @@ find_package(fmt REQUIRED GLOBAL)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 relight_library(base
-  SOURCES arena.cpp base64.cpp check.cpp file.cpp folder.cpp held_file.cpp host_memory.cpp json.cpp json_library.cpp log.cpp log_output.cpp machine.cpp matrix_source.cpp
-          pinned_folder.cpp progress_bar.cpp result.cpp stored_tensor.cpp utf8.cpp vault.cpp version.cpp
+  SOURCES
+    base64.cpp check.cpp json.cpp json_library.cpp machine.cpp result.cpp utf8.cpp version.cpp
+    files/file.cpp files/folder.cpp files/held_file.cpp files/pinned_folder.cpp
+    logging/log.cpp logging/log_output.cpp logging/progress_bar.cpp
+    memory/arena.cpp memory/host_memory.cpp memory/vault.cpp
+    tensors/matrix_source.cpp tensors/stored_tensor.cpp
   PUBLIC Boost::headers fmt::fmt Threads::Threads
   PRIVATE PkgConfig::XXHASH)
 relight_hot(relight_base)

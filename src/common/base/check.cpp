@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight {
 

@@ -9,7 +9,7 @@
 #include <cmath>
 #include <iterator>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/utf8.h"
 
 namespace relight {

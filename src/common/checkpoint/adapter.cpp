@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/checkpoint/adapter_config.h"
+#include "common/checkpoint/configs/adapter_config.h"
 
 namespace relight::checkpoint {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/result.h"
 #include "common/checkpoint/tensor_store.h"
 

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/json.h"
 #include "common/base/result.h"
-#include "common/checkpoint/fields.h"
+#include "common/checkpoint/configs/fields.h"
 
 namespace relight::checkpoint {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/base/result.h"
-#include "common/base/stored_tensor.h"
+#include "common/base/tensors/stored_tensor.h"
 
 namespace relight::checkpoint {
 

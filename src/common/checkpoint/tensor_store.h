@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/result.h"
-#include "common/base/stored_tensor.h"
+#include "common/base/tensors/stored_tensor.h"
 
 namespace relight::checkpoint {
 

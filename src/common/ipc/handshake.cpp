@@ -9,7 +9,7 @@
 #include <span>
 
 #include "common/base/check.h"
-#include "common/base/host_memory.h"
+#include "common/base/memory/host_memory.h"
 #include "common/base/version.h"
 #include "common/protocol/codec.h"
 

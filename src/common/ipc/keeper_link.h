@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "common/base/folder.h"
-#include "common/base/host_memory.h"
-#include "common/base/vault.h"
+#include "common/base/files/folder.h"
+#include "common/base/memory/host_memory.h"
+#include "common/base/memory/vault.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/keeper_messages.h"
 

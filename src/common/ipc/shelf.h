@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/base/pinned_folder.h"
+#include "common/base/files/pinned_folder.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/shelf_messages.h"
 

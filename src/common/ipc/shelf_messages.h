@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/base/folder_manifest.h"
+#include "common/base/files/folder_manifest.h"
 #include "common/base/result.h"
 
 namespace relight::ipc {

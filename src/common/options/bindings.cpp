@@ -5,7 +5,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/options/complaints.h"
 #include "common/options/words.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/options/complaints.h"
 #include "common/options/flag_index.h"
 #include "common/options/table.h"

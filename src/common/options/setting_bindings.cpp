@@ -7,7 +7,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/options/bindings.h"
 #include "common/options/words.h"
 

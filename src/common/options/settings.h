@@ -12,7 +12,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/json.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/sampling.h"
 
 namespace relight::options {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/options/words.h"
 
 namespace relight::options {

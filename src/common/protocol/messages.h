@@ -15,7 +15,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/result.h"
 #include "common/protocol/setup.h"
 #include "common/protocol/step.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/base/cache_shape.h"
-#include "common/base/folder_manifest.h"
+#include "common/base/files/folder_manifest.h"
 #include "common/base/sampling.h"
 #include "common/protocol/step.h"
 

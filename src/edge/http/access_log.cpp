@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "common/base/json.h"
-#include "common/base/log.h"
-#include "common/base/log_output.h"
+#include "common/base/logging/log.h"
+#include "common/base/logging/log_output.h"
 #include "edge/http/request.h"
 
 namespace relight::http {

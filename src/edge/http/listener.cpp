@@ -14,7 +14,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/machine.h"
 
 namespace relight::http {

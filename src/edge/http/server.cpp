@@ -12,7 +12,7 @@
 #include <thread>
 #include <unordered_set>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "edge/http/listener.h"
 #include "edge/http/session.h"
 

@@ -7,7 +7,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <type_traits>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 
 namespace relight::http {
 namespace {

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/numeric.h"
 #include "common/options/teams.h"
 

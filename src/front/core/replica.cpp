@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "front/core/footprint.h"
+#include "front/core/recovery/supervisor.h"
+#include "front/core/recovery/triage.h"
 #include "front/core/scheduler.h"
-#include "front/core/supervisor.h"
-#include "front/core/triage.h"
 
 namespace relight::core {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/base/pinned_folder.h"
+#include "common/base/files/pinned_folder.h"
 #include "common/base/result.h"
 #include "common/options/settings.h"
 #include "common/protocol/setup.h"

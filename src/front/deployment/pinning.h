@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/pinned_folder.h"
-#include "common/checkpoint/model_config.h"
+#include "common/base/files/pinned_folder.h"
+#include "common/checkpoint/configs/model_config.h"
 
 namespace relight::engine {
 

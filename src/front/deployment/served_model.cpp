@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "common/base/json.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/checkpoint/mistral_files.h"
 #include "common/options/file_formats.h"
 #include "front/deployment/deployment.h"

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "common/base/pinned_folder.h"
+#include "common/base/files/pinned_folder.h"
 #include "common/base/result.h"
-#include "common/checkpoint/generation_config.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/generation_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "common/options/settings.h"
 #include "front/deployment/adapters.h"
 #include "front/text/chat_template.h"

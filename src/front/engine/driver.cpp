@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/machine.h"
 
 namespace relight::engine {

@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "front/engine/driver.h"
 #include "front/engine/engine.h"
 #include "front/intake/cost.h"

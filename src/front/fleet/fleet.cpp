@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::engine {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/numeric.h"
 #include "common/base/overloaded.h"
 

@@ -1,6 +1,6 @@
 #include "front/hosts/gate.h"
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::ipc {
 namespace {

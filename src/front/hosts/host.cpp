@@ -1,6 +1,6 @@
 #include "front/hosts/host.h"
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/ipc/network.h"
 
 namespace relight::ipc {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "common/base/json.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/programs.h"
 

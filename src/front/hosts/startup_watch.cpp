@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::ipc {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <cerrno>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/json.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "front/hub/json_fields.h"
 
 namespace relight::hub {

@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "common/base/environment.h"
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 
 namespace relight::hub {
 namespace {

@@ -12,8 +12,8 @@
 #include <span>
 #include <thread>
 
-#include "common/base/log.h"
-#include "common/base/progress_bar.h"
+#include "common/base/logging/log.h"
+#include "common/base/logging/progress_bar.h"
 #include "front/hub/patience.h"
 #include "front/hub/remote.h"
 

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <optional>
 
-#include "common/base/log.h"
-#include "common/base/pinned_folder.h"
+#include "common/base/files/pinned_folder.h"
+#include "common/base/logging/log.h"
 #include "front/hub/cache.h"
 #include "front/hub/config.h"
 #include "front/hub/download.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::hub {
 namespace {

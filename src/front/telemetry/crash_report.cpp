@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/json.h"
 #include "common/protocol/cache_bounds.h"
 

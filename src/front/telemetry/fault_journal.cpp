@@ -5,7 +5,7 @@
 #include <chrono>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "front/telemetry/crash_report.h"
 
 namespace relight::engine {

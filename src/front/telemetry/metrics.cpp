@@ -15,7 +15,7 @@
 #include <mutex>
 #include <vector>
 
-#include "common/base/log_output.h"
+#include "common/base/logging/log_output.h"
 #include "front/intake/admission.h"
 
 namespace relight::engine {

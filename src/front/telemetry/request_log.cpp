@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "common/base/json.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::engine {
 namespace {

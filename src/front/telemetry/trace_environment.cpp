@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "common/base/environment.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/version.h"
 #include "common/client/http.h"
 

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "common/base/environment.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "front/telemetry/otlp.h"
 #include "front/telemetry/trace_environment.h"
 

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <utility>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 
 namespace relight::engine {
 namespace {

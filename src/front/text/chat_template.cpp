@@ -3,7 +3,7 @@
 #include <map>
 #include <string_view>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "front/text/json_fields.h"
 #include "front/text/templates/conversation.h"
 #include "front/text/templates/jinja.h"

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/result.h"
 #include "front/text/chat.h"
 #include "front/text/mistral/prompts.h"

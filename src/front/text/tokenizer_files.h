@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/json.h"
 #include "common/base/result.h"
 

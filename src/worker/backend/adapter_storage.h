@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/matrix_source.h"
 #include "common/base/result.h"
+#include "common/base/tensors/matrix_source.h"
 #include "worker/backend/operands.h"
 
 namespace relight::backend {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "common/base/memory/vault.h"
 #include "common/base/progress.h"
 #include "common/base/result.h"
-#include "common/base/vault.h"
 #include "worker/backend/backend.h"
 #include "worker/backend/communicator.h"
 #include "worker/backend/profile.h"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/matrix_source.h"
+#include "common/base/tensors/matrix_source.h"
 
 namespace relight::backend {
 

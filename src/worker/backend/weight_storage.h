@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "common/base/function_ref.h"
-#include "common/base/matrix_source.h"
 #include "common/base/result.h"
+#include "common/base/tensors/matrix_source.h"
 #include "worker/backend/operands.h"
 
 namespace relight::backend {

@@ -1,15 +1,16 @@
 relight_library(worker
-  SOURCES fault_injector.cpp group_communicator.cpp model_files.cpp rank_setup.cpp run.cpp sequence.cpp
-          shared_memory_communicator.cpp slot_table.cpp step.cpp step_gate.cpp step_loop.cpp
-          worker.cpp
+  SOURCES
+    fault_injector.cpp model_files.cpp rank_setup.cpp run.cpp sequence.cpp slot_table.cpp step.cpp
+    step_gate.cpp step_loop.cpp worker.cpp
+    collectives/group_communicator.cpp collectives/shared_memory_communicator.cpp
   USES models ipc)
 relight_hot(relight_worker)
 
 option(RELIGHT_GLOO "Let a replica span hosts, if Gloo is installed" ON)
 find_library(GLOO_LIBRARY gloo)
 if(RELIGHT_GLOO AND GLOO_LIBRARY)
-  target_sources(relight_worker PRIVATE gloo_communicator.cpp)
+  target_sources(relight_worker PRIVATE collectives/gloo_communicator.cpp)
   target_link_libraries(relight_worker PRIVATE ${GLOO_LIBRARY})
 else()
-  target_sources(relight_worker PRIVATE gloo_absent.cpp)
+  target_sources(relight_worker PRIVATE collectives/gloo_absent.cpp)
 endif()

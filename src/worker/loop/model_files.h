@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/ipc/keeper_link.h"
 
 namespace relight::worker {

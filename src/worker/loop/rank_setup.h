@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "common/protocol/setup.h"
 #include "worker/backend/device.h"
 #include "worker/loop/rank_grid.h"

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/ipc/keeper_link.h"
 #include "worker/loop/worker.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "worker/loop/group_communicator.h"
+#include "worker/loop/collectives/group_communicator.h"
 #include "worker/loop/model_files.h"
 #include "worker/loop/step_loop.h"
 

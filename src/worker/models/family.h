@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "common/checkpoint/fields.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/fields.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "worker/models/loader.h"
 #include "worker/models/network.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "common/base/check.h"
-#include "common/base/host_memory.h"
+#include "common/base/memory/host_memory.h"
 
 namespace relight::models {
 namespace {

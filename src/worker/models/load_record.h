@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "common/base/function_ref.h"
+#include "common/base/memory/vault.h"
 #include "common/base/result.h"
-#include "common/base/vault.h"
-#include "common/checkpoint/stored_matrix.h"
+#include "common/checkpoint/matrices/stored_matrix.h"
 
 namespace relight::models {
 

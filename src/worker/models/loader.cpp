@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/checkpoint/composed_matrix.h"
-#include "common/checkpoint/dequantize.h"
+#include "common/checkpoint/matrices/composed_matrix.h"
+#include "common/checkpoint/matrices/dequantize.h"
+#include "common/checkpoint/matrices/quantize.h"
+#include "common/checkpoint/matrices/transposed_matrix.h"
 #include "common/checkpoint/mistral_files.h"
-#include "common/checkpoint/quantize.h"
-#include "common/checkpoint/transposed_matrix.h"
 #include "worker/models/rope.h"
 
 namespace relight::models {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/base/function_ref.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "common/checkpoint/tensor_store.h"
 #include "worker/backend/backend.h"
 #include "worker/models/adapters/targets.h"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "worker/models/adapters/adapters.h"
 #include "worker/models/family.h"
 #include "worker/models/registry.h"

@@ -4,9 +4,9 @@
 #include <memory>
 #include <span>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
+#include "common/base/memory/vault.h"
 #include "common/base/result.h"
-#include "common/base/vault.h"
 #include "worker/backend/backend.h"
 
 namespace relight::checkpoint {

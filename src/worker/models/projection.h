@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "common/checkpoint/stored_matrix.h"
+#include "common/checkpoint/matrices/stored_matrix.h"
 #include "worker/models/shares.h"
 
 namespace relight::models {

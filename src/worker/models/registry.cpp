@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/checkpoint/sentence_transformers.h"
+#include "common/checkpoint/configs/sentence_transformers.h"
 #include "worker/models/family.h"
 
 // One row for each file of families/, which defines `Families NAME_families()`.

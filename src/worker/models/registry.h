@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/result.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/model_config.h"
 
 namespace relight::models {
 

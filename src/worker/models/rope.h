@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "common/checkpoint/rope_config.h"
+#include "common/checkpoint/configs/rope_config.h"
 
 namespace relight::models {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "common/checkpoint/stored_matrix.h"
+#include "common/checkpoint/matrices/stored_matrix.h"
 
 namespace relight::models {
 

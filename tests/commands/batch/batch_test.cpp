@@ -7,8 +7,8 @@
 #include <sstream>
 #include <thread>
 
-#include "common/base/file.h"
-#include "common/base/log.h"
+#include "common/base/files/file.h"
+#include "common/base/logging/log.h"
 #include "tests/front/api/fake_engine.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"

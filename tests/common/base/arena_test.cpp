@@ -1,4 +1,4 @@
-#include "common/base/arena.h"
+#include "common/base/memory/arena.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 
 #include <gtest/gtest.h>
 

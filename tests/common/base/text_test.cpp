@@ -4,9 +4,9 @@
 #include <cmath>
 #include <string>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/json.h"
-#include "common/base/log.h"
+#include "common/base/logging/log.h"
 #include "common/base/utf8.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "common/checkpoint/module_pattern.h"
+#include "common/checkpoint/configs/module_pattern.h"
 #include "tests/support/checkpoint_copy.h"
 
 namespace relight::checkpoint {

@@ -6,11 +6,11 @@
 
 #include "common/base/check.h"
 #include "common/checkpoint/adapter.h"
-#include "common/checkpoint/dequantize.h"
-#include "common/checkpoint/generation_config.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/generation_config.h"
+#include "common/checkpoint/configs/model_config.h"
+#include "common/checkpoint/matrices/dequantize.h"
+#include "common/checkpoint/matrices/stored_matrix.h"
 #include "common/checkpoint/safetensors.h"
-#include "common/checkpoint/stored_matrix.h"
 #include "tests/support/checkpoint_copy.h"
 #include "worker/models/registry.h"
 

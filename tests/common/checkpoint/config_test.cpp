@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "common/checkpoint/generation_config.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/generation_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "tests/support/checkpoint_copy.h"
 #include "worker/models/parts/attention.h"
 #include "worker/models/registry.h"

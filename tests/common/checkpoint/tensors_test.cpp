@@ -4,12 +4,12 @@
 #include <cmath>
 #include <random>
 
-#include "common/base/small_floats.h"
-#include "common/checkpoint/dequantize.h"
-#include "common/checkpoint/model_config.h"
-#include "common/checkpoint/quantize.h"
+#include "common/base/tensors/small_floats.h"
+#include "common/checkpoint/configs/model_config.h"
+#include "common/checkpoint/matrices/dequantize.h"
+#include "common/checkpoint/matrices/quantize.h"
+#include "common/checkpoint/matrices/stored_matrix.h"
 #include "common/checkpoint/safetensors.h"
-#include "common/checkpoint/stored_matrix.h"
 #include "tests/support/checkpoint_copy.h"
 #include "worker/models/registry.h"
 

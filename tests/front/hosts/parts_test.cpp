@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "common/base/host_memory.h"
 #include "common/base/machine.h"
+#include "common/base/memory/host_memory.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/cpu_shares.h"
 #include "front/hosts/rank.h"

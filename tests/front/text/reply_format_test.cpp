@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "front/text/json_fields.h"
 #include "tests/front/text/marker_tokenizer.h"
 

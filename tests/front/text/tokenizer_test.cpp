@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "front/text/detokenizer.h"
 #include "tests/front/text/fixtures.h"
 #include "tests/support/temp_folder.h"

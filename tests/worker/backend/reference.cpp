@@ -6,7 +6,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 
 namespace relight::backend::reference {
 namespace {

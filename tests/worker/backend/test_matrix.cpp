@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "common/base/numeric.h"
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 
 namespace relight::backend::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/base/matrix_source.h"
+#include "common/base/tensors/matrix_source.h"
 #include "tests/worker/backend/reference.h"
 
 namespace relight::backend::test {

@@ -8,11 +8,11 @@
 #include <latch>
 #include <thread>
 
-#include "common/base/host_memory.h"
+#include "common/base/memory/host_memory.h"
 #include "common/protocol/messages.h"
 #include "tests/support/results.h"
-#include "worker/loop/gloo_communicator.h"
-#include "worker/loop/shared_memory_communicator.h"
+#include "worker/loop/collectives/gloo_communicator.h"
+#include "worker/loop/collectives/shared_memory_communicator.h"
 
 namespace relight::worker {
 namespace {

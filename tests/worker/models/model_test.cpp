@@ -8,7 +8,7 @@
 #include <deque>
 #include <map>
 
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "common/checkpoint/safetensors.h"
 #include "tests/support/checkpoint_copy.h"
 #include "tests/worker/models/ranks.h"

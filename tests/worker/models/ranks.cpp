@@ -13,7 +13,7 @@
 
 #include "common/base/check.h"
 #include "common/base/numeric.h"
-#include "common/checkpoint/model_config.h"
+#include "common/checkpoint/configs/model_config.h"
 #include "tests/support/checkpoint_copy.h"
 #include "tests/support/results.h"
 #include "worker/backend/cpu/cpu_device.h"

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/base/pinned_folder.h"
+#include "common/base/files/pinned_folder.h"
 #include "tests/support/checkpoint_copy.h"
 #include "tests/worker/models/ranks.h"
 

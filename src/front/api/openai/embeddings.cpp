@@ -6,7 +6,7 @@
 
 #include "common/base/base64.h"
 #include "common/base/numeric.h"
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 #include "front/api/handlers.h"
 #include "front/api/ids.h"
 #include "front/api/reading/conversation.h"

@@ -16,7 +16,7 @@
 #include <string>
 
 #include "common/base/clock.h"
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "common/base/numeric.h"
 #include "common/base/unique_fd.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/result.h"
 #include "front/text/tokenizer_files.h"
 

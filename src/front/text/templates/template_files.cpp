@@ -1,6 +1,6 @@
 #include "front/text/templates/template_files.h"
 
-#include "common/base/file.h"
+#include "common/base/files/file.h"
 #include "front/text/json_fields.h"
 
 namespace relight::text {

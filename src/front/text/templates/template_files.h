@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "common/base/folder.h"
+#include "common/base/files/folder.h"
 #include "common/base/result.h"
 
 namespace relight::text {

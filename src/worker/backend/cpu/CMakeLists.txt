@@ -2,10 +2,13 @@ add_subdirectory(kernels)
 
 relight_library(cpu
   SOURCES
-    adapters.cpp attention.cpp block_memory.cpp by_head.cpp collectives.cpp cpu_backend.cpp
-    cpu_device.cpp experts.cpp head.cpp kv_cache.cpp linear.cpp matmul.cpp memory.cpp
-    output_rows.cpp packed_matrix.cpp paths.cpp peaks.cpp recurrent.cpp routing.cpp row_passes.cpp
-    sampler.cpp state_cache.cpp stopwatch.cpp thread_pool.cpp weights.cpp
+    cpu_backend.cpp cpu_device.cpp paths.cpp peaks.cpp stopwatch.cpp thread_pool.cpp
+    operations/attention.cpp operations/by_head.cpp operations/collectives.cpp
+    operations/experts.cpp operations/head.cpp operations/linear.cpp operations/matmul.cpp
+    operations/output_rows.cpp operations/recurrent.cpp operations/routing.cpp
+    operations/row_passes.cpp operations/sampler.cpp
+    storage/adapters.cpp storage/block_memory.cpp storage/kv_cache.cpp storage/memory.cpp
+    storage/packed_matrix.cpp storage/state_cache.cpp storage/weights.cpp
   USES backend
   PRIVATE Threads::Threads)
 relight_hot(relight_cpu)

@@ -7,7 +7,7 @@
 
 #include "common/base/numeric.h"
 #include "worker/backend/cpu/kernels/kernels.h"
-#include "worker/backend/cpu/memory.h"
+#include "worker/backend/cpu/storage/memory.h"
 #include "worker/backend/cpu/thread_pool.h"
 #include "worker/backend/device.h"
 

@@ -5,17 +5,17 @@
 #include <optional>
 
 #include "common/base/check.h"
-#include "worker/backend/cpu/attention.h"
-#include "worker/backend/cpu/collectives.h"
-#include "worker/backend/cpu/experts.h"
-#include "worker/backend/cpu/head.h"
-#include "worker/backend/cpu/kv_cache.h"
-#include "worker/backend/cpu/linear.h"
-#include "worker/backend/cpu/output_rows.h"
-#include "worker/backend/cpu/recurrent.h"
-#include "worker/backend/cpu/row_passes.h"
+#include "worker/backend/cpu/operations/attention.h"
+#include "worker/backend/cpu/operations/collectives.h"
+#include "worker/backend/cpu/operations/experts.h"
+#include "worker/backend/cpu/operations/head.h"
+#include "worker/backend/cpu/operations/linear.h"
+#include "worker/backend/cpu/operations/output_rows.h"
+#include "worker/backend/cpu/operations/recurrent.h"
+#include "worker/backend/cpu/operations/row_passes.h"
 #include "worker/backend/cpu/stopwatch.h"
-#include "worker/backend/cpu/weights.h"
+#include "worker/backend/cpu/storage/kv_cache.h"
+#include "worker/backend/cpu/storage/weights.h"
 
 namespace relight::backend::cpu {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "common/base/machine.h"
 #include "common/base/numeric.h"
-#include "worker/backend/cpu/memory.h"
-#include "worker/backend/cpu/packed_matrix.h"
 #include "worker/backend/cpu/paths.h"
+#include "worker/backend/cpu/storage/memory.h"
+#include "worker/backend/cpu/storage/packed_matrix.h"
 #include "worker/backend/cpu/thread_pool.h"
 
 namespace relight::backend {

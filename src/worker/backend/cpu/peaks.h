@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/base/matrix_source.h"
 #include "common/base/result.h"
+#include "common/base/tensors/matrix_source.h"
 #include "worker/backend/device.h"
 
 namespace relight::backend {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/checkpoint/dequantize.h"
+#include "common/checkpoint/matrices/dequantize.h"
 #include "worker/models/adapters/parts.h"
 
 namespace relight::models {

@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "common/base/folder.h"
-#include "common/base/vault.h"
+#include "common/base/files/folder.h"
+#include "common/base/memory/vault.h"
 #include "worker/models/adapters/table_fingerprints.h"
 #include "worker/models/adapters/targets.h"
 #include "worker/models/load_record.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "common/checkpoint/composed_matrix.h"
+#include "common/checkpoint/matrices/composed_matrix.h"
 
 namespace relight::models {
 namespace {

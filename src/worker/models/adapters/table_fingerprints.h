@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/matrix_source.h"
-#include "common/base/vault.h"
+#include "common/base/memory/vault.h"
+#include "common/base/tensors/matrix_source.h"
 
 namespace relight::models {
 

@@ -8,7 +8,7 @@
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
 #include "worker/backend/cpu/cpu_device.h"
-#include "worker/backend/cpu/output_rows.h"
+#include "worker/backend/cpu/operations/output_rows.h"
 #include "worker/backend/cpu/paths.h"
 #include "worker/backend/cpu/thread_pool.h"
 

@@ -2,7 +2,7 @@
 
 // The layer for any CPU, and the description of what every layer provides.
 
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 #include "worker/backend/cpu/kernels/vectors.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {

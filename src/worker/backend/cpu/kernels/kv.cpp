@@ -1,7 +1,7 @@
 // Storing KV, and its checksums. A slot's checksum is a sum of hashes, one for each value and its
 // place, so it can be taken along a row when storing and across a page's slots when checking.
 
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 #include "worker/backend/cpu/kernels/fixed_point.h"
 #include "worker/backend/cpu/kernels/table.h"
 

@@ -1,37 +1,17 @@
 # The host's side. It links with relight_cuda_card below, or with the tests' stand-in for that.
 relight_library(cuda
   SOURCES
-    adapters.cpp
-    by_head.cpp
-    context.cpp
-    cuda_backend.cpp
-    cuda_device.cpp
-    doctor.cpp
-    experts.cpp
-    kv_cache.cpp
-    linear.cpp
-    matrix_writer.cpp
-    paged_attention.cpp
-    plan/adapter_tiles.cpp
-    plan/attention_plan.cpp
-    plan/budget.cpp
-    plan/draw_plan.cpp
-    plan/packing.cpp
-    plan/step_plan.cpp
-    recurrent.cpp
-    row_passes.cpp
-    runtime/blas.cpp
-    runtime/buffers.cpp
-    runtime/card.cpp
-    runtime/card_address_space.cpp
-    runtime/counters.cpp
-    runtime/errors.cpp
-    runtime/graphs.cpp
-    runtime/nccl_communicator.cpp
+    context.cpp cuda_backend.cpp cuda_device.cpp doctor.cpp
+    operations/by_head.cpp operations/experts.cpp operations/linear.cpp
+    operations/paged_attention.cpp operations/recurrent.cpp operations/row_passes.cpp
+    operations/sampler.cpp
+    plan/adapter_tiles.cpp plan/attention_plan.cpp plan/budget.cpp plan/draw_plan.cpp
+    plan/packing.cpp plan/step_plan.cpp
+    runtime/blas.cpp runtime/buffers.cpp runtime/card.cpp runtime/card_address_space.cpp
+    runtime/counters.cpp runtime/errors.cpp runtime/graphs.cpp runtime/nccl_communicator.cpp
     runtime/stream.cpp
-    sampler.cpp
-    uploader.cpp
-    weights.cpp
+    storage/adapters.cpp storage/kv_cache.cpp storage/matrix_writer.cpp storage/uploader.cpp
+    storage/weights.cpp
   USES backend)
 relight_hot(relight_cuda)
 target_include_directories(relight_cuda SYSTEM PUBLIC ${RELIGHT_CUDA_INCLUDES})

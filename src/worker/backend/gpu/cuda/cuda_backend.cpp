@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "common/base/check.h"
-#include "worker/backend/gpu/cuda/experts.h"
 #include "worker/backend/gpu/cuda/kernels/signals.h"
-#include "worker/backend/gpu/cuda/kv_cache.h"
-#include "worker/backend/gpu/cuda/paged_attention.h"
-#include "worker/backend/gpu/cuda/recurrent.h"
-#include "worker/backend/gpu/cuda/row_passes.h"
+#include "worker/backend/gpu/cuda/operations/experts.h"
+#include "worker/backend/gpu/cuda/operations/paged_attention.h"
+#include "worker/backend/gpu/cuda/operations/recurrent.h"
+#include "worker/backend/gpu/cuda/operations/row_passes.h"
+#include "worker/backend/gpu/cuda/operations/sampler.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
 #include "worker/backend/gpu/cuda/runtime/graphs.h"
-#include "worker/backend/gpu/cuda/sampler.h"
+#include "worker/backend/gpu/cuda/storage/kv_cache.h"
 
 namespace relight::backend::cuda {
 namespace {

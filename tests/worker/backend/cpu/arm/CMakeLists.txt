@@ -18,9 +18,13 @@ add_library(relight_backend INTERFACE)
 target_include_directories(relight_backend INTERFACE ${root} ${root}/src)
 add_subdirectory(${root}/src/worker/backend/cpu/kernels kernels)
 
-set(base arena check host_memory log log_output machine result stored_tensor utf8)
+set(base
+  check machine result utf8 logging/log logging/log_output memory/arena memory/host_memory
+  memory/vault tensors/matrix_source tensors/stored_tensor)
 list(TRANSFORM base REPLACE ".+" "${root}/src/common/base/\\0.cpp")
-file(GLOB backend CONFIGURE_DEPENDS ${root}/src/worker/backend/cpu/*.cpp)
+set(folders . cpu cpu/operations cpu/storage)
+list(TRANSFORM folders REPLACE ".+" "${root}/src/worker/backend/\\0/*.cpp")
+file(GLOB backend CONFIGURE_DEPENDS ${folders})
 add_library(product OBJECT ${base} ${backend})
 target_link_libraries(product PUBLIC relight_backend)
 target_compile_definitions(product PRIVATE RELIGHT_EMULATED)

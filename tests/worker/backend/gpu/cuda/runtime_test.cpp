@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
 #include "worker/backend/gpu/cuda/context.h"

@@ -12,7 +12,7 @@
 
 #include <cstdint>
 
-#include "common/base/stored_tensor.h"
+#include "common/base/tensors/stored_tensor.h"
 
 namespace relight::backend::cuda {
 

@@ -1,4 +1,4 @@
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 #include "worker/backend/gpu/cuda/kernels/rows.h"
 #include "worker/backend/gpu/cuda/kernels/values.cuh"
 

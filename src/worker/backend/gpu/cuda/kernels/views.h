@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "common/base/matrix_source.h"
-#include "common/base/stored_tensor.h"
+#include "common/base/tensors/matrix_source.h"
+#include "common/base/tensors/stored_tensor.h"
 
 namespace relight::backend::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "common/base/numeric.h"
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 
 namespace relight::backend::cuda {
 namespace {

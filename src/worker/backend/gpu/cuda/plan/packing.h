@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "common/base/matrix_source.h"
+#include "common/base/tensors/matrix_source.h"
 #include "worker/backend/gpu/cuda/kernels/views.h"
 
 namespace relight::backend::cuda {

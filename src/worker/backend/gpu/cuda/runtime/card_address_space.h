@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/base/arena.h"
+#include "common/base/memory/arena.h"
 #include "common/base/progress.h"
 #include "worker/backend/gpu/cuda/runtime/card.h"
 

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <vector>
 
-#include "common/base/small_floats.h"
-#include "common/base/stored_tensor.h"
+#include "common/base/tensors/small_floats.h"
+#include "common/base/tensors/stored_tensor.h"
 #include "tests/worker/backend/gpu/cuda/stand_in/runtime.h"
 #include "worker/backend/gpu/cuda/runtime/libraries.h"
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/base/host_memory.h"
+#include "common/base/memory/host_memory.h"
 #include "common/base/numeric.h"
 #include "worker/backend/gpu/cuda/runtime/libraries.h"
 

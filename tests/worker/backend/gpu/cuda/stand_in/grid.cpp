@@ -12,7 +12,7 @@
 #include <mutex>
 
 #include "common/base/check.h"
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 
 uint3 threadIdx;
 uint3 blockIdx;

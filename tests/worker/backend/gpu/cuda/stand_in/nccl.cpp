@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/base/check.h"
-#include "common/base/small_floats.h"
+#include "common/base/tensors/small_floats.h"
 #include "tests/worker/backend/gpu/cuda/stand_in/runtime.h"
 #include "worker/backend/gpu/cuda/runtime/libraries.h"
 

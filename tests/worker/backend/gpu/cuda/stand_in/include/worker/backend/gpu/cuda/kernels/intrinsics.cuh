@@ -2,8 +2,8 @@
 
 // Takes the place of the file of this name in src/.
 
-#include "common/base/small_floats.h"
-#include "common/base/stored_tensor.h"
+#include "common/base/tensors/small_floats.h"
+#include "common/base/tensors/stored_tensor.h"
 #include "tests/worker/backend/gpu/cuda/stand_in/builtins.h"
 #include "tests/worker/backend/gpu/cuda/stand_in/runtime.h"
 

@@ -1,0 +1,32 @@
+#include "common/base/memory/host_memory.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+namespace relight {
+
+Result<UniqueFd> create_shared_memory(const std::string& name, size_t bytes) {
+  // Not /dev/shm, which containers keep small.
+  UniqueFd fd(::memfd_create(("relight-" + name).c_str(), MFD_CLOEXEC));
+  if (!fd || ::ftruncate(fd.get(), static_cast<off_t>(bytes)) != 0) {
+    return errno_error("create shared memory for " + name);
+  }
+  return fd;
+}
+
+Result<Mapping> Mapping::of(int fd, Access access) {
+  struct stat status{};
+  if (::fstat(fd, &status) != 0) return errno_error("measure a file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return Mapping();
+  const int protection = PROT_READ | (access == Access::kReadWrite ? PROT_WRITE : 0);
+  void* address = ::mmap(nullptr, size, protection, MAP_SHARED, fd, 0);
+  if (address == MAP_FAILED) return errno_error("map a file");
+  return Mapping({static_cast<std::byte*>(address), size});
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+}  // namespace relight

@@ -1,0 +1,141 @@
+#include "worker/backend/cpu/operations/matmul.h"
+
+#include <unistd.h>
+
+#include "common/base/check.h"
+
+namespace relight::backend::cpu {
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+// With this many items for each thread, the last to finish keeps the others waiting little.
+constexpr int64_t kItemsPerThread = 4;
+// With this many rows each, threads divide the rows and not the panels. All of them then read the
+// whole matrix, but a row stays in one core's cache from one operation to the next.
+constexpr int64_t kRowsWorthOwning = 96;
+
+int64_t second_level_cache_bytes() {
+  return std::max<int64_t>(::sysconf(_SC_LEVEL2_CACHE_SIZE), kMiB / 2);
+}
+
+}  // namespace
+
+Multiplier::Multiplier(Context& context)
+    : context_(context), band_bytes_(second_level_cache_bytes() / 2) {}
+
+Result<void> Multiplier::allocate(const WeightStore& store, int64_t rows) {
+  int64_t row_bytes = 0;
+  int64_t columns = 0;
+  for (const PackedWeight& weight : store.weights()) {
+    for (const PackedMatrix& matrix : weight.matrices) {
+      const MatmulKernels& kernels = context_.kernels.matmul[static_cast<int>(matrix.format())];
+      row_bytes = std::max(row_bytes, int64_t{matrix.shape().blocks} * kernels.input_block_bytes);
+      columns = std::max(columns, matrix.columns());
+    }
+  }
+  if (context_.config.max_loras > 0) {
+    const int64_t widest = std::max<int64_t>(columns, context_.config.max_lora_rank);
+    row_bytes = std::max<int64_t>(row_bytes, round_up(widest, kBlockDepth) * sizeof(float));
+  }
+  const int64_t bytes = rows * round_up(row_bytes, kCacheLine);
+  inputs_ = std::span(TRY(context_.memory.allocate<std::byte>(bytes)), bytes);
+  reordered_ =
+      Rows(TRY(context_.memory.allocate<float>(context_.pool.threads() * columns)), columns);
+  return {};
+}
+
+void Multiplier::multiply(std::span<const Product> products) {
+  plan(products);
+  if (plans_.empty()) return;
+  const auto plan_at = [&](int64_t index, int64_t Plan::* first) -> const Plan& {
+    return std::ranges::upper_bound(plans_, index, {}, first)[-1];
+  };
+  const int64_t tile_values = plans_[0].tiles.size(0) * plans_[0].product->matrix->columns();
+  context_.for_ranges(tiles_, tile_values, [&](int64_t begin, int64_t end, int thread) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const Plan& plan = plan_at(tile, &Plan::first_tile);
+      pack_tile(plan, tile - plan.first_tile, thread);
+    }
+  });
+  context_.for_each(items_, [&](int64_t item, int /*thread*/) {
+    const Plan& plan = plan_at(item, &Plan::first_item);
+    run_item(plan, item - plan.first_item);
+  });
+}
+
+void Multiplier::plan(std::span<const Product> products) {
+  int64_t panels = 0;
+  for (const Product& product : products) panels += product.matrix->panels();
+  const int64_t threads = context_.pool.threads();
+  plans_.clear();
+  tiles_ = items_ = 0;
+  size_t used_bytes = 0;
+  for (const Product& product : products) {
+    if (product.rows == 0) continue;
+    const PackedMatrix& matrix = *product.matrix;
+    const MatmulKernels& kernels = context_.kernels.matmul[static_cast<int>(matrix.format())];
+    const int64_t bytes = product.rows * matrix.shape().blocks * kernels.input_block_bytes;
+    const int64_t tiles = ceil_div(product.rows, kernels.tile_rows);
+    int64_t bands =
+        std::max(ceil_div(bytes, band_bytes_), ceil_div(kItemsPerThread * threads, panels));
+    if (products.size() == 1 && product.rows >= kRowsWorthOwning * threads) {
+      bands = round_up(bands, threads);
+    }
+    plans_.push_back({.product = &product,
+                      .kernels = &kernels,
+                      .inputs = inputs_.data() + used_bytes,
+                      .tiles = {product.rows, tiles},
+                      .bands = {tiles, std::min(bands, tiles)},
+                      .first_tile = tiles_,
+                      .first_item = items_});
+    used_bytes += round_up(bytes, kCacheLine);
+    tiles_ += tiles;
+    items_ += plans_.back().bands.parts * matrix.panels();
+  }
+  RELIGHT_CHECK(used_bytes <= inputs_.size());
+}
+
+void Multiplier::pack_tile(const Plan& plan, int64_t tile, int thread) const {
+  const PackedMatrix& matrix = *plan.product->matrix;
+  const int64_t first_row = plan.tiles.start(tile);
+  const int64_t rows = plan.tiles.size(tile);
+  const int64_t block_bytes = plan.kernels->input_block_bytes;
+  std::byte* blocks = plan.inputs + first_row * matrix.shape().blocks * block_bytes;
+  for (int64_t i = 0; i < rows; ++i) {
+    const float* row = plan.product->in[first_row + i];
+    if (!matrix.input_order().empty()) {
+      std::ranges::transform(matrix.input_order(), reordered_[thread],
+                             [row](int32_t input) { return input < 0 ? 0 : row[input]; });
+      row = reordered_[thread];
+    }
+    plan.kernels->pack_row(row, matrix.columns(), blocks + i * block_bytes, rows * block_bytes);
+  }
+}
+
+void Multiplier::run_item(const Plan& plan, int64_t item) {
+  const Product& product = *plan.product;
+  const PackedMatrix& matrix = *product.matrix;
+  const int64_t band = item / matrix.panels();
+  const int64_t panel = item % matrix.panels();
+  const int64_t first = panel * matrix.outputs_per_panel();
+  plan.kernels->multiply(
+      {.panel = matrix.panel(panel),
+       .shape = matrix.shape(),
+       .scales = matrix.scales(panel),
+       .bias = matrix.bias(panel),
+       .inputs = plan.inputs,
+       .tiles = plan.tiles,
+       .first_tile = static_cast<int32_t>(plan.bands.start(band)),
+       .end_tile = static_cast<int32_t>(plan.bands.start(band + 1)),
+       .out = product.out.data + first,
+       .addend = product.addend.data == nullptr ? nullptr : product.addend.data + first,
+       .out_stride = product.out.stride,
+       .addend_stride = product.addend.stride,
+       .outputs =
+           static_cast<int32_t>(std::min(matrix.outputs_per_panel(), matrix.outputs() - first)),
+       .gated = matrix.gated(),
+       .up_offset = matrix.outputs(),
+       .activation = product.activation});
+}
+
+}  // namespace relight::backend::cpu
