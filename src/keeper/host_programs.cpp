@@ -63,7 +63,9 @@ std::shared_ptr<const HostPrograms> HostPrograms::inherit(const std::filesystem:
       Program::adopt(folder / worker_program(DeviceKind::kCpu), take_bequest(kCpuWorker));
   programs->cuda_worker_ =
       Program::adopt(folder / worker_program(DeviceKind::kCuda), take_bequest(kCudaWorker));
-  for (int index = kFirstLibrary; UniqueFd library = take_bequest(index); ++index) {
+  for (int index = kFirstLibrary;; ++index) {
+    UniqueFd library = take_bequest(index);
+    if (!library) break;
     programs->libraries_.push_back(std::move(library));
   }
   return programs;

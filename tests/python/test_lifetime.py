@@ -63,7 +63,7 @@ def test_ctrl_c_cancels_the_batch_and_leaves_the_engine_usable():
         import re, signal, threading, time
 
         def announce():
-            while re.search("generation_tokens_total.* 0$", llm.prometheus_metrics(), re.M):
+            while re.search("^vllm:generation_tokens_total.* 0$", llm.prometheus_metrics(), re.M):
                 time.sleep(0.01)
             print("started")
 

@@ -24,7 +24,8 @@ bool SharedPool::has_room(const Tenant& tenant, int64_t amount, int64_t request_
 
 void SharedPool::take(const Tenant& tenant, int64_t amount) {
   used_ += amount;
-  if ((held_[&tenant] += amount) == 0) held_.erase(&tenant);
+  held_[&tenant] += amount;
+  if (held_[&tenant] == 0) held_.erase(&tenant);
 }
 
 }  // namespace relight::engine

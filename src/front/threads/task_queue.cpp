@@ -16,7 +16,7 @@ bool TaskQueue::Line::deserves_spare() const {
 void TaskQueue::push(const Effort& effort, std::function<void()> task) {
   Line& line = lines_[effort.tenant];
   line.served = std::max(line.served, clock_);
-  line.by_age.try_emplace(++pushed_, effort, std::move(task));
+  line.by_age[++pushed_] = {effort, std::move(task)};
   line.by_size.emplace(effort.size, pushed_);
   ++waiting_;
 }

@@ -26,9 +26,7 @@ void append_each(std::string& out, const T&... values) {
 
 template <typename T>
 void take_values(std::string_view& in, std::span<T> values) {
-  if (values.empty()) return;
-  std::memcpy(values.data(), in.data(), values.size_bytes());
-  in.remove_prefix(values.size_bytes());
+  in.remove_prefix(in.copy(reinterpret_cast<char*>(values.data()), values.size_bytes()));
 }
 
 template <typename... T>

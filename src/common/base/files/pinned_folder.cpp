@@ -142,6 +142,7 @@ Result<void> PinnedFolder::seal() {
 
 Result<void> PinnedFolder::finish(ReadingProgress& progress) {
   std::vector<const HeldFile*> files;
+  files.reserve(large_.size());
   for (const auto& [name, large] : large_) files.push_back(&large.file);
   const std::vector<uint64_t> digests = TRY(digest_files(files, progress));
   for (auto& [name, large] : large_) {

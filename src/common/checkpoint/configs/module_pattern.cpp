@@ -106,10 +106,10 @@ class ModulePattern::Parser {
   }
 
   int32_t number(int32_t absent) {
-    const size_t digits = std::min(rest_.find_first_not_of("0123456789"), rest_.size());
-    int32_t value = digits == 0 ? absent : kAnyNumber;
-    std::from_chars(rest_.data(), rest_.data() + digits, value);
-    rest_.remove_prefix(digits);
+    const std::string_view digits = rest_.substr(0, rest_.find_first_not_of("0123456789"));
+    int32_t value = digits.empty() ? absent : kAnyNumber;
+    std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    rest_.remove_prefix(digits.size());
     return value;
   }
 

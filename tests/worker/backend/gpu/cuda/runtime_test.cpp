@@ -119,8 +119,8 @@ TEST(Device, RefusesWhatItCannotServeByName) {
                          "--dtype float32"));
   EXPECT_TRUE(fails_with(find_card(1000), "CUDA_VISIBLE_DEVICES"));
   EXPECT_TRUE(
-      fails_with(test::Rig(target)->finish_loading(std::vector{CacheNeeds{.kv = {{1, 1, 512}}}}),
-                 "at most 256"));
+      fails_with(test::Rig(target)->finish_loading(std::vector{CacheNeeds{.kv = {{1, 1, 1024}}}}),
+                 "at most 576"));
 }
 
 TEST(Faults, RunningOutOfMemoryIsReportedAsSuch) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -35,7 +35,7 @@ class Packet {
   Placed<T> add(const std::vector<T>& values) {
     const size_t offset = bytes_.size();
     bytes_.resize(offset + room_for<T>(values.size()));
-    if (!values.empty()) std::memcpy(&bytes_[offset], values.data(), values.size() * sizeof(T));
+    std::ranges::copy(std::as_bytes(std::span(values)), bytes_.data() + offset);
     return {offset};
   }
 
