@@ -215,9 +215,12 @@ TEST(Cluster, RestartsLeakNoDescriptors) {
     cluster.bring_up();
     cluster.restart();
     const pid_t keeper = parent_of(cluster.pid(0));
-    const std::pair counts(open_descriptors(::getpid()), open_descriptors(keeper));
+    const int ours = open_descriptors(::getpid());
+    const int keepers = open_descriptors(keeper);
     for (int i = 0; i < 10; ++i) cluster.restart();
-    EXPECT_EQ(std::pair(open_descriptors(::getpid()), open_descriptors(keeper)), counts);
+    EXPECT_EQ(open_descriptors(::getpid()), ours);
+    // The keeper closes its copy of what it passes on only after it has sent it.
+    cluster.run_until([&] { return open_descriptors(keeper) <= keepers; });
   }
   EXPECT_EQ(open_descriptors(::getpid()), before);
 }
