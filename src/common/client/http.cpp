@@ -81,8 +81,11 @@ class Exchange {
   void finish(CURLcode code) {
     read_status();
     if (!failure_ && code != CURLE_OK) {
-      failure_ = make_error(ErrorKind::kSystem, "The request to {} failed: {}.", request_.url,
-                            reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code));
+      std::string_view reason = reason_[0] != '\0' ? reason_.data() : curl_easy_strerror(code);
+      // Without "after 1 ms", so that failures with one cause can be counted as one.
+      if (code == CURLE_COULDNT_CONNECT) reason = reason.substr(0, reason.find(" after "));
+      failure_ =
+          make_error(ErrorKind::kSystem, "The request to {} failed: {}.", request_.url, reason);
     }
     on_done_(failure_ ? Result<Response>(*std::move(failure_)) : std::move(response_));
   }
