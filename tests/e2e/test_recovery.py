@@ -156,11 +156,9 @@ def test_an_idle_worker_is_replaced_with_no_request_to_notice(tiny, sig):
 
 
 def test_a_fault_in_the_first_start_is_survived(serve):
-    server = serve("--max-model-len", 256, wait=False)
-    worker = wait_until(server.workers, "there is a worker")[0]
-    # One that has not yet been given its rank is replaced without a fault.
-    wait_until(lambda: worker.memory_info().rss > 50 << 20, "it is loading")
-    worker.kill()
+    # With `auto`, the first process to look like a worker may be the probe for a GPU.
+    server = serve("--max-model-len", 256, "--device", "cpu", wait=False)
+    wait_until(server.workers, "there is a worker")[0].kill()
     server.ready().complete("Hello", max_tokens=1)
     assert server.restarts() == 1
 
