@@ -8,14 +8,16 @@ if(NOT CMAKE_CUDA_COMPILER OR NOT RELIGHT_FLASHINFER)
   string(REPLACE "\n" ";" found "${found}")
   list(POP_FRONT found nvcc flashinfer)
   set(CMAKE_CUDA_COMPILER ${nvcc} CACHE FILEPATH "nvcc")
-  set(RELIGHT_FLASHINFER ${flashinfer} CACHE PATH "The folder with FlashInfer's include/ and cccl/")
+  set(RELIGHT_FLASHINFER ${flashinfer} CACHE PATH "The folder with FlashInfer's include/, cccl/ and cutlass/")
 endif()
 
 separate_arguments(CMAKE_CUDA_ARCHITECTURES UNIX_COMMAND ${RELIGHT_CUDA_ARCHS})
 list(POP_BACK CMAKE_CUDA_ARCHITECTURES newest)
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES APPEND -real)
 list(APPEND CMAKE_CUDA_ARCHITECTURES ${newest})
-set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+if(NOT CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # Tests link a stand-in in its place.
 enable_language(CUDA)
 if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know that nvcc has C++20.
