@@ -54,6 +54,7 @@ json::object flags_that_change_answers(const options::Settings& settings) {
           {"hf-overrides", model.hf_overrides},
           {"dtype", model.dtype},
           {"quantization", model.quantization},
+          {"batch-invariant", model.batch_invariant},
           {"max-model-len", as_json(model.max_model_len)},
           {"runner", as_json(model.runner)},
           {"pooling", as_json(model.pooling)},

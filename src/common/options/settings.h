@@ -93,6 +93,7 @@ struct ModelSettings {
   std::optional<int32_t> max_model_len;  // kUnlimited is "auto": as much as fits in memory.
   bool allow_long_max_model_len = false;
   bool enforce_eager = false;
+  bool batch_invariant = false;
 
   Runner runner = Runner::kAuto;  // --task embed and --convert embed give kPooling.
   std::optional<Pooling> pooling;

@@ -106,6 +106,9 @@ FlagGroup model_flags(Draft& draft) {
           {"$VLLM_ALLOW_LONG_MAX_MODEL_LEN", toggle(s.allow_long_max_model_len),
            "Lets `--max-model-len` exceed the model's own limit."},
           {"--enforce-eager", toggle(s.enforce_eager), "Uses no CUDA graphs."},
+          {"$VLLM_BATCH_INVARIANT", toggle(s.batch_invariant),
+           "On CUDA, gives a request the same bits whatever else runs, at some cost in speed. "
+           "Other devices always do."},
           {"--task",
            choice(s.runner, {{"auto", Runner::kAuto},
                              {"generate", Runner::kGenerate},

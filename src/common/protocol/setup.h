@@ -45,6 +45,7 @@ struct WorkerConfig {
 
   double memory_utilization = 0;  // The share of a device's memory that may be used.
   bool enforce_eager = false;
+  bool batch_invariant = false;
   std::vector<std::string> injected_faults;  // As --inject-fault spells them.
 
   bool operator==(const WorkerConfig&) const = default;

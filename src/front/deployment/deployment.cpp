@@ -132,6 +132,7 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
       .pipeline_parallel_size = settings.parallel.pipeline_parallel_size,
       .memory_utilization = settings.memory.gpu_memory_utilization.value_or(kMemoryUtilization),
       .enforce_eager = settings.model.enforce_eager,
+      .batch_invariant = settings.model.batch_invariant,
       .injected_faults = settings.recovery.injected_faults};
 }
 

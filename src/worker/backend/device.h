@@ -35,6 +35,8 @@ struct BackendConfig {
 
   int64_t memory_budget = 0;  // In bytes, for weights, buffers and KV.
   bool enforce_eager = false;
+  // Asks for the same bits in any batch, of a back end that would otherwise trade them for speed.
+  bool batch_invariant = false;
 };
 
 struct BackendServices {
