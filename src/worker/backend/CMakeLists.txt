@@ -2,5 +2,5 @@ relight_library(backend SOURCES cache_layout.cpp fixed_blocks.cpp USES base)
 
 add_subdirectory(cpu)
 if(RELIGHT_CUDA)
-  add_subdirectory(gpu/cuda)
+  add_subdirectory(gpu)
 endif()

@@ -1,18 +1,13 @@
 # The host's side. It links with relight_cuda_card below, or with the tests' stand-in for that.
 relight_library(cuda
   SOURCES
-    context.cpp cuda_backend.cpp cuda_device.cpp doctor.cpp
-    operations/by_head.cpp operations/experts.cpp operations/linear.cpp
-    operations/paged_attention.cpp operations/recurrent.cpp operations/row_passes.cpp
-    operations/sampler.cpp
-    plan/adapter_tiles.cpp plan/attention_plan.cpp plan/budget.cpp plan/draw_plan.cpp
-    plan/packing.cpp plan/step_plan.cpp
-    runtime/blas.cpp runtime/buffers.cpp runtime/card.cpp runtime/card_address_space.cpp
+    context.cpp cuda_device.cpp doctor.cpp
+    plan/attention_plan.cpp
+    runtime/blas.cpp runtime/card.cpp runtime/card_address_space.cpp
     runtime/counters.cpp runtime/errors.cpp runtime/graphs.cpp runtime/nccl_communicator.cpp
     runtime/stream.cpp
-    storage/adapters.cpp storage/kv_cache.cpp storage/matrix_writer.cpp storage/uploader.cpp
-    storage/weights.cpp
-  USES backend)
+    vendor/attender.cpp vendor/memory.cpp vendor/products.cpp vendor/queue.cpp vendor/vendor.cpp
+  USES gpu)
 relight_hot(relight_cuda)
 target_include_directories(relight_cuda SYSTEM PUBLIC ${RELIGHT_CUDA_INCLUDES})
 

@@ -1,9 +1,11 @@
 #include "worker/backend/gpu/cuda/cuda_device.h"
 
-#include "worker/backend/gpu/cuda/cuda_backend.h"
 #include "worker/backend/gpu/cuda/flashinfer/paged.h"
 #include "worker/backend/gpu/cuda/kernels/rows.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
+#include "worker/backend/gpu/cuda/vendor/memory.h"
+#include "worker/backend/gpu/cuda/vendor/vendor.h"
+#include "worker/backend/gpu/gpu_backend.h"
 
 namespace relight::backend {
 namespace cuda {
@@ -12,10 +14,12 @@ namespace {
 // CUDA loads code at its first use, which should not be in the first step after a fault.
 Result<void> warm_up(const Card& card, Blas& blas) {
   constexpr int32_t kSide = 128;
-  Budget budget(card.memory, 1);
+  LocalVault vault;
+  Progress unread{};
+  const auto memory = TRY(open_card_memory(card, card.memory, {vault, unread}));
   Stream stream = TRY(Stream::create());
   DeviceBuffer buffer;
-  TRY(buffer.reserve(budget, rows_bytes(DType::kBF16, int64_t{2} * kSide, kSide)));
+  TRY(buffer.reserve(*memory, rows_bytes(DType::kBF16, int64_t{2} * kSide, kSide)));
   TRY(check(cudaMemsetAsync(buffer.data(), 0, buffer.size(), stream), "clear memory"));
   const Rows in = buffer.rows(DType::kBF16, kSide, kSide);
   normalize(in, in, {}, {.epsilon = 1}, {}, 1, stream);
@@ -44,7 +48,8 @@ class CudaDevice final : public Device {
     size_t free = 0;
     size_t total = 0;
     TRY(check(cudaMemGetInfo(&free, &total), "measure its memory"));
-    return card_budget({static_cast<int64_t>(total), static_cast<int64_t>(free)}, utilization);
+    return card_budget({static_cast<int64_t>(total), static_cast<int64_t>(free)}, utilization,
+                       kAllowances);
   }
 
   Result<std::unique_ptr<Backend>> make_backend(const BackendConfig& config,
@@ -53,7 +58,8 @@ class CudaDevice final : public Device {
       return configuration_error(
           "--dtype float32 is not offered on CUDA. Use bfloat16 or float16, or --device cpu.");
     }
-    return make_cuda_backend(TRY(Context::create(config, services, card_, blas_)));
+    return make_gpu_backend(config, services,
+                            make_vendor(TRY(Context::create(config, services, card_, blas_))));
   }
 
  private:

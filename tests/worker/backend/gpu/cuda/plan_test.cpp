@@ -4,23 +4,23 @@
 #include <random>
 #include <set>
 
+#include "worker/backend/gpu/cuda/plan/attention_plan.h"
 #include "worker/backend/gpu/cuda/plan/attention_tiles.h"
-#include "worker/backend/gpu/cuda/plan/budget.h"
-#include "worker/backend/gpu/cuda/plan/draw_plan.h"
 #include "worker/backend/gpu/cuda/plan/product_plan.h"
-#include "worker/backend/gpu/cuda/plan/step_plan.h"
+#include "worker/backend/gpu/cuda/runtime/card.h"
+#include "worker/backend/gpu/plan/budget.h"
+#include "worker/backend/gpu/plan/draw_plan.h"
+#include "worker/backend/gpu/plan/step_plan.h"
+#include "worker/backend/gpu/vendor/products.h"
 
 namespace relight::backend::cuda {
 namespace {
 
 using testing::HasSubstr;
 
-const StepLimits kLimits{.max_rows = 600,
-                         .max_sequences = 64,
-                         .max_pages = 512,
-                         .block_size = 16,
-                         .graphs = true,
-                         .flashinfer = AttentionShape{20, 128, 33}};
+const StepLimits kLimits{
+    .max_rows = 600, .max_sequences = 64, .max_pages = 512, .block_size = 16, .graphs = true};
+const AttentionShape kShape{20, 128, 33};
 
 const std::map<int32_t, int32_t> kAdapters = {{7, 0}, {8, 1}, {9, 2}};
 
@@ -42,8 +42,13 @@ struct RandomBatch {
     }
   }
 
-  StepPlan plan() const { return plan_step({tokens, sequences}, kLimits, kAdapters); }
+  StepPlan plan() {
+    const Batch batch{tokens, sequences};
+    return plan_step(batch, kLimits, kAdapters,
+                     [&](StepPlan& plan) { attention = place_attention(plan, batch, kShape); });
+  }
 
+  PlacedAttention attention;
   std::vector<int32_t> blocks;
   std::vector<Token> tokens;
   std::vector<SequenceSpan> sequences;
@@ -52,8 +57,9 @@ struct RandomBatch {
 TEST(StepPlan, EveryPacketFitsTheBufferReservedAtStartUp) {
   std::mt19937 random(1);
   for (int i = 0; i < 200; ++i) {
-    const RandomBatch batch(random, i % 2 == 0 ? kMaxDecodeSpan : 100);
-    ASSERT_LE(batch.plan().packet.bytes().size(), max_step_packet_bytes(kLimits));
+    RandomBatch batch(random, i % 2 == 0 ? kMaxDecodeSpan : 100);
+    ASSERT_LE(batch.plan().packet.bytes().size(),
+              max_step_packet_bytes(kLimits) + max_attention_bytes(kLimits.max_rows, kShape));
   }
 }
 
@@ -61,15 +67,16 @@ TEST(StepPlan, StepsThatShareAGraphShareEveryAddressAndCount) {
   std::mt19937 random(2);
   std::map<GraphKey, std::vector<size_t>> seen;
   for (int i = 0; i < 300; ++i) {
-    const StepPlan plan = RandomBatch(random, 1 + i % kMaxDecodeSpan).plan();
+    RandomBatch batch(random, 1 + i % kMaxDecodeSpan);
+    const StepPlan plan = batch.plan();
     ASSERT_TRUE(plan.graph);
     // The pages come last, so their place covers the size of all before them.
     const std::vector<size_t> arguments = {plan.pages.offset,
-                                           plan.chunk_starts.offset,
+                                           batch.attention.chunk_starts.offset,
                                            plan.adapter_tiles.members.offset,
                                            size_t(plan.rows),
-                                           size_t(plan.prefill.count),
-                                           size_t(plan.decode.count),
+                                           size_t(batch.attention.prefill.count),
+                                           size_t(batch.attention.decode.count),
                                            size_t(plan.adapter_tiles.count)};
     ASSERT_EQ(seen.try_emplace(*plan.graph, arguments).first->second, arguments);
   }
@@ -90,7 +97,7 @@ TEST(StepPlan, GraphsPadLittleAndNeverPassTheLimit) {
 
 TEST(AttentionPlan, ChunksCoverEveryKeyOfEveryDecodedRow) {
   std::mt19937 random(3);
-  const AttentionShape shape = *kLimits.flashinfer;
+  const AttentionShape shape = kShape;
   for (int i = 0; i < 100; ++i) {
     const RandomBatch batch(random, 2 * kMaxDecodeSpan);
     const int32_t rows = batch.tokens.size();
@@ -135,7 +142,7 @@ TEST(DrawPlan, SlicesFitEvenIfEveryDrawEditsEveryToken) {
 TEST(ProductPlan, ThereAreTilesForTheWorstRouting) {
   for (const int32_t experts : {1, 8, 128}) {
     for (int32_t assignments = 1; assignments < 5000; assignments += 7) {
-      const ExpertTiling tiling = tile_assignments(assignments, experts);
+      const ExpertTiling tiling = narrow_or_wide_tiles(assignments, experts);
       // Every expert but one gets a single assignment.
       const int32_t lonely = std::min(experts - 1, assignments);
       ASSERT_GE(tiling.count, lonely + ceil_div(assignments - lonely, tiling.size));
@@ -166,10 +173,12 @@ TEST(Budget, WhatIsLeftForKvCanBeTakenAndNoMore) {
 }
 
 TEST(Budget, ACardThatOthersUseIsRefusedByName) {
-  EXPECT_EQ(*card_budget({80 * kGiB, 79 * kGiB}, 0.5),
-            40 * kGiB - kWorkerAllowance - kStandbyAllowance);
-  EXPECT_THAT(card_budget({80 * kGiB, 30 * kGiB}, 0.9).error().message, HasSubstr("only 30.0"));
-  EXPECT_THAT(card_budget({80 * kGiB, 79 * kGiB}, 0.01).error().message, HasSubstr("Raise it"));
+  EXPECT_EQ(*card_budget({80 * kGiB, 79 * kGiB}, 0.5, kAllowances),
+            40 * kGiB - kAllowances.worker - kAllowances.standby);
+  EXPECT_THAT(card_budget({80 * kGiB, 30 * kGiB}, 0.9, kAllowances).error().message,
+              HasSubstr("only 30.0"));
+  EXPECT_THAT(card_budget({80 * kGiB, 79 * kGiB}, 0.01, kAllowances).error().message,
+              HasSubstr("Raise it"));
 }
 
 }  // namespace

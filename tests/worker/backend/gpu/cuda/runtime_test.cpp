@@ -64,7 +64,7 @@ TEST_F(Runtime, KernelsReachWeightsPastTwoToTheThirtyOneValues) {
   }
   const Matrix matrix{.values = start, .row_bytes = kRowBytes, .rows = 5, .columns = kRun};
   DeviceBuffer buffer;
-  must(buffer.reserve(context->budget, rows_bytes(DType::kBF16, 5, kRun)));
+  must(buffer.reserve(*context->memory, rows_bytes(DType::kBF16, 5, kRun)));
   const Rows out = buffer.rows(DType::kBF16, 5, kRun);
 
   expand_matrix(out, matrix, 4, 1, stream);
@@ -77,7 +77,7 @@ TEST_F(Runtime, KernelsReachWeightsPastTwoToTheThirtyOneValues) {
 
 TEST_F(Nccl, AWaitForARankThatNeverComesEndsAtTheDeadline) {
   DeviceBuffer buffer;
-  must(buffer.reserve(context->budget, 16));
+  must(buffer.reserve(*context->memory, 16));
   NcclCommunicator group(must(open_nccl()), stream, context->counters.collectives, 300ms);
   const Time since = std::chrono::steady_clock::now();
   Result<void> status = group.join({.tensor_ranks = 2}, peers);
@@ -95,7 +95,7 @@ TEST_F(Nccl, CollectivesRunEagerlyAndInAGraphAndAreCounted) {
   NcclCommunicator group(must(open_nccl()), stream, context->counters.collectives);
   must(group.join({}, peers));
   DeviceBuffer buffer;
-  must(buffer.reserve(context->budget, 32));
+  must(buffer.reserve(*context->memory, 32));
   const std::span bytes(buffer.data(), buffer.size());
   Graphs graphs;
   for (int round = 1; round <= 3; ++round) {

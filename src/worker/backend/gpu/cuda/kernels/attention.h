@@ -10,8 +10,6 @@
 
 namespace relight::backend::cuda {
 
-inline constexpr int32_t kMaxHeadSize = 576;
-
 void attend_to_cache(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
                      const StepRows& step, cudaStream_t stream);
 

@@ -8,16 +8,6 @@
 
 namespace relight::backend::cuda {
 
-struct Embedding {
-  Rows hidden;
-  Rows residual;
-  Matrix table;
-  int32_t first_token = 0;  // Of this rank's share. Other tokens get zeros.
-  float scale = 1;
-  const int32_t* last_tokens = nullptr;  // Each slot's latest sample.
-  const Matrix* replacements = nullptr;  // Null, or one for each adapter's index.
-};
-
 void embed_tokens(const Embedding& embedding, const StepRows& step, cudaStream_t stream);
 
 // The same for `low_rank` in place of `hidden`, from the table of each row's adapter.

@@ -9,17 +9,6 @@
 
 namespace relight::backend::cuda {
 
-// out = gain × matrix × in + bias
-struct Product {
-  Rows out;
-  Rows in;  // Aligned to 16 bytes, and padded to whole runs with anything.
-  // If the product is grouped, this gives only the encoding, the type and the largest shape.
-  Matrix matrix;
-  Grouping grouping;        // Grouped if it has tiles.
-  int32_t count = 0;        // The rows of a product that is not grouped.
-  bool accumulate = false;  // Adds to `out`.
-};
-
 void multiply(const Product& product, cudaStream_t stream);
 
 // Writes each output row's input to that row of `arranged`, in its matrix's order of columns and

@@ -10,13 +10,6 @@
 
 namespace relight::backend::cuda {
 
-// Other values for the rows of some adapters. A table may be null, and so may its entries.
-struct AdaptedNorm {
-  const int32_t* adapters = nullptr;  // Each row's index in the tables, or -1.
-  const float* const* scales = nullptr;
-  const float* const* biases = nullptr;
-};
-
 // If `residual` has data, `in` is first joined to it, and out = norm(residual). Otherwise out =
 // norm(in). `out` may be `in`.
 void normalize(Rows out, Rows in, Rows residual, const Norm& norm, Join join, int32_t count,
@@ -28,23 +21,6 @@ void multiply_rows(Rows product, Rows factor, int32_t count, cudaStream_t stream
 
 // The last `size` values of each row of `out` become those of `in`.
 void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t stream);
-
-// What follows a matrix product: out = activation(in × row scale × column scale + bias). If
-// `gated`, `in` is twice as wide and its second half, treated alike, multiplies the first.
-struct Epilogue {
-  Rows out;
-  Rows in;  // May be the same memory as `out`, unless gated.
-  const float* row_scales = nullptr;
-  const float* column_scales = nullptr;
-  const float* bias = nullptr;
-  Activation activation = Activation::kNone;
-  bool gated = false;
-
-  bool changes_values() const {
-    return row_scales != nullptr || bias != nullptr || activation.kind != Activation::kNone ||
-           gated;
-  }
-};
 
 void apply_epilogue(const Epilogue& epilogue, int32_t count, cudaStream_t stream);
 

@@ -28,6 +28,11 @@ int64_t count_chunks(std::span<const int32_t> key_counts, int32_t chunk_keys) {
       [&](int64_t sum, int32_t keys) { return sum + ceil_div(keys, chunk_keys); });
 }
 
+PlacedWork place_work(Packet& packet, const WorkList& list) {
+  return {packet.add(list.rows), packet.add(list.query_tiles), packet.add(list.key_chunks),
+          packet.add(list.valid), static_cast<int32_t>(list.rows.size())};
+}
+
 }  // namespace
 
 int32_t max_chunks(int32_t rows, const AttentionShape& shape) {
@@ -71,6 +76,20 @@ AttentionPlan plan_attention(std::span<const SequenceSpan> sequences, int32_t ro
     add_item(plan.decode, 0, 0, 0, false);
   }
   return plan;
+}
+
+PlacedAttention place_attention(StepPlan& plan, const Batch& batch, const AttentionShape& shape) {
+  const AttentionPlan work =
+      plan_attention(batch.sequences, plan.rows, shape, plan.graph.has_value());
+  return {place_work(plan.packet, work.prefill), place_work(plan.packet, work.decode),
+          plan.packet.add<int32_t>({work.chunk_keys}), plan.packet.add(work.chunk_starts)};
+}
+
+size_t max_attention_bytes(int32_t rows, const AttentionShape& shape) {
+  constexpr size_t kArrays = 10;
+  constexpr size_t kWordsPerItem = 4;
+  return (rows + 2 + max_work_items(rows, shape) * kWordsPerItem) * sizeof(int32_t) +
+         kArrays * Packet::kAlignment;
 }
 
 }  // namespace relight::backend::cuda

@@ -7,12 +7,10 @@
 #include <vector>
 
 #include "worker/backend/batch.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
+#include "worker/backend/gpu/plan/step_plan.h"
 
 namespace relight::backend::cuda {
-
-// A span of at most this many rows is attended to row by row, as decoding is. So a step that checks
-// drafts can be a graph, and splits long contexts.
-inline constexpr int32_t kMaxDecodeSpan = 8;
 
 struct AttentionShape {
   int32_t group_size = 1;  // Query heads for each KV head.
@@ -43,5 +41,24 @@ int32_t max_work_items(int32_t rows, const AttentionShape& shape);
 // With `fixed_shape`, the size of each array depends on `rows` alone.
 AttentionPlan plan_attention(std::span<const SequenceSpan> sequences, int32_t rows,
                              const AttentionShape& shape, bool fixed_shape);
+
+struct PlacedWork {
+  Placed<int32_t> rows;
+  Placed<int32_t> query_tiles;
+  Placed<int32_t> key_chunks;
+  Placed<uint8_t> valid;
+  int32_t count = 0;
+};
+
+// An AttentionPlan in a step's packet.
+struct PlacedAttention {
+  PlacedWork prefill;
+  PlacedWork decode;
+  Placed<int32_t> chunk_keys;
+  Placed<int32_t> chunk_starts;
+};
+
+PlacedAttention place_attention(StepPlan& plan, const Batch& batch, const AttentionShape& shape);
+size_t max_attention_bytes(int32_t rows, const AttentionShape& shape);
 
 }  // namespace relight::backend::cuda

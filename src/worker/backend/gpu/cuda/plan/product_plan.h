@@ -35,14 +35,4 @@ constexpr int32_t slab_rows(const Matrix& matrix) {
   return std::min<int64_t>(matrix.rows, round_up(ceil_div(kSlabValues, matrix.columns), kTileRows));
 }
 
-struct ExpertTiling {
-  int32_t size = 0;
-  int32_t count = 0;  // Enough for any routing.
-};
-
-constexpr ExpertTiling tile_assignments(int32_t assignments, int32_t experts) {
-  const int32_t size = assignments > experts * kNarrowTile ? kWideTile : kNarrowTile;
-  return {size, std::min(assignments, assignments / size + experts)};
-}
-
 }  // namespace relight::backend::cuda

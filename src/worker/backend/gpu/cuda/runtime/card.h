@@ -4,9 +4,14 @@
 #include <string>
 
 #include "common/base/result.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
 #include "worker/backend/gpu/cuda/runtime/libraries.h"
+#include "worker/backend/gpu/plan/budget.h"
 
 namespace relight::backend::cuda {
+
+inline constexpr Allowances kAllowances{.worker = 1024 * kMiB, .standby = 640 * kMiB};
+inline constexpr int64_t kNcclAllowance = 1024 * kMiB;
 
 struct Card {
   int32_t ordinal = 0;  // Among those that CUDA_VISIBLE_DEVICES leaves.

@@ -7,7 +7,7 @@
 
 namespace relight::backend::cuda {
 
-Result<DeviceCounters> DeviceCounters::attach(Progress& progress, Budget& budget, Stream& stream) {
+Result<DeviceCounters> DeviceCounters::attach(Progress& progress, Memory& memory, Stream& stream) {
   DeviceCounters counters;
   TRY(check(cudaHostRegister(&progress, sizeof(progress), cudaHostRegisterMapped),
             "map the progress counters"));
@@ -20,7 +20,7 @@ Result<DeviceCounters> DeviceCounters::attach(Progress& progress, Budget& budget
 
   // The device counts in its own memory, so that it only ever writes across the bus.
   const std::array<uint64_t, 2> start = {progress.device_work, progress.collectives};
-  TRY(counters.counts_.reserve(budget, sizeof(start)));
+  TRY(counters.counts_.reserve(memory, sizeof(start)));
   auto* counts = counters.counts_.data<uint64_t>();
   TRY(stream.copy_now(counts, start.data(), sizeof(start)));
   counters.work = {counts, word_at(offsetof(Progress, device_work))};

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "common/base/progress.h"
-#include "worker/backend/gpu/cuda/runtime/buffers.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
+#include "worker/backend/gpu/cuda/runtime/stream.h"
+#include "worker/backend/gpu/storage/buffers.h"
 
 namespace relight::backend::cuda {
 
@@ -9,7 +11,7 @@ namespace relight::backend::cuda {
 // code, and a host that is waiting knows nothing of how far the device has come.
 class DeviceCounters {
  public:
-  static Result<DeviceCounters> attach(Progress& progress, Budget& budget, Stream& stream);
+  static Result<DeviceCounters> attach(Progress& progress, Memory& memory, Stream& stream);
 
   Heartbeat work;
   Heartbeat collectives;

@@ -3,8 +3,9 @@
 #include <map>
 
 #include "common/base/function_ref.h"
-#include "worker/backend/gpu/cuda/plan/step_plan.h"
+#include "worker/backend/gpu/cuda/kernels/views.h"
 #include "worker/backend/gpu/cuda/runtime/stream.h"
+#include "worker/backend/gpu/plan/step_plan.h"
 
 namespace relight::backend::cuda {
 

@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "common/base/clock.h"
-#include "worker/backend/communicator.h"
 #include "worker/backend/device.h"
 #include "worker/backend/gpu/cuda/kernels/views.h"
 #include "worker/backend/gpu/cuda/runtime/libraries.h"
 #include "worker/backend/gpu/cuda/runtime/stream.h"
+#include "worker/backend/gpu/vendor/group.h"
 
 namespace relight::backend::cuda {
 
@@ -17,7 +17,7 @@ inline constexpr Duration kCollectivePatience = std::chrono::minutes(10);
 
 // Queues transfers between GPUs on a stream. No call blocks inside NCCL, so every wait has a
 // deadline, and any failure aborts the communicators, which makes their kernels return.
-class NcclCommunicator final : public Communicator {
+class NcclCommunicator final : public Group {
  public:
   explicit NcclCommunicator(const NcclLibrary& library, cudaStream_t stream, Heartbeat entered,
                             Duration patience = kCollectivePatience)
@@ -30,14 +30,13 @@ class NcclCommunicator final : public Communicator {
   Result<void> join(const BackendConfig& config, Communicator& host);
 
   // In place, in an order of NCCL's choosing.
-  void all_reduce(Rows rows, int32_t count);
+  void all_reduce(Rows rows, int32_t count) override;
   void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override;
   void send_to_next_stage(std::span<const std::byte> bytes) override;
   void receive_from_previous_stage(std::span<std::byte> bytes) override;
 
   Result<void> status() override;
-  // The same, but it also fails if a wait that began at `since` has lasted too long.
-  Result<void> status_of_wait(Time since);
+  Result<void> status_of_wait(Time since) override;
 
  private:
   Result<ncclUniqueId> new_id();
