@@ -3,7 +3,8 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 relight_library(base
   SOURCES
-    base64.cpp check.cpp json.cpp json_library.cpp machine.cpp result.cpp utf8.cpp version.cpp
+    base64.cpp check.cpp json.cpp json_library.cpp machine.cpp result.cpp text.cpp utf8.cpp
+    version.cpp
     files/file.cpp files/folder.cpp files/held_file.cpp files/pinned_folder.cpp
     logging/log.cpp logging/log_output.cpp logging/progress_bar.cpp
     memory/arena.cpp memory/host_memory.cpp memory/vault.cpp

@@ -9,6 +9,7 @@
 
 #include "common/base/check.h"
 #include "common/base/environment.h"
+#include "common/base/text.h"
 #include "common/base/version.h"
 
 namespace relight::client {
@@ -135,11 +136,8 @@ class Exchange {
   static size_t on_header(char* bytes, size_t /*one*/, size_t count, void* self) {
     const std::string_view line(bytes, count);
     if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      std::string name(line.substr(0, colon));
-      for (char& letter : name)
-        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      static_cast<Exchange*>(self)->response_.headers.emplace_back(std::move(name),
-                                                                   trimmed(line.substr(colon + 1)));
+      static_cast<Exchange*>(self)->response_.headers.emplace_back(
+          lower_case(line.substr(0, colon)), trimmed(line.substr(colon + 1)));
     }
     return count;
   }
@@ -239,12 +237,6 @@ std::string escape_path(std::string_view path) {
     escaped += plain ? std::string(1, byte) : fmt::format("%{:02X}", byte);
   }
   return escaped;
-}
-
-std::string unescape(const std::string& text) {
-  const std::unique_ptr<char, decltype(&curl_free)> plain(
-      curl_easy_unescape(nullptr, text.c_str(), 0, nullptr), curl_free);
-  return plain.get();
 }
 
 }  // namespace relight::client

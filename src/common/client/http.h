@@ -76,7 +76,5 @@ class Client {
 
 // For a URL's path. Slashes stay.
 std::string escape_path(std::string_view path);
-// Undoes percent escapes.
-std::string unescape(const std::string& text);
 
 }  // namespace relight::client

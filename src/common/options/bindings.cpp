@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/base/logging/log.h"
+#include "common/base/text.h"
 #include "common/options/complaints.h"
 #include "common/options/words.h"
 

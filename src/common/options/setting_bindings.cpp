@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "common/base/files/file.h"
+#include "common/base/text.h"
 #include "common/options/bindings.h"
 #include "common/options/words.h"
 

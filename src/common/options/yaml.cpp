@@ -9,6 +9,7 @@
 #include <string>
 
 #include "common/base/files/file.h"
+#include "common/base/text.h"
 #include "common/options/words.h"
 
 namespace relight::options {
@@ -140,31 +141,24 @@ class Converter {
   int merges_ = 0;
 };
 
-Result<json::value> parse_yaml(std::string text, bool typed) {
+Result<YamlFlags> parse_yaml_flags(std::string text) {
   // YAML ends a line at a lone CR too. yaml-cpp does not, and lets a comment swallow the file.
   std::ranges::replace(text, '\r', '\n');
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
     if (documents.size() > 1) return configuration_error("it holds more than one document");
-    return documents.empty() ? json::value() : Converter().convert(documents[0], 0, typed);
+    YamlFlags flags;
+    if (documents.empty()) return flags;
+    if (!documents[0].IsMap()) {
+      return configuration_error("it must hold lines such as 'max-model-len: 4096'");
+    }
+    flags.written = TRY(Converter().convert(documents[0], 0, false)).as_object();
+    flags.typed = TRY(Converter().convert(documents[0], 0, true)).as_object();
+    return flags;
   } catch (const YAML::Exception& error) {
     return configuration_error("{} at line {}", error.msg, error.mark.line + 1);
   }
-}
-
-Result<json::object> read_mapping(const std::filesystem::path& path, const std::string& text,
-                                  bool typed) {
-  const Result<json::value> parsed = parse_yaml(text, typed);
-  if (!parsed) {
-    return configuration_error("Cannot read {} as YAML: {}.", path.string(),
-                               parsed.error().message);
-  }
-  if (parsed->is_null()) return json::object();
-  if (!parsed->is_object()) {
-    return configuration_error("{} must hold lines such as 'max-model-len: 4096'.", path.string());
-  }
-  return parsed->get_object();
 }
 
 }  // namespace
@@ -172,10 +166,9 @@ Result<json::object> read_mapping(const std::filesystem::path& path, const std::
 Result<YamlFlags> read_yaml_flags(const std::filesystem::path& path) {
   const Result<std::string> text = read_text_file(path);
   if (!text) return configuration_error("{}", text.error().message);
-  YamlFlags flags;
-  flags.written = TRY(read_mapping(path, *text, false));
-  flags.typed = TRY(read_mapping(path, *text, true));
-  return flags;
+  Result<YamlFlags> flags = parse_yaml_flags(*text);
+  if (flags) return flags;
+  return configuration_error("Cannot read {} as YAML: {}.", path.string(), flags.error().message);
 }
 
 json::value typed_word(std::string_view word) {

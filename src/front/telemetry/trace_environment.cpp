@@ -1,15 +1,13 @@
 #include "front/telemetry/trace_environment.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 
 #include "common/base/environment.h"
 #include "common/base/logging/log.h"
+#include "common/base/text.h"
 #include "common/base/version.h"
-#include "common/client/http.h"
 
 namespace relight::engine {
 namespace {
@@ -21,14 +19,12 @@ std::string without_blanks(std::string_view text) {
 
 std::string keyword_in(const std::string& variable, std::string_view fallback) {
   const std::optional<std::string> value = environment_variable(variable);
-  return boost::algorithm::to_lower_copy(without_blanks(value ? *value : fallback));
+  return lower_case(without_blanks(value ? *value : fallback));
 }
 
 double sampler_ratio() {
-  const std::string text = keyword_in("OTEL_TRACES_SAMPLER_ARG", "1");
-  double ratio = -1;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, ratio).ptr == end && ratio >= 0 && ratio <= 1) return ratio;
+  const auto ratio = parse_whole<double>(keyword_in("OTEL_TRACES_SAMPLER_ARG", "1"));
+  if (ratio && *ratio >= 0 && *ratio <= 1) return *ratio;
   log::warning("OTEL_TRACES_SAMPLER_ARG must be from 0 to 1, so it is taken as 1.");
   return 1;
 }
@@ -76,7 +72,7 @@ otlp::Pairs parse_variable_pairs(std::string_view list, std::string_view variabl
     const size_t equals = pair.find('=');
     const std::string name = without_blanks(pair.substr(0, equals));
     if (equals != std::string_view::npos && !name.empty()) {
-      pairs[name] = client::unescape(without_blanks(pair.substr(equals + 1)));
+      pairs[name] = percent_decode(without_blanks(pair.substr(equals + 1)));
     } else if (!name.empty()) {
       log::warning("An entry of {} is not name=value, and is left out.", variable);
     }

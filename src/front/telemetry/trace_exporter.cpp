@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <chrono>
 #include <condition_variable>
 #include <ctime>
@@ -16,6 +15,7 @@
 
 #include "common/base/environment.h"
 #include "common/base/logging/log.h"
+#include "common/base/text.h"
 #include "front/telemetry/otlp.h"
 #include "front/telemetry/trace_environment.h"
 
@@ -40,9 +40,8 @@ std::optional<std::string> exporter_variable(const std::string& name) {
 
 // At most a day, so that it can be added to a time.
 std::optional<Duration> parse_wait(std::string_view seconds) {
-  double number = -1;
-  const auto parsed = std::from_chars(seconds.data(), seconds.data() + seconds.size(), number);
-  if (parsed.ptr != seconds.data() + seconds.size() || !(number >= 0)) return std::nullopt;
+  const double number = parse_whole<double>(seconds).value_or(-1);
+  if (!(number >= 0)) return std::nullopt;
   return from_seconds(std::min(number, 86400.0));
 }
 

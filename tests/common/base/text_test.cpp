@@ -1,3 +1,5 @@
+#include "common/base/text.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -13,6 +15,11 @@
 
 namespace relight {
 namespace {
+
+TEST(PercentEscapes, AreUndoneOnlyIfWhole) {
+  EXPECT_EQ(percent_decode("a%2Fb%c3%A9%25"), "a/bé%");
+  EXPECT_EQ(percent_decode("%4z%-1%%41%4"), "%4z%-1%A%4");
+}
 
 TEST(Utf8, ReplacesEachBrokenSequenceAsPythonDoes) {
   EXPECT_EQ(to_valid_utf8("é€😀"), "é€😀");

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "common/base/text.h"
 #include "front/api/errors.h"
 #include "front/api/limits.h"
 #include "front/budget/budget.h"
@@ -13,14 +13,6 @@
 
 namespace relight::api {
 namespace {
-
-template <typename T>
-std::optional<T> parse_all(std::string_view text) {
-  T number{};
-  const auto [stop, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (failure != std::errc() || stop != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 std::optional<bool> to_bool(const json::value& value) {
   if (value == "true" || value == "True") return true;
@@ -113,7 +105,7 @@ std::optional<int64_t> to_integer(const json::value& value) {
   constexpr double kLargestExact = 0x1p53;
   if (value.is_int64()) return value.get_int64();
   if (value.is_bool()) return value.get_bool() ? 1 : 0;
-  if (value.is_string()) return parse_all<int64_t>(value.get_string());
+  if (value.is_string()) return parse_whole<int64_t>(value.get_string());
   const double* number = value.if_double();
   if (number == nullptr || std::abs(*number) > kLargestExact || std::trunc(*number) != *number) {
     return std::nullopt;
@@ -124,7 +116,7 @@ std::optional<int64_t> to_integer(const json::value& value) {
 std::optional<double> to_number(const json::value& value) {
   std::optional<double> number;
   if (value.is_number()) number = value.to_number<double>();
-  if (value.is_string()) number = parse_all<double>(value.get_string());
+  if (value.is_string()) number = parse_whole<double>(value.get_string());
   if (number && !std::isfinite(*number)) return std::nullopt;
   return number;
 }

@@ -1,21 +1,13 @@
 #include "front/text/parsers/literals.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
+#include "common/base/text.h"
 #include "front/text/parsers/reader.h"
 
 namespace relight::text {
 namespace {
-
-template <typename T>
-std::optional<T> parse_digits(std::string_view text, int base) {
-  T number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
-                                                                  : std::nullopt;
-}
 
 std::string_view take_digits(std::string_view& text) {
   const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
@@ -34,7 +26,7 @@ std::optional<std::string> number_as_json(std::string_view text) {
   std::string number = text.starts_with('-') ? "-" : "";
   take_one_of(text, "+-");
   if (text.starts_with("0x")) {
-    const auto value = parse_digits<uint64_t>(text.substr(2), 16);
+    const auto value = parse_whole<uint64_t>(text.substr(2), 16);
     return value ? std::optional(number + std::to_string(*value)) : std::nullopt;
   }
   const std::string_view whole = take_digits(text);
@@ -99,13 +91,13 @@ class StringBody {
     const size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
     const bool is_octal = digits == 0;
     const bool belongs = (!is_octal && escape_.size() == 1) ||
-                         parse_digits<uint32_t>({&c, 1}, is_octal ? 8 : 16).has_value();
+                         parse_whole<uint32_t>({&c, 1}, is_octal ? 8 : 16).has_value();
     if (belongs) escape_ += c;
     if (belongs && escape_.size() < (is_octal ? 4 : 2 + digits)) return true;
 
     const std::string escape = std::exchange(escape_, {});
-    const auto code = is_octal ? parse_digits<uint32_t>(escape.substr(1), 8)
-                               : parse_digits<uint32_t>(escape.substr(2), 16);
+    const auto code = is_octal ? parse_whole<uint32_t>(escape.substr(1), 8)
+                               : parse_whole<uint32_t>(escape.substr(2), 16);
     if (!code || *code > 0x10FFFF || (!belongs && !is_octal)) {
       append_escaped(out, escape);
     } else if (*code < 0x10000) {

@@ -1,7 +1,6 @@
 #include "front/text/grammars/schema/document.h"
 
-#include <charconv>
-
+#include "common/base/text.h"
 #include "front/text/json_fields.h"
 
 namespace relight::text::schema {
@@ -17,18 +16,6 @@ std::string resolve_address(std::string_view base, std::string_view reference) {
   }
   if (reference.starts_with("./")) reference.remove_prefix(2);
   return fmt::format("{}{}", base, reference);
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    unsigned char byte = text[at];
-    if (byte == '%' && at + 2 < text.size()) {
-      at = std::from_chars(&text[at + 1], &text[at + 2] + 1, byte, 16).ptr - text.data() - 1;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
 }
 
 }  // namespace
@@ -67,7 +54,7 @@ Result<const json::value*> Document::target_of(const json::object& schema) const
   if (const auto resource = by_address_.find(address.substr(0, mark));
       resource != by_address_.end()) {
     boost::system::error_code failure;
-    const std::string pointer = percent_decoded(std::string_view(address).substr(mark + 1));
+    const std::string pointer = percent_decode(std::string_view(address).substr(mark + 1));
     if (const json::value* found = resource->second->find_pointer(pointer, failure)) return found;
   }
   return invalid_request("", "the $ref '{}' names nothing in this schema",

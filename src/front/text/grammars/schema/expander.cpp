@@ -218,13 +218,17 @@ Result<bool> Expander::may_overlap(const std::vector<Shapes>& options) {
 // A member that is constant in the first option, and that tells the options apart if it is there.
 Result<std::optional<std::string_view>> Expander::find_tag(const std::vector<Shapes>& options) {
   if (options.empty()) return std::nullopt;
+  std::vector<std::string_view> candidates;
   for (const Shape& shape : options[0]) {
     for (const auto& [name, term] : shape.members) {
       const bool is_constant = array_or_empty(field(*term.schema, "enum")).size() == 1 ||
                                !field(*term.schema, "const").is_null();
-      if (!is_constant || std::ranges::count(shape.required, name) > 0) continue;
-      if (TRY(may_overlap(options)) && !TRY(may_overlap(requiring(options, name)))) return name;
+      if (is_constant && std::ranges::count(shape.required, name) == 0) candidates.push_back(name);
     }
+  }
+  if (candidates.empty() || !TRY(may_overlap(options))) return std::nullopt;
+  for (const std::string_view name : candidates) {
+    if (!TRY(may_overlap(requiring(options, name)))) return name;
   }
   return std::nullopt;
 }

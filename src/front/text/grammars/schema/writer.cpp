@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <deque>
 #include <set>
 
+#include "common/base/text.h"
 #include "front/text/grammars/lark.h"
 #include "front/text/grammars/schema/expander.h"
 #include "front/text/grammars/schema/keys.h"
@@ -33,12 +33,6 @@ std::string list_of(Id rule, size_t least, size_t most, std::string_view comma =
 
 size_t minus(size_t size, size_t taken) {
   return size == kUnlimited ? size : size - std::min(size, taken);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower;
-  for (const unsigned char c : text) lower += static_cast<char>(std::tolower(c));
-  return lower;
 }
 
 // As JSON spells null or a boolean, and perhaps as Python does.
