@@ -20,6 +20,11 @@ constexpr size_t kRememberedGrammars = 256;
 constexpr int64_t kEffortOfAnyGrammar = 256 << 10;
 constexpr int64_t kEffortPerGrammarByte = 16;
 
+// Requests may find in a cache only what those of the same owner left there.
+uint64_t cache_owner(const options::Settings& settings, const Request& request) {
+  return settings.memory.share_prefixes_between_keys ? 0 : request.account->tenant().id();
+}
+
 Result<int32_t> resolve_dimensions(std::optional<int64_t> asked,
                                    const checkpoint::ModelConfig& config) {
   if (!asked || *asked == config.hidden_size) return config.hidden_size;
@@ -194,9 +199,10 @@ Result<std::optional<text::Matcher>> Intake::compile(const Request& request) {
   if (!request.constraint) return std::optional<text::Matcher>();
   text::Constraint constraint = *request.constraint;
   constraint.disable_any_whitespace |= settings_.sampling.disable_any_whitespace;
-  std::optional<text::Matcher> matcher = TRY(grammars_.compile(constraint));
+  const uint64_t owner = cache_owner(settings_, request);
+  std::optional<text::Matcher> matcher = TRY(grammars_.compile(constraint, owner));
 
-  const uint64_t fingerprint = fingerprint_constraint(constraint);
+  const uint64_t fingerprint = fingerprint_constraint(constraint) ^ owner;
   const std::scoped_lock lock(mutex_);
   std::erase(lately_compiled_, fingerprint);
   lately_compiled_.push_back(fingerprint);
@@ -206,7 +212,8 @@ Result<std::optional<text::Matcher>> Intake::compile(const Request& request) {
 
 int64_t Intake::effort_of_grammar(const Request& request) const {
   if (!request.constraint) return 0;
-  const uint64_t fingerprint = fingerprint_constraint(*request.constraint);
+  const uint64_t fingerprint =
+      fingerprint_constraint(*request.constraint) ^ cache_owner(settings_, request);
   const std::scoped_lock lock(mutex_);
   if (std::ranges::count(lately_compiled_, fingerprint) > 0) return 0;
   return kEffortOfAnyGrammar + (kEffortPerGrammarByte * bytes_of(*request.constraint));
@@ -215,11 +222,9 @@ int64_t Intake::effort_of_grammar(const Request& request) const {
 // A digest, so that choices do not each hold a long salt. It has a secret key, so that no salt can
 // be made to collide with another tenant's.
 std::string Intake::salt_for(const Request& request) const {
-  const uint64_t tenant =
-      settings_.memory.share_prefixes_between_keys ? 0 : request.account->tenant().id();
-  const core::BlockHash digest =
-      core::sip_hash({.low = deployment_.replica.hash_seed, .high = tenant},
-                     std::as_bytes(std::span(request.cache_salt)));
+  const core::BlockHash digest = core::sip_hash(
+      {.low = deployment_.replica.hash_seed, .high = cache_owner(settings_, request)},
+      std::as_bytes(std::span(request.cache_salt)));
   return {reinterpret_cast<const char*>(&digest), sizeof digest};
 }
 

@@ -67,17 +67,23 @@ Result<void> Matcher::consume(Token token) {
 struct GrammarCompiler::State {
   // Deferred: the first to wait compiles it, and others who want the same grammar wait for them.
   using Compiled = std::shared_future<Result<Matcher>>;
-  struct Entry {
+  struct Key {
+    uint64_t owner = 0;
     std::string lark;
+    bool operator==(const Key&) const = default;
+  };
+  struct Entry {
+    Key key;
     Compiled compiled;
     size_t bytes = 0;  // Known once it has compiled.
   };
 
-  Result<Matcher> compile(const Constraint& constraint) {
+  Result<Matcher> compile(const Constraint& constraint, uint64_t owner) {
     if (size_of(constraint) > kMaxConstraintBytes) {
       return invalid_request("", "it is longer than the limit of {} bytes", kMaxConstraintBytes);
     }
-    const Compiled compiled = find_or_add(TRY(to_lark(constraint)));
+    std::string lark = TRY(to_lark(constraint));
+    const Compiled compiled = find_or_add({owner, std::move(lark)});
     const Result<Matcher>& original = compiled.get();
     if (!original) return original.error();
     Matcher matcher = original->clone();
@@ -85,24 +91,25 @@ struct GrammarCompiler::State {
     return matcher;
   }
 
-  Compiled find_or_add(const std::string& lark) {
+  Compiled find_or_add(const Key& key) {
     const std::lock_guard lock(mutex);
-    const auto found = std::ranges::find(recent, lark, &Entry::lark);
+    const auto found = std::ranges::find(recent, key, &Entry::key);
     if (found != recent.end()) {
       recent.splice(recent.begin(), recent, found);
     } else {
-      const auto build_it = [this, lark] { return build(lark); };
-      recent.push_front({.lark = lark, .compiled = std::async(std::launch::deferred, build_it)});
+      const auto build_it = [this, key] { return build(key); };
+      recent.push_front({.key = key, .compiled = std::async(std::launch::deferred, build_it)});
     }
     return recent.front().compiled;
   }
 
-  Result<Matcher> build(const std::string& lark) {
+  Result<Matcher> build(const Key& key) {
+    const std::string& lark = key.lark;
     std::call_once(indexed, [&] { index_vocabulary(); });
     std::optional<Result<Matcher>> weighed;
     const Result<size_t> cost = run_trial(kTrialLimits, [&] { weighed = start(lark); });
     const bool is_lasting = cost || cost.error().kind == ErrorKind::kInvalidRequest;
-    account(lark, is_lasting ? std::optional(2 * lark.size() + (cost ? *cost : 0)) : std::nullopt);
+    account(key, is_lasting ? std::optional(2 * lark.size() + (cost ? *cost : 0)) : std::nullopt);
     if (!cost) return cost.error();
     Matcher matcher = TRY(start(lark));
     matcher.bytes_ = *cost;
@@ -110,10 +117,10 @@ struct GrammarCompiler::State {
   }
 
   // Without `bytes`, the grammar is forgotten.
-  void account(const std::string& lark, std::optional<size_t> bytes) {
+  void account(const Key& key, std::optional<size_t> bytes) {
     std::list<Entry> evicted;  // Freed after the lock is released.
     const std::lock_guard lock(mutex);
-    const auto found = std::ranges::find(recent, lark, &Entry::lark);
+    const auto found = std::ranges::find(recent, key, &Entry::key);
     if (found != recent.end()) found->bytes = bytes.value_or(0);
     if (found != recent.end() && !bytes) evicted.splice(evicted.end(), recent, found);
     size_t total = 0;
@@ -162,8 +169,8 @@ GrammarCompiler::GrammarCompiler(Tokenizer tokenizer, int32_t vocabulary,
 
 GrammarCompiler::~GrammarCompiler() = default;
 
-Result<Matcher> GrammarCompiler::compile(const Constraint& constraint) const {
-  Result<Matcher> matcher = state_->compile(constraint);
+Result<Matcher> GrammarCompiler::compile(const Constraint& constraint, uint64_t owner) const {
+  Result<Matcher> matcher = state_->compile(constraint, owner);
   if (matcher || matcher.error().kind != ErrorKind::kInvalidRequest) return matcher;
   const bool wrote_lark =
       constraint.kind == Constraint::Kind::kGrammar && !is_gbnf(constraint.source);

@@ -53,8 +53,9 @@ class GrammarCompiler {
   ~GrammarCompiler();
 
   // Bounded in time and memory, and cached. A constraint that cannot be enforced in full is an
-  // invalid request that names `constraint.param`.
-  Result<Matcher> compile(const Constraint& constraint) const;
+  // invalid request that names `constraint.param`. Owners share no entry of the cache, since a
+  // quick answer would tell one what another has sent.
+  Result<Matcher> compile(const Constraint& constraint, uint64_t owner = 0) const;
 
  private:
   struct State;

@@ -1,7 +1,9 @@
 #include "front/text/grammar.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
+#include <cstring>
 #include <latch>
 #include <mutex>
 #include <random>
@@ -148,6 +150,21 @@ TEST_F(Grammar, SpecialAndPaddingTokensAreNeverText) {
     EXPECT_FALSE(allows(mask, token)) << token;
   }
   EXPECT_TRUE(allows(mask, *tokenizer.find("<tool_call>")));
+}
+
+// Each new grammar is first tried in a child process.
+TEST_F(Grammar, OwnersShareNoEntryOfTheCache) {
+  const auto compiles_anew = [&](uint64_t owner) {
+    rusage before{};
+    rusage after{};
+    ::getrusage(RUSAGE_CHILDREN, &before);
+    must(compiler.compile(of(Kind::kRegex, "owned"), owner));
+    ::getrusage(RUSAGE_CHILDREN, &after);
+    return std::memcmp(&before, &after, sizeof before) != 0;
+  };
+  EXPECT_TRUE(compiles_anew(1));
+  EXPECT_FALSE(compiles_anew(1));
+  EXPECT_TRUE(compiles_anew(2));
 }
 
 TEST_F(Grammar, MatchersFromOneCacheAreIndependent) {
