@@ -30,11 +30,13 @@ Result<const Format*> find_format(std::span<const Format> formats, std::string_v
     }
   }
   std::ranges::sort(known);
-  return configuration_error("{} '{}' is not supported. Choose one of: {}; or {}.", flag, name,
-                             fmt::join(known, ", "), kNoParser);
+  return configuration_error("{} '{}' is not supported. Choose one of: {}; {}; or {}.", flag, name,
+                             fmt::join(known, ", "), kOwnParser, kNoParser);
 }
 
-bool names_parser(std::string_view flag) { return !flag.empty() && flag != kNoParser; }
+bool names_parser(std::string_view flag) {
+  return !flag.empty() && flag != kNoParser && flag != kOwnParser;
+}
 
 template <typename Format>
 const Format* own_format(std::span<const Format> formats, std::string_view family,
@@ -85,7 +87,7 @@ Result<void> check_parser_names(const ParserNames& flags) {
       names_parser(flags.tools) ? TRY(find_tool_format(flags.tools)) : nullptr;
   const ReasoningFormat* reasoning =
       names_parser(flags.reasoning) ? TRY(find_reasoning_format(flags.reasoning)) : nullptr;
-  if (calls == nullptr || flags.reasoning.empty() ||
+  if (calls == nullptr || flags.reasoning.empty() || flags.reasoning == kOwnParser ||
       calls->messages == (reasoning != nullptr ? reasoning->messages : nullptr)) {
     return {};
   }
@@ -107,6 +109,16 @@ std::vector<Token> ReplyFormat::special_tokens(const Tokenizer& tokenizer) const
 Result<ReplyFormat> choose_reply_format(const ParserNames& flags, const ParserNames& family,
                                         const Tokenizer& tokenizer,
                                         std::string_view chat_template) {
+  if (flags.tools == kOwnParser || flags.reasoning == kOwnParser) {
+    const auto unless_own = [](std::string_view flag) { return flag == kOwnParser ? "" : flag; };
+    ReplyFormat own = TRY(choose_reply_format(
+        {unless_own(flags.tools), unless_own(flags.reasoning)}, family, tokenizer, chat_template));
+    const bool lacks_calls = flags.tools == kOwnParser && own.calls == nullptr;
+    if (!lacks_calls && (flags.reasoning != kOwnParser || own.reasoning)) return own;
+    return configuration_error("{} {}: this model shows no format that Relight knows; name one.",
+                               lacks_calls ? "--tool-call-parser" : "--reasoning-parser",
+                               kOwnParser);
+  }
   TRY(check_parser_names(flags));
   const ToolFormat* calls = nullptr;
   const ReasoningFormat* reasoning = nullptr;

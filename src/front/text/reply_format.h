@@ -18,6 +18,9 @@ Result<const ToolFormat*> find_tool_format(std::string_view name);
 Result<const ReasoningFormat*> find_reasoning_format(std::string_view name);
 
 inline constexpr std::string_view kNoParser = "none";
+// vLLM's name for reading replies as the checkpoint describes them. It is the model's own format,
+// which must then be known.
+inline constexpr std::string_view kOwnParser = "hf";
 
 // As vLLM names them, or kNoParser. A flag that is empty asks for the model's own.
 struct ParserNames {

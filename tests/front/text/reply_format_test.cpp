@@ -38,6 +38,14 @@ TEST_F(OwnFormat, TheTemplateTellsApartModelsOfOneClass) {
   EXPECT_EQ(of_template("smollm2", {}), "/");
 }
 
+TEST_F(OwnFormat, IsWhatHfAsksForAndMustThenBeKnown) {
+  EXPECT_EQ(chosen(choose_reply_format({"hf", "hf"}, {"gemma4", "gemma4"}, tokenizer, "")),
+            "gemma4/gemma4");
+  EXPECT_TRUE(fails_with(choose_reply_format({"hf"}, {}, tokenizer, ""), "--tool-call-parser hf"));
+  EXPECT_TRUE(fails_with(choose_reply_format({"hf", "hf"}, {"hermes"}, tokenizer, ""),
+                         "--reasoning-parser hf"));
+}
+
 // A template holds the markers that it renders.
 TEST_F(OwnFormat, EachRenderedReplyShowsItsOwnFormat) {
   const json::object fixture = must(read_json_object(kFixtures / "replies.json"));
