@@ -17,7 +17,7 @@ std::vector<std::string> hidden_files(const ModelSettings& model) {
   choose(model.tokenizer_mode,
          {"tokenizer*.json", "vocab.*", "tiktoken.model", "special_tokens_map.json",
           "chat_template.*"},
-         {"tekken*.json", "*.model.v*"});
+         {"tekken*.json", "tokenizer.model", "*.model.v*"});
   return hidden;
 }
 

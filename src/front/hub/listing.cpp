@@ -86,8 +86,8 @@ std::vector<std::string> vocabulary_files(const Listing& listing) {
   for (const char* name : {"tokenizer.json", "tekken.json"}) {
     if (listing.contains(name)) return {name};
   }
-  return matching(
-      listing, std::array{"vocab.json", "merges.txt", "vocab.txt", "tiktoken.model", "*.model.v*"});
+  return matching(listing, std::array{"vocab.json", "merges.txt", "vocab.txt", "tiktoken.model",
+                                      "tokenizer.model", "*.model.v*"});
 }
 
 std::vector<std::string> small_files(const Listing& listing, Contents contents) {

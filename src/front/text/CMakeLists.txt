@@ -34,6 +34,7 @@ relight_library(text
           parsers/reasoning.cpp parsers/scanning.cpp parsers/tagged_reader.cpp parsers/value_end.cpp
           templates/conversation.cpp templates/jinja.cpp templates/regrouping.cpp
           templates/template_files.cpp templates/traits.cpp templates/turns.cpp
+          templates/typescript_tools.cpp
           vocabularies/plain.cpp vocabularies/ranked.cpp vocabularies/sentencepiece.cpp
   USES base
   PRIVATE relight_bridge)

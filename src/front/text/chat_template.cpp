@@ -8,6 +8,7 @@
 #include "front/text/templates/conversation.h"
 #include "front/text/templates/jinja.h"
 #include "front/text/templates/template_files.h"
+#include "front/text/templates/typescript_tools.h"
 
 namespace relight::text {
 namespace {
@@ -101,7 +102,12 @@ struct ChatTemplate::State {
     given["messages"] = std::move(conversation);
     given["add_generation_prompt"] = chat.add_generation_prompt && !chat.continue_final_message;
     if (json::array tools = to_listed_tools(chat, traits); !tools.empty()) {
-      given["tools"] = std::move(tools);
+      json::value& listed = given["tools"] = std::move(tools);
+      if (traits.typescript_tools) {
+        sort_keys(listed);
+        const std::optional<std::string> declared = declare_in_typescript(listed.get_array());
+        if (declared) given[kTypeScriptTools] = *declared;
+      }
     }
     if (!chat.documents.empty()) given["documents"] = chat.documents;
 

@@ -14,6 +14,7 @@ struct Tokenizer::State {
   bridge::Handle<bridge::Tokenizer> handle;
   bridge::Extent extent{};
   json::object config;
+  std::string text_prefix;
 };
 
 Result<Tokenizer> Tokenizer::load(const Folder& folder, bool lowercase) {
@@ -32,6 +33,7 @@ Result<Tokenizer> Tokenizer::load(const Folder& folder, bool lowercase) {
           files->source.string(), reason);
     }
     state->config = std::move(files->config);
+    state->text_prefix = std::move(files->text_prefix);
   }
   state->extent = bridge::relight_tokenizer_extent(state->handle.get());
   // Parsing takes several times the memory that is kept, in pieces too small to return themselves.
@@ -40,6 +42,11 @@ Result<Tokenizer> Tokenizer::load(const Folder& folder, bool lowercase) {
 }
 
 Result<std::vector<Token>> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
+  std::string prefixed;
+  if (!text.empty() && !state_->text_prefix.empty()) {
+    prefixed = state_->text_prefix + std::string(text);
+    text = prefixed;
+  }
   std::vector<Token> tokens;
   std::string reason;
   if (!bridge::relight_tokenizer_encode(&handle(), bridge::text(text), add_special_tokens,

@@ -14,6 +14,7 @@ struct TokenizerFiles {
   std::filesystem::path source;  // The file that holds the vocabulary, for errors.
   std::string definition;        // tokenizer.json, or the same made from older files.
   json::object changes;          // What the other files add to it, as the bridge takes them.
+  std::string text_prefix;       // Goes before a text that is not empty.
   json::object config;           // See Tokenizer::config.
 };
 

@@ -1,6 +1,8 @@
 #include "front/text/chat_template.h"
 
+#include "common/base/files/file.h"
 #include "front/text/json_fields.h"
+#include "front/text/templates/jinja.h"
 #include "tests/front/text/fixtures.h"
 #include "tests/support/temp_folder.h"
 
@@ -39,6 +41,17 @@ class ChatTemplateTest : public testing::Test {
   Tokenizer tokenizer_ = fixture_tokenizer();
   TempFolder folder_;
 };
+
+TEST_F(ChatTemplateTest, ToolsAreListedAsKimisOwnCodeListsThem) {
+  const ChatTemplate kimi = must(load({.path_or_source = "{{ tools_ts_str or tools | tojson }}"}));
+  const json::value cases =
+      must(parse_for_template(must(read_file(kFixtures / "typescript_tools.json"))));
+  for (const json::value& each : cases.as_array()) {
+    Chat chat = chat_of();
+    chat.tools = each.at("tools").as_array();
+    EXPECT_EQ(must(kimi.render(chat)), string_or_empty(each.at("listed")));
+  }
+}
 
 TEST_F(ChatTemplateTest, PublishedTemplatesRenderAsInVllm) {
   const json::object chats = must(read_json_object(kFixtures / "chats.json"));

@@ -42,7 +42,7 @@ void expect_mistral_commons_tokens(const std::filesystem::path& folder, std::str
         << tokenizer.decode(wanted, false);
     ++compared;
   }
-  EXPECT_GE(compared, 6);
+  EXPECT_GE(compared, version == "v1" ? 5 : 6);  // Version 1 has no tools.
 }
 
 TEST(MistralFiles, EveryVersionOfTekkenGivesMistralCommonsTokens) {
@@ -58,7 +58,14 @@ TEST(MistralFiles, EveryVersionOfTekkenGivesMistralCommonsTokens) {
 }
 
 TEST(MistralFiles, SoDoesSentencePiece) {
-  expect_mistral_commons_tokens(fixture("native-mixtral"), "v3");
+  for (const auto& [version, name] : {std::pair{"v1", "tokenizer.model"},
+                                      {"v1", "tokenizer.model.v1"},
+                                      {"v2", "tokenizer.model.v2"},
+                                      {"v3", "tokenizer.model.v3"}}) {
+    const CheckpointCopy copy("native-mixtral");
+    std::filesystem::rename(copy.path() / "tokenizer.model.v3", copy.path() / name);
+    expect_mistral_commons_tokens(copy.path(), version);
+  }
 }
 
 TEST(MistralFiles, ThatAreDamagedFailByName) {

@@ -34,11 +34,11 @@ constexpr auto kFirstTekkenTokens = std::to_array<std::string_view>({"<unk>",
                                                                      "[TOOL_CONTENT]"});
 
 Result<int> mistral_version(std::string_view spelling) {
-  for (const int version : {3, 7, 11, 13, 15}) {
+  for (const int version : {1, 2, 3, 7, 11, 13, 15}) {
     if (spelling == fmt::format("v{}", version)) return version;
   }
-  return configuration_error("its version is '{}', and Relight knows v3, v7, v11, v13 and v15",
-                             spelling);
+  return configuration_error(
+      "its version is '{}', and Relight knows v1, v2, v3, v7, v11, v13 and v15", spelling);
 }
 
 Result<json::object> tekken_tokenizer(const json::object& file, int version) {
@@ -94,9 +94,11 @@ Result<TokenizerFiles> translate_mistral_tokenizer(std::string_view name, std::s
     files.config[kMistralSettingsKey] = field(file, kMistralSettingsKey);
     tokenizer = TRY(tekken_tokenizer(file, version));
   } else {
-    const std::string_view ending = name.substr(name.rfind('.') + 1);
+    const std::string_view ending =
+        name.ends_with(".model") ? "v1" : name.substr(name.rfind('.') + 1);
     files.config[kMistralVersionKey] = TRY(mistral_version(ending.substr(0, ending.find('m'))));
     tokenizer = TRY(sentencepiece_tokenizer(bytes));
+    files.text_prefix = " ";
   }
   for (json::value& token : tokenizer["added_tokens"].get_array()) {
     for (const char* option : {"single_word", "lstrip", "rstrip", "normalized"})
@@ -116,9 +118,14 @@ Result<TokenizerFiles> translate_mistral_tokenizer(std::string_view name, std::s
 
 std::optional<std::string> find_mistral_tokenizer(const Folder& folder) {
   if (folder.contains("tekken.json")) return "tekken.json";
-  for (const std::string_view ending : {".model.v7m1", ".model.v7", ".model.v3"}) {
+  for (const std::string_view ending :
+       {".model.v7m1", ".model.v7", ".model.v3", ".model.v2", ".model.v1"}) {
     const std::vector<std::string> names = folder.list("", ending);
     if (!names.empty()) return names.front();
+  }
+  // Llama's has this name too, but comes with a config of transformers.
+  if (folder.contains("tokenizer.model") && !folder.contains("tokenizer_config.json")) {
+    return "tokenizer.model";
   }
   return {};
 }

@@ -15,7 +15,7 @@ namespace relight::text {
 inline constexpr std::string_view kMistralVersionKey = "mistral_version";
 inline constexpr std::string_view kMistralSettingsKey = "model_settings_builder";
 
-// tekken.json, or a SentencePiece model whose name ends with its version.
+// tekken.json, or a SentencePiece model whose name ends with its version, unless that is the first.
 std::optional<std::string> find_mistral_tokenizer(const Folder& folder);
 
 // As in mistral-common, no text spells a special token, and BOS goes before a text.

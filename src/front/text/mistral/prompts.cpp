@@ -9,6 +9,7 @@
 
 #include "front/text/json_fields.h"
 #include "front/text/mistral/files.h"
+#include "front/text/templates/jinja.h"
 #include "front/text/templates/turns.h"
 
 namespace relight::text {
@@ -76,9 +77,16 @@ class MistralPrompts::Writer {
     TRY(special("<s>"));
     for (const std::span<const Turn> run : runs) {
       const std::string& role = run[0].role;
+      const bool uses_tools =
+          role == "tool" || !std::ranges::all_of(run, &json::array::empty, &Turn::calls);
+      if (version_ == 1 && (uses_tools || !chat_.tools.empty())) {
+        return invalid_request("tools", "This model's prompts have no place for tools.");
+      }
+      // Version 2 forgets the calls of earlier rounds.
+      if (version_ == 2 && uses_tools && run.data() < last_user) continue;
       if (run.data() == (version_ < 13 ? last_user : first_user)) TRY(write_tools_and_settings());
       if (role == "user") {
-        TRY(write_user(run, run.data() == last_user));
+        TRY(write_user(run, run.data() == (version_ == 1 ? first_user : last_user)));
       } else if (role == "assistant") {
         TRY(write_assistant(run, chat_.continue_final_message && &run.back() == &turns.back()));
       } else if (role == "tool") {
@@ -116,11 +124,8 @@ class MistralPrompts::Writer {
     return special(closing);
   }
 
-  // As Python's json.dumps writes it.
-  Result<std::string> printed(json::value value) const {
-    json::object variables;
-    variables["value"] = std::move(value);
-    Result<std::string> dumped = owner_.json_printer_.render(std::move(variables));
+  static Result<std::string> printed(json::value value) {
+    Result<std::string> dumped = dump_as_python(std::move(value));
     if (dumped) return dumped;
     return invalid_request("messages", "These messages cannot be written: {}.",
                            dumped.error().message);
@@ -134,7 +139,7 @@ class MistralPrompts::Writer {
     return joined;
   }
 
-  // Version 3 puts it in the user's last turn, and starts with a turn of the user.
+  // Before version 7 it is part of a turn of the user, and such a turn comes first.
   void take_system_prompt(Turns& turns) {
     for (const Turn& turn : turns) {
       if (turn.instructs()) append_apart(system_prompt_, kParagraphBreak, text_of(turn));
@@ -149,13 +154,15 @@ class MistralPrompts::Writer {
     return {};
   }
 
-  Result<void> write_user(std::span<const Turn> run, bool is_last) {
+  Result<void> write_user(std::span<const Turn> run, bool has_system_prompt) {
     std::string content;
     for (const Turn& turn : run) append_apart(content, kParagraphBreak, text_of(turn));
-    if (is_last && !system_prompt_.empty()) {
+    if (has_system_prompt && !system_prompt_.empty()) {
       content = fmt::format("{}{}{}", system_prompt_, kParagraphBreak, content);
     }
-    return between("[INST]", content, "[/INST]");
+    if (version_ > 1) return between("[INST]", content, "[/INST]");
+    text(fmt::format("[INST] {} [/INST]", content));
+    return {};
   }
 
   Result<void> write_tools_and_settings() {
@@ -219,7 +226,7 @@ class MistralPrompts::Writer {
       }
       content.clear();
     }
-    if (!has_thought) content.erase(content.find_last_not_of(' ') + 1);
+    if (!has_thought && version_ > 1) content.erase(content.find_last_not_of(' ') + 1);
     text(content);
     call_places_.clear();
     for (const json::value* call : calls) {
@@ -235,7 +242,7 @@ class MistralPrompts::Writer {
       json::object entry{{"name", field(field(*call, "function"), "name")}};
       entry["arguments"] = arguments_of_call(*call);
       const std::string_view id = short_call_id(string_or_empty(field(*call, "id")));
-      if (!id.empty()) entry["id"] = id;
+      if (version_ > 2 && !id.empty()) entry["id"] = id;
       listed.push_back(std::move(entry));
     }
     TRY(special("[TOOL_CALLS]"));
@@ -272,7 +279,11 @@ class MistralPrompts::Writer {
       const std::string_view id = short_call_id(*turn->call_id);
       std::string content = text_of(*turn);
       TRY(special("[TOOL_RESULTS]"));
-      if (version_ < 7) {
+      if (version_ == 2) {
+        json::object result{{"name", turn->name ? json::value(*turn->name) : json::value()}};
+        result["content"] = json_or_text(content);
+        content = fmt::format("[{}]", TRY(printed(std::move(result))));
+      } else if (version_ < 7) {
         json::object result;
         result["content"] = json_or_text(content);
         result["call_id"] = id;
@@ -320,9 +331,7 @@ bool MistralPrompts::are_for(const Tokenizer& tokenizer) {
 }
 
 MistralPrompts::MistralPrompts(Tokenizer tokenizer, json::object default_kwargs)
-    : tokenizer_(std::move(tokenizer)),
-      default_kwargs_(std::move(default_kwargs)),
-      json_printer_(*Jinja::compile("{{ value | tojson }}")) {}
+    : tokenizer_(std::move(tokenizer)), default_kwargs_(std::move(default_kwargs)) {}
 
 Result<SeparatedPrompt> MistralPrompts::build(const Chat& chat) const {
   if (chat.template_source) {

@@ -7,7 +7,6 @@
 
 #include "common/base/result.h"
 #include "front/text/chat.h"
-#include "front/text/templates/jinja.h"
 #include "front/text/tokenizer.h"
 
 namespace relight::text {
@@ -40,7 +39,6 @@ class MistralPrompts {
 
   Tokenizer tokenizer_;
   json::object default_kwargs_;
-  Jinja json_printer_;
 };
 
 }  // namespace relight::text

@@ -43,6 +43,13 @@ Result<std::string> Jinja::render(const json::value& variables) const {
   return output;
 }
 
+Result<std::string> dump_as_python(json::value value) {
+  static const Jinja printer = *Jinja::compile("{{ value | tojson }}");
+  json::object variables;
+  variables["value"] = std::move(value);
+  return printer.render(std::move(variables));
+}
+
 Result<json::value> parse_for_template(std::string_view source) {
   json::value value = TRY(parse_json(source));
   const std::string spelled = rewrite_numbers(source, &keep_spelling);

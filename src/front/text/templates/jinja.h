@@ -24,6 +24,9 @@ class Jinja {
   bridge::Handle<bridge::Template> handle_;
 };
 
+// As Python's json.dumps writes it, with `ensure_ascii` off. An error's message is a clause.
+Result<std::string> dump_as_python(json::value value);
+
 // Like parse_json, for a value that is to be rendered: its numbers will print as they are spelled
 // here, whatever their size.
 Result<json::value> parse_for_template(std::string_view source);

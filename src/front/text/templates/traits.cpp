@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "front/text/templates/typescript_tools.h"
+
 namespace relight::text {
 namespace {
 
@@ -43,6 +45,7 @@ class TemplateProber {
     traits_.content_parts = content_parts;
     traits_.developer_role = mentions("'developer'") || mentions("\"developer\"");
     traits_.tool_references = content_parts && mentions("tool_reference");
+    traits_.typescript_tools = mentions(kTypeScriptTools);
     traits_.harmony = mentions("<|channel|>analysis") && mentions("reasoning_effort");
   }
 

@@ -24,9 +24,10 @@ struct TemplateTraits {
   bool repeated_roles = true;     // Two turns of the user, or of the assistant, in a row.
   bool user_after_result = true;  // With no turn of the assistant between them.
 
-  bool bare_tools = true;        // With no description and no parameters.
-  bool tool_references = false;  // It hides deferred tools itself, and expands references to them.
-  bool text_arguments = false;   // A call's arguments as JSON text, rather than an object.
+  bool bare_tools = true;         // With no description and no parameters.
+  bool tool_references = false;   // It hides deferred tools itself, and expands references to them.
+  bool typescript_tools = false;  // It takes them as TypeScript, which Kimi's own code writes.
+  bool text_arguments = false;    // A call's arguments as JSON text, rather than an object.
   bool parallel_calls = true;
   bool text_beside_calls = true;  // Or it writes calls only if their turn's content is null.
 

@@ -85,9 +85,7 @@ Result<void> check_kind_of_model(const WireMessage& model) {
 }
 
 constexpr std::string_view kSentencePieceSteps = R"({
-    "normalizer": {"type": "Sequence", "normalizers": [
-        {"type": "Prepend", "prepend": "▁"},
-        {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]},
+    "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
     "decoder": {"type": "Sequence", "decoders": [
         {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
         {"type": "ByteFallback"}, {"type": "Fuse"},
