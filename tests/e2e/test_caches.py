@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import ROOT, Server, relight
+from harness import ROOT, Server, refusal, relight
 
 WINDOWED = ROOT / "tests/fixtures/gemma3"
 RECURRENT = ROOT / "tests/fixtures/tiny-hybrid"
@@ -151,3 +151,11 @@ def test_a_crash_report_of_version_1_replays():
         "in flight then" in relight("replay", *report, "--inject-fault=crash-at-position=70").stdout
     )
     assert relight("replay", *report).returncode == 0
+
+
+def test_disabling_the_window_limits_the_context_to_it(serve):
+    window = json.loads((WINDOWED / "config.json").read_text())["sliding_window"]
+    server = serve("--disable-sliding-window", model=WINDOWED)
+    assert server.http.get("/v1/models").json()["data"][0]["max_model_len"] == window
+    too_long = ["--disable-sliding-window", "--max-model-len", window + 1]
+    assert f"allows {window}" in refusal(*too_long, model=WINDOWED)

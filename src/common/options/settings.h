@@ -92,6 +92,7 @@ struct ModelSettings {
   std::string quantization;
   std::optional<int32_t> max_model_len;  // kUnlimited is "auto": as much as fits in memory.
   bool allow_long_max_model_len = false;
+  bool disable_sliding_window = false;
   bool enforce_eager = false;
   bool batch_invariant = false;
 

@@ -105,6 +105,8 @@ FlagGroup model_flags(Draft& draft) {
            "default, the model's own limit."},
           {"$VLLM_ALLOW_LONG_MAX_MODEL_LEN", toggle(s.allow_long_max_model_len),
            "Lets `--max-model-len` exceed the model's own limit."},
+          {"--disable-sliding-window", toggle(s.disable_sliding_window),
+           "Limits the context to the model's sliding window, if it has one."},
           {"--enforce-eager", toggle(s.enforce_eager), "Uses no CUDA graphs."},
           {"$VLLM_BATCH_INVARIANT", toggle(s.batch_invariant),
            "On CUDA, gives a request the same bits whatever else runs, at some cost in speed. "

@@ -173,7 +173,7 @@ constexpr std::array kUnsupported = {
     Family{.reason = "Restart the server to load a new certificate.",
            .switches = "--enable-ssl-refresh"},
     Family{.reason = "Ignoring it would change results.",
-           .switches = "--disable-sliding-window,--enable-prompt-adapter,"
+           .switches = "--enable-prompt-adapter,"
                        "--guided-decoding-disable-additional-properties",
            .values = "--prefill-context-parallel-size -pcp=1,--speculative-model-quantization,"
                      "--spec-decoding-acceptance-method=rejection_sampler",

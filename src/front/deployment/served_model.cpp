@@ -46,8 +46,9 @@ Result<void> check_mistral_files(const options::ModelSettings& asked, const Fold
       std::ranges::none_of(model.list("", ".safetensors"), checkpoint::is_mistral_weights_file)) {
     return lacks(model, "consolidated*.safetensors", "--load-format");
   }
-  if (asked.tokenizer_mode == kMistral && !text::find_mistral_tokenizer(tokenizer)) {
-    return lacks(tokenizer, "tekken.json, or tokenizer.model.v3 or later", "--tokenizer-mode");
+  if (asked.tokenizer_mode == kMistral && !text::find_mistral_tokenizer(tokenizer) &&
+      !tokenizer.contains("tokenizer.model")) {
+    return lacks(tokenizer, "tekken.json or tokenizer.model", "--tokenizer-mode");
   }
   return {};
 }
@@ -66,6 +67,15 @@ text::ChatTemplateOptions template_options(const options::ChatSettings& chat) {
 Result<int32_t> context_length(const options::ModelSettings& model,
                                const checkpoint::ModelConfig& config) {
   const int32_t asked = model.max_model_len.value_or(options::kUnlimited);
+  // In a context no longer than the window, it hides nothing.
+  const int32_t window = model.disable_sliding_window ? config.shortest_window : 0;
+  if (window > 0 && asked == options::kUnlimited)
+    return std::min(window, config.default_max_length);
+  if (window > 0 && asked > window) {
+    return configuration_error(
+        "--max-model-len is {}, but --disable-sliding-window allows {}; drop one of them.", asked,
+        window);
+  }
   if (asked == options::kUnlimited) return config.default_max_length;
   if (asked <= config.max_length) return asked;
   if (config.learned_positions > 0 && asked > config.learned_positions) {

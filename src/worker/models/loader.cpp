@@ -403,6 +403,16 @@ int32_t Loader::kv_cache(const backend::Attention& attention) {
   return kv_cache_of_layer_[layer_] = static_cast<int32_t>(needs.kv.size()) - 1;
 }
 
+int32_t Loader::shortest_window() const {
+  int32_t shortest = 0;
+  for (const backend::CacheNeeds& stage : caches_) {
+    for (const backend::KvShape& kv : stage.kv) {
+      if (kv.window > 0 && (shortest == 0 || kv.window < shortest)) shortest = kv.window;
+    }
+  }
+  return shortest;
+}
+
 int32_t Loader::kv_cache_of(int32_t layer) {
   splits_.last_layers = std::max(splits_.last_layers, config_.layers - layer);
   return kv_cache_of_layer_[layer];

@@ -145,6 +145,7 @@ class Loader {
   const checkpoint::Splits& splits() const { return splits_; }
   // Of the layers' RoPEs, one that extends the context if any does.
   checkpoint::RopeConfig widest_rope() const;
+  int32_t shortest_window() const;
 
  private:
   // Runs `load` unless this is a survey or something has failed, and keeps its failure.

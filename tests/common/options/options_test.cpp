@@ -243,10 +243,10 @@ TEST_F(Options, AFlagWithNoEffectSaysSoOnce) {
 }
 
 TEST_F(Options, AFlagThatWouldChangeResultsStopsStartUpUnlessItAsksForNothing) {
-  EXPECT_TRUE(fails_with(try_parse("m --disable-sliding-window"), "is not supported"));
+  EXPECT_TRUE(fails_with(try_parse("m --enable-prompt-adapter"), "is not supported"));
   EXPECT_TRUE(fails_with(try_parse("m -pcp 2"), "-pcp is not supported"));
   EXPECT_TRUE(fails_with(try_parse("m --load-format gguf"), "--load-format must be"));
-  EXPECT_TRUE(try_parse("m --no-disable-sliding-window -pcp 1 --load-format safetensors"));
+  EXPECT_TRUE(try_parse("m --no-enable-prompt-adapter -pcp 1 --load-format safetensors"));
 }
 
 TEST_F(Options, AFlagForAFeatureThatIsOffStopsNothing) {

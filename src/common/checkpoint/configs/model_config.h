@@ -66,6 +66,7 @@ struct ModelConfig {
   int32_t max_length = 0;
   // The rows of a learned table of positions, which nothing can extend; 0 with rotary positions.
   int32_t learned_positions = 0;
+  int32_t shortest_window = 0;  // Of the layers that have a sliding one.
 
   int32_t vocabulary = 0;
   int32_t hidden_size = 0;
