@@ -9,4 +9,7 @@ namespace relight::status_page {
 // for a Content-Security-Policy.
 std::string html(std::string_view nonce);
 
+// That policy: the page runs its own script, and talks to its own server.
+std::string policy(std::string_view nonce);
+
 }  // namespace relight::status_page

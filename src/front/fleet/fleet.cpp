@@ -157,7 +157,7 @@ void Fleet::on_fault(ReplicaRunner& from, const core::event::FaultSeen& seen) {
 }
 
 void Fleet::on_gave_up(ReplicaRunner& from, const Error& error) {
-  journal_.on_gave_up(from.index(), now_);
+  journal_.on_gave_up(from.index(), now_, error);
   const bool never_served = !from.kv();
   if (++replicas_lost_ == runners_.size() || never_served) {
     failure_ = error;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,7 +48,8 @@ struct FaultStatus {
   std::string detail;
   int32_t requests = 0;           // That waited it out.
   std::optional<Duration> pause;  // Unknown while it lasts.
-  std::string crash_report;       // The report's JSON, which holds no text or token.
+  // The report's JSON, which holds no text or token. Null until it has been made.
+  std::shared_ptr<const std::string> crash_report;
   std::string crash_report_file;  // Empty without --crash-report-dir.
 };
 
@@ -70,6 +72,7 @@ struct Status {
 
   std::vector<WorkerStatus> workers;
   std::vector<FaultStatus> faults;  // The latest, oldest first.
+  uint64_t faults_seen = 0;
 };
 
 }  // namespace relight::engine

@@ -345,4 +345,10 @@ Result<fs::path> write_crash_report(const fs::path& folder, std::string_view rep
   return file;
 }
 
+Result<void> note_giving_up(const fs::path& report_file, std::string_view reason) {
+  json::object report = TRY(read_json_object(report_file));
+  report["gave_up"] = reason;
+  return replace_file(report_file, to_json(json::value(std::move(report))));
+}
+
 }  // namespace relight::engine

@@ -56,4 +56,7 @@ Result<CrashReport> read_crash_report(const std::filesystem::path& file);
 Result<std::filesystem::path> write_crash_report(const std::filesystem::path& folder,
                                                  std::string_view report_json);
 
+// Adds "gave_up" to the report of the last fault before recovery was given up.
+Result<void> note_giving_up(const std::filesystem::path& report_file, std::string_view reason);
+
 }  // namespace relight::engine

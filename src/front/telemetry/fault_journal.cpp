@@ -35,7 +35,8 @@ FaultJournal::FaultJournal(std::string report_folder, const Deployment& deployme
       adapters_(adapters),
       metrics_(metrics),
       board_(board),
-      open_(deployment.cluster.groups) {}
+      open_(deployment.cluster.groups),
+      last_report_files_(deployment.cluster.groups) {}
 
 FaultJournal::~FaultJournal() {
   for (const std::optional<OpenFault>& fault : open_) {
@@ -74,6 +75,7 @@ void FaultJournal::on_fault(int32_t replica, Time now, const core::event::FaultS
       if (written) file = *written;
       if (!written) log::error("No crash report was written. {}", written.error().message);
     }
+    last_report_files_[report.replica] = file;
     board_.attach_report(id, std::move(json), std::move(file));
   });
 
@@ -90,8 +92,13 @@ void FaultJournal::on_resumed(int32_t replica, Time now) {
   close(replica, now, "Work resumed after a pause of");
 }
 
-void FaultJournal::on_gave_up(int32_t replica, Time now) {
+void FaultJournal::on_gave_up(int32_t replica, Time now, const Error& why) {
   close(replica, now, "Recovery was given up after");
+  writer_.post([this, replica, reason = why.message] {
+    if (last_report_files_[replica].empty()) return;
+    const Result<void> noted = note_giving_up(last_report_files_[replica], reason);
+    if (!noted) log::error("The last crash report stays as it was. {}", noted.error().message);
+  });
 }
 
 void FaultJournal::close(int32_t replica, Time now, std::string_view ending) {

@@ -34,7 +34,7 @@ class FaultJournal {
   void on_fault(int32_t replica, Time now, const core::event::FaultSeen& seen,
                 const Touched& touched, const KvPlan& kv);
   void on_resumed(int32_t replica, Time now);
-  void on_gave_up(int32_t replica, Time now);
+  void on_gave_up(int32_t replica, Time now, const Error& why);
 
  private:
   struct OpenFault {
@@ -52,6 +52,7 @@ class FaultJournal {
   Metrics& metrics_;
   StatusBoard& board_;
   std::vector<std::optional<OpenFault>> open_;  // For each replica.
+  std::vector<std::string> last_report_files_;  // Likewise. Only the writer touches them.
   TaskPool writer_{1};                          // A slow disk must not delay a recovery.
 };
 

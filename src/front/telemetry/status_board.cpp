@@ -98,11 +98,11 @@ StatusBoard::FaultId StatusBoard::add_fault(FaultStatus fault) {
   const std::scoped_lock lock(mutex_);
   if (status_.faults.size() == kFaultsKept) status_.faults.erase(status_.faults.begin());
   status_.faults.push_back(std::move(fault));
-  return faults_seen_++;
+  return status_.faults_seen++;
 }
 
 FaultStatus* StatusBoard::find_fault(FaultId id) {
-  const FaultId oldest = faults_seen_ - status_.faults.size();
+  const FaultId oldest = status_.faults_seen - status_.faults.size();
   return id < oldest ? nullptr : &status_.faults[id - oldest];
 }
 
@@ -114,7 +114,7 @@ void StatusBoard::end_fault(FaultId id, Duration pause) {
 void StatusBoard::attach_report(FaultId id, std::string json, std::string file) {
   const std::scoped_lock lock(mutex_);
   if (FaultStatus* fault = find_fault(id)) {
-    fault->crash_report = std::move(json);
+    fault->crash_report = std::make_shared<const std::string>(std::move(json));
     fault->crash_report_file = std::move(file);
   }
 }

@@ -58,7 +58,6 @@ class StatusBoard {
   mutable std::condition_variable changed_;
   Time posted_at_;
   Status status_;
-  FaultId faults_seen_ = 0;
   bool was_ready_ = false;
   std::optional<Result<void>> outcome_;
   std::vector<OnStopped> on_stopped_;

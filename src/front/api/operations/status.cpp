@@ -20,7 +20,7 @@ Object describe_worker(const engine::WorkerStatus& worker) {
       .add("replica", worker.replica)
       .add("rank", worker.rank)
       .add("host", worker.host)
-      .add("pid", worker.pid)
+      .add("pid", worker.pid > 0 ? std::optional(worker.pid) : std::nullopt)
       .add("device", worker.device)
       .add("epoch", worker.epoch)
       .add("state", engine::name_of(worker.state));
@@ -36,6 +36,7 @@ Object describe_fault(const engine::FaultStatus& fault) {
       .add("detail", fault.detail)
       .add("requests", fault.requests)
       .add("pause_seconds", fault.pause ? std::optional(to_seconds(*fault.pause)) : std::nullopt)
+      .add("has_report", fault.crash_report != nullptr)
       .add("crash_report_file", unless_empty(fault.crash_report_file));
 }
 
@@ -43,12 +44,8 @@ Object describe_fault(const engine::FaultStatus& fault) {
 
 Result<Answer> show_status_page(const Context& /*context*/) {
   const std::string nonce = random_hex(32);
-  const std::string policy = fmt::format(
-      "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src data:; "
-      "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-      nonce);
   return Response{.content_type = "text/html; charset=utf-8",
-                  .headers = {{"Content-Security-Policy", policy}},
+                  .headers = {{"Content-Security-Policy", status_page::policy(nonce)}},
                   .body = status_page::html(nonce)};
 }
 
@@ -61,6 +58,7 @@ Result<Answer> report_status(const Context& context) {
   for (const engine::FaultStatus& fault : status.faults) faults.add(describe_fault(fault));
   return Response{.body = Object()
                               .add("state", engine::name_of(status.health.state))
+                              .add("healthy", status.health.healthy)
                               .add("degraded", status.health.degraded)
                               .add("detail", unless_empty(status.health.detail))
                               .add("version", version())
@@ -80,13 +78,14 @@ Result<Answer> report_status(const Context& context) {
                               .add("seconds_between_tokens", status.seconds_between_tokens)
                               .add("workers", workers)
                               .add("faults", faults)
+                              .add("faults_total", status.faults_seen)
                               .take()};
 }
 
 Result<Answer> find_crash_report(const Context& context) {
-  for (engine::FaultStatus& fault : context.engine.status().faults) {
-    if (id_of(fault) != context.call.parameter) continue;
-    return Response{.body = std::move(fault.crash_report)};
+  for (const engine::FaultStatus& fault : context.engine.status().faults) {
+    if (id_of(fault) != context.call.parameter || !fault.crash_report) continue;
+    return Response{.body = *fault.crash_report};
   }
   return make_error(ErrorKind::kNotFound, "The fault {} is not among those that /status lists.",
                     quote(context.call.parameter));
