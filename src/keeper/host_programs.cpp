@@ -14,7 +14,7 @@ namespace {
 
 constexpr Duration kLoaderPatience = std::chrono::seconds(30);
 
-enum Bequest : int { kShelfDoor, kCpuWorker, kCudaWorker, kFirstLibrary };
+enum Bequest : int { kShelfDoor, kFirstWorker, kFirstLibrary = kFirstWorker + kDevices.size() };
 
 // Asks the dynamic loader, as ldd does. A library that it finds from $ORIGIN has ".." in its path.
 Result<void> add_bundled_libraries(const Program& program, std::set<std::string>& paths) {
@@ -42,12 +42,11 @@ Result<std::shared_ptr<const HostPrograms>> HostPrograms::open(
     const std::filesystem::path& folder) {
   auto programs = std::make_shared<HostPrograms>();
   programs->keeper_ = TRY(Program::open(folder / kKeeperProgram));
-  programs->cpu_worker_ = TRY(Program::open(folder / worker_program(DeviceKind::kCpu)));
-  programs->cuda_worker_ = TRY(Program::open(folder / worker_program(DeviceKind::kCuda)));
   std::set<std::string> paths;
-  for (const Program* each :
-       {&programs->keeper_, &programs->cpu_worker_, &programs->cuda_worker_}) {
-    TRY(add_bundled_libraries(*each, paths));
+  TRY(add_bundled_libraries(programs->keeper_, paths));
+  for (size_t i = 0; i < kDevices.size(); ++i) {
+    programs->workers_[i] = TRY(Program::open(folder / kDevices[i].worker));
+    TRY(add_bundled_libraries(programs->workers_[i], paths));
   }
   for (const std::string& path : paths) {
     if (!programs->libraries_.emplace_back(::open(path.c_str(), O_RDONLY | O_CLOEXEC))) {
@@ -59,10 +58,10 @@ Result<std::shared_ptr<const HostPrograms>> HostPrograms::open(
 
 std::shared_ptr<const HostPrograms> HostPrograms::inherit(const std::filesystem::path& folder) {
   auto programs = std::make_shared<HostPrograms>();
-  programs->cpu_worker_ =
-      Program::adopt(folder / worker_program(DeviceKind::kCpu), take_bequest(kCpuWorker));
-  programs->cuda_worker_ =
-      Program::adopt(folder / worker_program(DeviceKind::kCuda), take_bequest(kCudaWorker));
+  for (int i = 0; i < std::ssize(kDevices); ++i) {
+    programs->workers_[i] =
+        Program::adopt(folder / kDevices[i].worker, take_bequest(kFirstWorker + i));
+  }
   for (int index = kFirstLibrary;; ++index) {
     UniqueFd library = take_bequest(index);
     if (!library) break;
@@ -81,8 +80,8 @@ Result<Command> HostPrograms::command(const Program& program, int shelf_door) co
 Result<Command> HostPrograms::keeper_command(int shelf_door) const {
   Command keeper = TRY(command(keeper_, shelf_door));
   // The keeper would take whatever it is given for the original.
-  for (const Program* worker : {&cpu_worker_, &cuda_worker_}) {
-    keeper.bequests.push_back(worker->check_unchanged() ? worker->fd() : -1);
+  for (const Program& worker : workers_) {
+    keeper.bequests.push_back(worker.check_unchanged() ? worker.fd() : -1);
   }
   return keeper;
 }

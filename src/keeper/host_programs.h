@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <memory>
 #include <vector>
@@ -18,9 +19,7 @@ class HostPrograms {
   static std::shared_ptr<const HostPrograms> inherit(const std::filesystem::path& folder);
 
   const Program& keeper() const { return keeper_; }
-  const Program& worker(DeviceKind device) const {
-    return device == DeviceKind::kCuda ? cuda_worker_ : cpu_worker_;
-  }
+  const Program& worker(DeviceKind device) const { return workers_[static_cast<size_t>(device)]; }
 
   // The shelf's door is the first bequest of each.
   Result<Command> keeper_command(int shelf_door) const;
@@ -30,8 +29,7 @@ class HostPrograms {
   Result<Command> command(const Program& program, int shelf_door) const;
 
   Program keeper_;
-  Program cpu_worker_;
-  Program cuda_worker_;
+  std::array<Program, kDevices.size()> workers_;
   std::vector<UniqueFd> libraries_;  // That were installed with them, as in a wheel.
 };
 

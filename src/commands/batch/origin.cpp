@@ -98,7 +98,10 @@ uint64_t digest(std::string_view text) {
 Origin origin_of(const options::Settings& settings, const engine::ModelInfo& model) {
   // Only flags that differ from their defaults count, so that a new flag spoils no old output.
   const json::object defaults = flags_that_change_answers({});
-  std::string flags = model.runs_on_gpu ? "gpu\n" : "";
+  // Stored results know CUDA as "gpu".
+  std::string flags = model.device == "cuda"  ? "gpu\n"
+                      : model.device == "cpu" ? ""
+                                              : fmt::format("{}\n", model.device);
   for (const auto& flag : flags_that_change_answers(settings)) {
     if (flag.value() == defaults.at(flag.key())) continue;
     flags += fmt::format("{} {}\n", std::string_view(flag.key()), to_json(flag.value()));

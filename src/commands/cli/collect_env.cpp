@@ -94,9 +94,10 @@ Lines variables() {
   Lines lines;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
-    const bool relevant = std::ranges::any_of(
-        std::array{"RELIGHT_", "VLLM_", "HF_", "CUDA_", "NVIDIA_VISIBLE_", "NCCL_", "OTEL_", "LD_"},
-        [&](const char* prefix) { return variable.starts_with(prefix); });
+    const bool relevant =
+        std::ranges::any_of(std::array{"RELIGHT_", "VLLM_", "HF_", "CUDA_", "NVIDIA_VISIBLE_",
+                                       "NCCL_", "VK_", "OTEL_", "LD_"},
+                            [&](const char* prefix) { return variable.starts_with(prefix); });
     if (!relevant) continue;
     lines.push_back(may_be_secret(variable)
                         ? fmt::format("{}=(hidden)", variable.substr(0, variable.find('=')))

@@ -42,9 +42,10 @@ bool ask_worker(Findings& findings, const fs::path& program) {
   }
   const std::optional<int> status = worker->await_exit_status(kPatience);
   if (!status) {
-    findings.problem("Programs", fmt::format("{} did not answer in {} s. If nvidia-smi hangs too, "
-                                             "the machine needs a restart.",
-                                             program.string(), kPatience.count()));
+    findings.problem("Programs",
+                     fmt::format("{} did not answer in {} s. If the driver's own tools hang too, "
+                                 "the machine needs a restart.",
+                                 program.string(), kPatience.count()));
   } else if (*status > 1) {
     findings.problem("Programs", fmt::format("{} ended with status {}. Build or install it again.",
                                              program.string(), *status));
@@ -63,7 +64,6 @@ Result<int> run_doctor(options::Arguments arguments) {
 
   const fs::path folder = program_folder();
   const fs::path cpu_worker = folder / ipc::worker_program(ipc::DeviceKind::kCpu);
-  const fs::path cuda_worker = folder / ipc::worker_program(ipc::DeviceKind::kCuda);
   Findings findings;
   for (const fs::path& program : {folder / ipc::kKeeperProgram, cpu_worker}) {
     if (is_present(program)) continue;
@@ -71,14 +71,17 @@ Result<int> run_doctor(options::Arguments arguments) {
                                              program.string()));
   }
   examine_memory(findings);
-  bool workers_are_well = !is_present(cpu_worker) || ask_worker(findings, cpu_worker);
-  if (is_present(cuda_worker)) {
-    workers_are_well &= ask_worker(findings, cuda_worker);
-  } else if (is_present("/proc/driver/nvidia")) {
-    findings.problem("GPU",
-                     "There is an NVIDIA driver, but this build has no CUDA. Run `make cuda`.");
-  } else {
-    findings.note("GPU", "This build has no CUDA, so it serves on the CPU. `make cuda` adds it.");
+  bool workers_are_well = true;
+  for (const ipc::DeviceFacts& device : ipc::kDevices) {
+    if (is_present(folder / device.worker)) {
+      workers_are_well &= ask_worker(findings, folder / device.worker);
+    } else if (device.kind == ipc::DeviceKind::kCuda && is_present("/proc/driver/nvidia")) {
+      findings.problem("GPU",
+                       "There is an NVIDIA driver, but this build has no CUDA. Run `make cuda`.");
+    } else if (device.is_gpu) {
+      findings.note("GPU", fmt::format("This build lacks --device {}. `{}` adds it.", device.name,
+                                       device.build_command));
+    }
   }
   return workers_are_well ? findings.exit_status() : 1;
 }

@@ -50,7 +50,7 @@ Verdict judge(const std::vector<Round>& rounds, bool promises_same_bits) {
   }
   if (promises_same_bits) return {false, "No request was lost, but tokens changed."};
   return {true,
-          "No request was lost. On a GPU the batch changes the last bits of the logits, and a "
+          "No request was lost. On CUDA the batch changes the last bits of the logits, and a "
           "fault\nchanges the batch, so logprobs and later tokens may differ: see docs/cuda.md."};
 }
 
@@ -63,7 +63,7 @@ Result<int> drill_server(engine::Engine& engine, Load load) {
 
   const std::vector<Round> rounds = TRY(run_drill(engine, load));
   print_rounds(model.names.front(), load, rounds);
-  const Verdict verdict = judge(rounds, engine.status().workers.front().device.starts_with("CPU"));
+  const Verdict verdict = judge(rounds, model.is_batch_invariant);
   fmt::print("\n{}\n", verdict.sentence);
   return verdict.passed ? 0 : 1;
 }

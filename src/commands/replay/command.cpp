@@ -37,8 +37,9 @@ options::Syntax syntax_of(ReplayFlags& flags) {
                     "The same model, as a folder or a hub name, if it is not where the report "
                     "says."},
                    {"--device",
-                    choice(flags.device,
-                           {{"cpu", ipc::DeviceKind::kCpu}, {"cuda", ipc::DeviceKind::kCuda}}),
+                    choice(flags.device, {{"cpu", ipc::DeviceKind::kCpu},
+                                          {"cuda", ipc::DeviceKind::kCuda},
+                                          {"vulkan", ipc::DeviceKind::kVulkan}}),
                     "By default, the report's."},
                    {"--hang-timeout", seconds(flags.recovery.hang_timeout, 0.01),
                     "No progress for this long is a fault."},

@@ -5,7 +5,7 @@
 namespace relight::protocol {
 
 template <>
-inline constexpr ipc::DeviceKind kLastOf<ipc::DeviceKind> = ipc::DeviceKind::kCuda;
+inline constexpr ipc::DeviceKind kLastOf<ipc::DeviceKind> = ipc::kDevices.back().kind;
 template <>
 inline constexpr FaultCause kLastOf<FaultCause> = FaultCause::kKeeperLost;
 

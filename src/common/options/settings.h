@@ -68,7 +68,7 @@ struct ReplySettings {
   int64_t responses_store_bytes = int64_t{256} << 20;
 };
 
-enum class Device : uint8_t { kAuto, kCpu, kCuda };
+enum class Device : uint8_t { kAuto, kCpu, kCuda, kVulkan };
 enum class Runner : uint8_t { kAuto, kGenerate, kPooling };
 enum class FileFormat : uint8_t { kAuto, kTransformers, kMistral };
 

@@ -156,7 +156,8 @@ constexpr std::array kUnsupported = {
            .switches = "--data-parallel-hybrid-lb -dph,--data-parallel-external-lb -dpe,"
                        "--data-parallel-multi-port-external-lb -dpm,--enable-elastic-ep",
            .values = "--data-parallel-rank -dpn,--data-parallel-start-rank -dpr=0"},
-    Family{.reason = "Choose cards with CUDA_VISIBLE_DEVICES.", .values = "--device-ids"},
+    Family{.reason = "Choose cards with CUDA_VISIBLE_DEVICES or RELIGHT_VULKAN_DEVICES.",
+           .values = "--device-ids"},
     Family{.reason = "Relight reads only the files of transformers and of Mistral.",
            .switches = "--skip-tokenizer-init,$VLLM_USE_MODELSCOPE",
            .values = "--hf-config-path,--quantization-param-path,--qlora-adapter-name-or-path"},

@@ -25,7 +25,8 @@ struct StepLimits {
 DeviceKind choose_device(options::Device asked, const std::filesystem::path& program_folder) {
   if (asked == options::Device::kCpu) return DeviceKind::kCpu;
   if (asked == options::Device::kCuda) return DeviceKind::kCuda;
-  return ipc::cuda_is_usable(program_folder) ? DeviceKind::kCuda : DeviceKind::kCpu;
+  if (asked == options::Device::kVulkan) return DeviceKind::kVulkan;
+  return ipc::find_best_device(program_folder);
 }
 
 // What the workers quantize to at load; empty to serve the checkpoint as it is.
@@ -60,8 +61,8 @@ Result<std::string> model_dtype(const options::Settings& settings, DType stored)
 
 Result<StepLimits> step_limits(const options::SchedulerSettings& asked, const ServedModel& model,
                                DeviceKind device) {
-  StepLimits limits = device == DeviceKind::kCuda ? StepLimits{.sequences = 256, .tokens = 8192}
-                                                  : StepLimits{.sequences = 128, .tokens = 2048};
+  const ipc::DeviceFacts& facts = ipc::facts_of(device);
+  StepLimits limits{.sequences = facts.step_sequences, .tokens = facts.step_tokens};
   const bool runs_whole_prompts =
       model.config.is_encoder ||
       (!model.generates && model.config.embedding.pooling != Pooling::kLast);
@@ -139,7 +140,7 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
 KvWishes kv_wishes(const options::Settings& settings, const protocol::WorkerConfig& worker,
                    DeviceKind device) {
   const options::MemorySettings& memory = settings.memory;
-  const bool on_cpu = device == DeviceKind::kCpu;
+  const bool on_cpu = !ipc::facts_of(device).is_gpu;
   return {.block_size = worker.block_size,
           .max_num_seqs = worker.max_num_seqs,
           .max_model_len = worker.max_model_len,

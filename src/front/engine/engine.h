@@ -23,7 +23,8 @@ struct ModelInfo {
   std::vector<std::string> names;  // The first is the one that replies report.
   std::string root;                // What the user asked for: a folder or a hub name.
   uint64_t files_digest = 0;       // Of the weights, configs, tokenizer and start-up's adapters.
-  bool runs_on_gpu = false;
+  std::string device;              // As --device spells it.
+  bool is_batch_invariant = true;
   int32_t max_model_len = 0;  // Final once the engine is ready.
   int32_t vocabulary = 0;
   bool generates = false;

@@ -90,11 +90,14 @@ class Service final : public Engine {
   }
 
   ModelInfo model() const override {
+    const ipc::DeviceFacts& device = ipc::facts_of(commons_.deployment.cluster.device);
     const ServedModel& model = commons_.model;
     return {.names = model.names,
             .root = commons_.settings.model.model,
             .files_digest = files_digest_,
-            .runs_on_gpu = commons_.deployment.cluster.device != ipc::DeviceKind::kCpu,
+            .device = std::string(device.name),
+            .is_batch_invariant = device.is_always_batch_invariant ||
+                                  commons_.deployment.cluster.worker.batch_invariant,
             .max_model_len = commons_.context,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,

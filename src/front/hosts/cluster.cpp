@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kCudaProbePatience = 60s;
+constexpr Duration kProbePatience = 60s;
 constexpr Duration kRetainPeriod = 1s;
 
 int32_t ranks_per_group(const ClusterConfig& config) {
@@ -24,9 +24,9 @@ Result<void> check(const ClusterConfig& config) {
   }
   for (const std::string_view program : {kKeeperProgram, worker_program(config.device)}) {
     if (::access((config.program_folder / program).c_str(), X_OK) != 0) {
-      return configuration_error(
-          "{} is not in {}. Build it with `{}`.", program, config.program_folder.string(),
-          program == worker_program(DeviceKind::kCuda) ? "make cuda" : "make");
+      return configuration_error("{} is not in {}. Build it with `{}`.", program,
+                                 config.program_folder.string(),
+                                 facts_of(config.device).build_command);
     }
   }
   if (const int32_t ranks = config.groups * ranks_per_group(config); ranks % config.hosts != 0) {
@@ -170,12 +170,14 @@ Result<std::unique_ptr<Cluster>> Cluster::create(const ClusterConfig& config) {
   return cluster;
 }
 
-bool cuda_is_usable(const std::filesystem::path& program_folder) {
-  const Result<ProcessTree> probe =
-      ProcessTree::start({.program = program_folder / worker_program(DeviceKind::kCuda),
-                          .arguments = {"--probe"},
-                          .silent = true});
-  return probe && probe->await_exit_status(kCudaProbePatience) == 0;
+DeviceKind find_best_device(const std::filesystem::path& program_folder) {
+  for (const DeviceFacts& device : kDevices) {
+    if (!device.is_gpu) continue;
+    const Result<ProcessTree> probe = ProcessTree::start(
+        {.program = program_folder / device.worker, .arguments = {"--probe"}, .silent = true});
+    if (probe && probe->await_exit_status(kProbePatience) == 0) return device.kind;
+  }
+  return DeviceKind::kCpu;
 }
 
 }  // namespace relight::ipc

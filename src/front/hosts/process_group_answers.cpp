@@ -157,7 +157,7 @@ void ProcessGroup::on_kv_attached() {
     load_adapter(adapter);
   }
   // A CPU worker starts in milliseconds, and needs none.
-  if (config_.device == DeviceKind::kCuda) {
+  if (facts_of(config_.device).is_gpu) {
     for (const Rank& rank : ranks_) rank.host->send(StartStandby{rank.seat});
   }
 }

@@ -135,7 +135,7 @@ class Cluster {
   virtual void service(Time now) = 0;
 };
 
-// Whether the CUDA worker is installed and a driver sees a card.
-bool cuda_is_usable(const std::filesystem::path& program_folder);
+// The first GPU whose worker is installed and sees a card, or else the CPU.
+DeviceKind find_best_device(const std::filesystem::path& program_folder);
 
 }  // namespace relight::ipc

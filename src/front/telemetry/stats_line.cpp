@@ -45,7 +45,7 @@ StatsLine::Reading StatsLine::report(int32_t replica, const core::ReplicaStats& 
                     replica, averages.prompt_tokens_per_second,
                     averages.generated_tokens_per_second, stats.running, stats.waiting,
                     preemptions > 0 ? fmt::format("Preemptions: {}, ", preemptions) : "",
-                    device_ == ipc::DeviceKind::kCuda ? "GPU" : "CPU",
+                    ipc::facts_of(device_).is_gpu ? "GPU" : "CPU",
                     100.0 * stats.blocks_in_use / std::max(stats.blocks, 1),
                     100 * averages.prefix_hit_rate));
   }

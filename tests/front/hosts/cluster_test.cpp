@@ -172,8 +172,8 @@ TEST(Cluster, SaysWhatIsWrongWithItsConfiguration) {
   config.worker.injected_faults = {"crash"};
   EXPECT_TRUE(fails_with(Cluster::create(config), "--inject-fault"));
   EXPECT_TRUE(fails_with(Cluster::create({.program_folder = "/nowhere"}), "is not in /nowhere"));
-  EXPECT_FALSE(cuda_is_usable("/nowhere"));
-  EXPECT_TRUE(cuda_is_usable(test_programs()));
+  EXPECT_EQ(find_best_device("/nowhere"), DeviceKind::kCpu);
+  EXPECT_EQ(find_best_device(test_programs()), DeviceKind::kCuda);
 }
 
 TEST(Cluster, EveryAdapterIsAnsweredOnce) {
