@@ -7,14 +7,20 @@ from relight._requests import Fields, to_json
 from relight.exceptions import EngineGenerateError, RelightError
 from relight.lora.request import LoRARequest
 from relight.outputs import (
+    ClassificationOutput,
+    ClassificationRequestOutput,
     CompletionOutput,
     EmbeddingOutput,
     EmbeddingRequestOutput,
     FinishReason,
     Logprob,
     Logprobs,
+    PoolingOutput,
+    PoolingRequestOutput,
     RequestMetrics,
     RequestOutput,
+    ScoringOutput,
+    ScoringRequestOutput,
 )
 
 if TYPE_CHECKING:
@@ -39,7 +45,9 @@ class Answer:
         self._prompt: str | None = None
         self._prompt_logprobs: list[Logprobs | None] | None = None
         self._cached_tokens = 0
-        self._embedding: list[float] = []
+        self._prompts: list[list[int]] = []
+        self._token_width = 0
+        self._pooled: dict[int, _native.Delta] = {}
         self._choices: dict[int, CompletionOutput] = {}
         self._ended: set[int] = set()
 
@@ -53,7 +61,8 @@ class Answer:
         for update in reply.take():
             if isinstance(update, _native.Accepted):
                 self._prompt = update.text or None
-                self.prompt_token_ids = update.token_ids
+                self._prompts, self._token_width = update.token_ids, update.token_width
+                self.prompt_token_ids = self._prompts[0]
                 continue
             has_news = True
             if isinstance(update, _native.Delta):
@@ -104,16 +113,47 @@ class Answer:
                 choice.logprobs = []
 
     def embedding(self) -> EmbeddingRequestOutput:
+        output = EmbeddingOutput(self._pooled_choices()[0].embedding)
+        return EmbeddingRequestOutput(
+            self.request_id, output, self.prompt_token_ids, self._cached_tokens
+        )
+
+    def classification(self) -> ClassificationRequestOutput:
+        output = ClassificationOutput(self._pooled_choices()[0].embedding)
+        return ClassificationRequestOutput(
+            self.request_id, output, self.prompt_token_ids, self._cached_tokens
+        )
+
+    def pooled(self) -> PoolingRequestOutput[PoolingOutput]:
+        values, width = self._pooled_choices()[0].embedding, self._token_width
+        output = PoolingOutput(
+            [values[i : i + width] for i in range(0, len(values), width)] if width else values
+        )
+        return PoolingRequestOutput(
+            self.request_id, output, self.prompt_token_ids, self._cached_tokens
+        )
+
+    def scores(self, engine: _native.Engine) -> list[ScoringRequestOutput]:
+        choices = self._pooled_choices()
+        scores = engine.scores(len(self._fields["data_1"]), self._token_width, choices)
+        # An embedder has read the queries first, each by itself.
+        queries = self._prompts[: len(choices) - len(scores)] or [[]]
+        return [
+            ScoringRequestOutput(
+                f"{self.request_id}-{i}",
+                ScoringOutput(score),
+                queries[i % len(queries)] + self._prompts[choice.index],
+                choice.cached_tokens,
+            )
+            for i, (score, choice) in enumerate(zip(scores, choices[-len(scores) :], strict=True))
+        ]
+
+    def _pooled_choices(self) -> list[_native.Delta]:
         if self.error:
             raise self.error
-        if not self._embedding:
+        if not self._pooled or len(self._pooled) < len(self._prompts):
             raise EngineGenerateError(f"Request {self.request_id} was aborted.")
-        return EmbeddingRequestOutput(
-            self.request_id,
-            EmbeddingOutput(self._embedding),
-            self.prompt_token_ids,
-            self._cached_tokens,
-        )
+        return [self._pooled[index] for index in range(len(self._prompts))]
 
     def _finish(self) -> None:
         self.finished = True
@@ -128,9 +168,10 @@ class Answer:
         return self._choices[index]
 
     def _add(self, delta: _native.Delta) -> None:
+        if "task" in self._fields:
+            self._pooled[delta.index] = delta
         if not self._choices:
             self._cached_tokens = delta.cached_tokens
-            self._embedding = delta.embedding
             if self._fields.get("stream"):
                 self._metrics.first_token_time = time.time()
         if "prompt_logprobs" in self._fields and delta.index == 0 and 0 not in self._choices:

@@ -24,6 +24,7 @@ class ModelConfig:
     max_model_len: int
     vocab_size: int
     chat_template: str
+    pooling_task: str
 
     def get_vocab_size(self) -> int:
         return self.vocab_size

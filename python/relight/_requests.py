@@ -15,6 +15,7 @@ Fields: TypeAlias = dict[str, Any]
 
 LARGEST_BIAS = 100.0
 PROMPT_KEYS = {"prompt", "prompt_token_ids", "cache_salt"}
+SCORING_KEYS = {"max_tokens_per_query", "max_tokens_per_doc", "chat_template_kwargs"}
 
 
 def _plain(value: Any) -> Any:
@@ -91,5 +92,13 @@ def sampling_fields(params: SamplingParams) -> Fields:
     return fields
 
 
-def pooling_fields(params: PoolingParams) -> Fields:
-    return {"embed": True, **vars(params)}
+def pooling_fields(params: PoolingParams, task: str) -> Fields:
+    extra = params.extra_kwargs or {}
+    for key in extra.keys() - (SCORING_KEYS if task == "score" else set()):
+        raise ValidationError(f"'{key}' in extra_kwargs is not supported.", key)
+    return {**vars(params), **extra, "task": task}
+
+
+def check_pooling_task(asked: str | None, served: str) -> None:
+    if asked not in (None, served):
+        raise ValidationError(f"This model is served for '{served}', and not '{asked}'.", "task")

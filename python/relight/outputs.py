@@ -1,7 +1,7 @@
 """What the engine returns, with vLLM's fields."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Generic, Literal, TypeAlias, TypeVar
 
 from relight.lora.request import LoRARequest
 
@@ -56,6 +56,11 @@ class RequestOutput:
 
 
 @dataclass
+class PoolingOutput:
+    data: list[float] | list[list[float]]  # For the text, or for each of its tokens.
+
+
+@dataclass
 class EmbeddingOutput:
     embedding: list[float]
 
@@ -63,14 +68,47 @@ class EmbeddingOutput:
     def hidden_size(self) -> int:
         return len(self.embedding)
 
+    @property
+    def data(self) -> list[float]:
+        return self.embedding
+
 
 @dataclass
-class EmbeddingRequestOutput:
+class ClassificationOutput:
+    probs: list[float]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.probs)
+
+
+@dataclass
+class ScoringOutput:
+    score: float
+
+
+Output = TypeVar("Output")
+
+
+@dataclass
+class PoolingRequestOutput(Generic[Output]):
     request_id: str
-    outputs: EmbeddingOutput
+    outputs: Output
     prompt_token_ids: list[int]
     num_cached_tokens: int = 0
     finished: bool = True
+
+
+class EmbeddingRequestOutput(PoolingRequestOutput[EmbeddingOutput]):
+    pass
+
+
+class ClassificationRequestOutput(PoolingRequestOutput[ClassificationOutput]):
+    pass
+
+
+class ScoringRequestOutput(PoolingRequestOutput[ScoringOutput]):
+    pass
 
 
 @dataclass

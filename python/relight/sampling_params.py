@@ -96,3 +96,8 @@ class BeamSearchParams:
 class PoolingParams:
     truncate_prompt_tokens: int | None = None
     dimensions: int | None = None
+    use_activation: bool | None = None
+    task: str | None = None
+    prompt_name: str | None = None
+    prompt_text: str | None = None
+    extra_kwargs: dict[str, Any] | None = None

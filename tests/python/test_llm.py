@@ -160,6 +160,37 @@ def test_embed():
         assert len(cut.prompt_token_ids) == 3
 
 
+def test_score_and_classify_match_the_library():
+    def first_call(name):
+        return json.loads((FIXTURES / name / "expected.json").read_bytes())["calls"][0]
+
+    call = first_call("bert-reranker")
+    with LLM(FIXTURES / "bert-reranker", dtype="float32") as llm:
+        outputs = llm.score(call["body"]["queries"], call["body"]["documents"] * 12)
+        wanted = [score for (score,) in call["outputs"]] * 12
+        assert [output.outputs.score for output in outputs] == pytest.approx(wanted, abs=1e-4)
+        with pytest.raises(ValueError, match="2 queries"):
+            llm.score(["a", "b"], ["c"])
+
+    call = first_call("distilbert-classifier")
+    with LLM(FIXTURES / "distilbert-classifier", dtype="float32") as llm:
+        for output, probs in zip(llm.classify(call["body"]["input"]), call["outputs"], strict=True):
+            assert output.outputs.probs == pytest.approx(probs, abs=1e-4)
+
+
+def test_an_embedder_scores_by_cosine_and_can_give_each_token():
+    with LLM(FIXTURES / "tiny-bert") as llm:
+        query, *others = (output.outputs.embedding for output in llm.embed(PROMPTS))
+        cosines = [sum(a * b for a, b in zip(query, other, strict=True)) for other in others]
+        scores = [output.outputs.score for output in llm.score(PROMPTS[0], PROMPTS[1:])]
+        assert scores == pytest.approx(cosines, abs=1e-5)
+        with pytest.raises(ValueError, match="served for 'embed'"):
+            llm.encode(PROMPTS, pooling_task="token_embed")
+    with LLM(FIXTURES / "tiny-bert", pooler_config={"task": "token_embed"}) as llm:
+        (output,) = llm.encode(PROMPTS[0], pooling_task="token_embed")
+        assert [len(row) for row in output.outputs.data] == [32] * len(output.prompt_token_ids)
+
+
 def test_unseeded_sampling_follows_the_engines_seed():
     def sample(seed):
         with LLM(TINY, seed=seed, **SMALL) as llm:

@@ -8,6 +8,7 @@ from relight._engine import Engine, ModelConfig
 from relight._listener import submitted
 from relight._requests import (
     Fields,
+    check_pooling_task,
     pooling_fields,
     prompt_fields,
     sampling_fields,
@@ -17,7 +18,7 @@ from relight.engine.arg_utils import EngineArgs
 from relight.exceptions import EngineDeadError, ValidationError
 from relight.inputs import PromptType
 from relight.lora.request import LoRARequest
-from relight.outputs import EmbeddingRequestOutput, RequestOutput
+from relight.outputs import PoolingRequestOutput, RequestOutput
 from relight.sampling_params import PoolingParams, RequestOutputKind, SamplingParams
 from relight.tokenizer import Tokenizer
 
@@ -73,14 +74,16 @@ class AsyncLLM(Engine):
         lora_request: LoRARequest | None = None,
         trace_headers: Mapping[str, str] | None = None,
         priority: int = 0,
-    ) -> AsyncGenerator[EmbeddingRequestOutput, None]:
-        """Yields the prompt's embedding, once."""
-        fields = pooling_fields(pooling_params) | prompt_fields(prompt)
+    ) -> AsyncGenerator[PoolingRequestOutput[Any], None]:
+        """Yields the prompt's embedding, or whatever else the model gives, once."""
+        task = self.model_config.pooling_task
+        check_pooling_task(pooling_params.task, task)
+        fields = pooling_fields(pooling_params, "pool") | prompt_fields(prompt)
         answers = self._follow(fields, request_id, lora_request, trace_headers, priority)
         async with contextlib.aclosing(answers):
             async for answer in answers:
                 if answer.finished:
-                    yield answer.embedding()
+                    yield answer.embedding() if task == "embed" else answer.pooled()
 
     async def abort(self, request_id: str | Iterable[str]) -> None:
         """Their generators yield a last output, whose finish reason is "abort"."""

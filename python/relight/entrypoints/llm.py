@@ -11,6 +11,7 @@ from relight._batch import Batch, UseTqdm
 from relight._engine import Engine
 from relight._requests import (
     Fields,
+    check_pooling_task,
     pooling_fields,
     prompt_fields,
     sampling_fields,
@@ -23,8 +24,12 @@ from relight.lora.request import LoRARequest
 from relight.outputs import (
     BeamSearchOutput,
     BeamSearchSequence,
+    ClassificationRequestOutput,
     EmbeddingRequestOutput,
+    PoolingOutput,
+    PoolingRequestOutput,
     RequestOutput,
+    ScoringRequestOutput,
 )
 from relight.sampling_params import BeamSearchParams, PoolingParams, SamplingParams
 from relight.tokenizer import Tokenizer
@@ -33,6 +38,10 @@ T = TypeVar("T")
 Prompts = PromptType | Iterable[PromptType]
 Conversation = Sequence[Mapping[str, Any]]
 Adapters = LoRARequest | Sequence[LoRARequest | None] | None
+Poolings = PoolingParams | Sequence[PoolingParams] | None
+
+# An embedder reads a query once for each request.
+PAIRS_IN_A_REQUEST = 32
 
 
 def _read_prompts(prompts: Prompts, tokenization_kwargs: Mapping[str, Any] | None) -> list[Fields]:
@@ -135,7 +144,7 @@ class LLM(Engine):
         *,
         truncate_prompt_tokens: int | None = None,
         use_tqdm: UseTqdm = True,
-        pooling_params: PoolingParams | Sequence[PoolingParams] | None = None,
+        pooling_params: Poolings = None,
         lora_request: Adapters = None,
         tokenization_kwargs: Mapping[str, Any] | None = None,
     ) -> list[EmbeddingRequestOutput]:
@@ -143,11 +152,74 @@ class LLM(Engine):
         if truncate_prompt_tokens is not None:
             for request in requests:
                 request["truncate_prompt_tokens"] = truncate_prompt_tokens
-        params = _for_each_prompt(
-            pooling_params or PoolingParams(), len(requests), "pooling_params"
+        answers = self._pool("embed", requests, pooling_params, lora_request, use_tqdm)
+        return [answer.embedding() for answer in answers]
+
+    def classify(
+        self,
+        prompts: Prompts,
+        *,
+        use_tqdm: UseTqdm = True,
+        pooling_params: Poolings = None,
+        lora_request: Adapters = None,
+        tokenization_kwargs: Mapping[str, Any] | None = None,
+    ) -> list[ClassificationRequestOutput]:
+        requests = _read_prompts(prompts, tokenization_kwargs)
+        answers = self._pool("classify", requests, pooling_params, lora_request, use_tqdm)
+        return [answer.classification() for answer in answers]
+
+    def encode(
+        self,
+        prompts: Prompts,
+        pooling_params: Poolings = None,
+        *,
+        use_tqdm: UseTqdm = True,
+        lora_request: Adapters = None,
+        pooling_task: str | None = None,
+        tokenization_kwargs: Mapping[str, Any] | None = None,
+    ) -> list[PoolingRequestOutput[PoolingOutput]]:
+        """Whatever the model gives: for each text, or for each of its tokens."""
+        check_pooling_task(pooling_task, self.model_config.pooling_task)
+        requests = _read_prompts(prompts, tokenization_kwargs)
+        answers = self._pool("pool", requests, pooling_params, lora_request, use_tqdm)
+        return [answer.pooled() for answer in answers]
+
+    def score(
+        self,
+        data_1: str | Iterable[str],
+        data_2: str | Iterable[str],
+        /,
+        *,
+        truncate_prompt_tokens: int | None = None,
+        use_tqdm: UseTqdm = True,
+        pooling_params: PoolingParams | None = None,
+        lora_request: LoRARequest | None = None,
+        tokenization_kwargs: Mapping[str, Any] | None = None,
+        chat_template: str | None = None,
+    ) -> list[ScoringRequestOutput]:
+        """Scores each document of `data_2` against the one query, or its own, of `data_1`."""
+        queries, documents = (
+            [d] if isinstance(d, str | Mapping) else list(d) for d in (data_1, data_2)
         )
-        requests = [pooling_fields(p) | r for p, r in zip(params, requests, strict=True)]
-        return [answer.embedding() for answer in self._run(requests, lora_request, use_tqdm)]
+        if len(queries) not in (1, len(documents)):
+            message = f"There are {len(documents)} documents, but {len(queries)} queries."
+            raise ValidationError(message, "data_1")
+        options = {"chat_template": chat_template, **tokenizing_fields(tokenization_kwargs)}
+        if truncate_prompt_tokens is not None:
+            options["truncate_prompt_tokens"] = truncate_prompt_tokens
+        parts = [
+            slice(i, i + PAIRS_IN_A_REQUEST) for i in range(0, len(documents), PAIRS_IN_A_REQUEST)
+        ]
+        requests = [
+            {
+                "data_1": queries[part] if queries[1:] else queries,
+                "data_2": documents[part],
+                **options,
+            }
+            for part in parts
+        ]
+        answers = self._pool("score", requests, pooling_params, lora_request, use_tqdm)
+        return [output for answer in answers for output in answer.scores(self._native)]
 
     def beam_search(
         self,
@@ -179,6 +251,20 @@ class LLM(Engine):
                 for beam in answer.output().outputs
             ]
         )
+
+    def _pool(
+        self,
+        task: str,
+        prompts: list[Fields],
+        pooling_params: Poolings,
+        lora_request: Adapters,
+        use_tqdm: UseTqdm,
+    ) -> list[Answer]:
+        params = _for_each_prompt(pooling_params or PoolingParams(), len(prompts), "pooling_params")
+        for each in params:
+            check_pooling_task(each.task, self.model_config.pooling_task)
+        requests = [pooling_fields(p, task) | r for p, r in zip(params, prompts, strict=True)]
+        return self._run(requests, lora_request, use_tqdm)
 
     def _generate(
         self,

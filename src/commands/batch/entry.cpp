@@ -34,8 +34,10 @@ Result<Post> Entry::read(const Line& line, int64_t seed) {
   if (custom_id_.is_structured()) fields.fail("custom_id", "must be a string or a number");
   fields.one_of("method", {"POST", "post"});
   fields.require("url");
-  std::string url = fields.one_of("url", {"/v1/chat/completions", "/v1/completions",
-                                          "/v1/embeddings", "/v1/responses", "/v1/messages"});
+  std::string url =
+      fields.one_of("url", {"/v1/chat/completions", "/v1/completions", "/v1/embeddings",
+                            "/v1/responses", "/v1/messages", "/pooling", "/classify", "/score",
+                            "/v1/score", "/rerank", "/v1/rerank", "/v2/rerank"});
   auto body = fields.require<json::object>("body");
   TRY(fields.check());
 

@@ -58,7 +58,7 @@ json::object flags_that_change_answers(const options::Settings& settings) {
           {"max-model-len", as_json(model.max_model_len)},
           {"runner", as_json(model.runner)},
           {"pooling", as_json(model.pooling)},
-          {"normalize", as_json(model.normalize_embeddings)},
+          {"normalize", as_json(model.use_activation)},
           {"fp8-kv-cache", settings.memory.fp8_kv_cache},
           {"kv-cache-dtype", settings.memory.kv_cache_dtype},
           {"config-format", as_json(model.config_format)},

@@ -77,7 +77,13 @@ void bind_updates(nb::module_& module) {
   using engine::Delta;
   nb::class_<Accepted>(module, "Accepted")
       .def_prop_ro("text", [](const Accepted& self) { return self.prompts.at(0).text; })
-      .def_prop_ro("token_ids", [](const Accepted& self) { return self.prompts.at(0).tokens; });
+      .def_ro("token_width", &Accepted::token_width)
+      .def_prop_ro("token_ids", [](const Accepted& self) {
+        std::vector<std::vector<Token>> all;
+        all.reserve(self.prompts.size());
+        for (const engine::EncodedPrompt& prompt : self.prompts) all.push_back(prompt.tokens);
+        return all;
+      });
   nb::class_<Delta>(module, "Delta")
       .def_ro("index", &Delta::index)
       .def_ro("text", &Delta::text)
@@ -178,6 +184,7 @@ std::string describe(const SharedEngine& self) {
                               {"served_model_name", model.names.at(0)},
                               {"max_model_len", model.max_model_len},
                               {"vocab_size", model.vocabulary},
+                              {"pooling_task", model.pooling.task()},
                               {"chat_template", model.chat_template}});
 }
 
@@ -200,6 +207,14 @@ void bind_engine(nb::module_& module) {
       // The reply keeps the doorbell alive.
       .def("submit", submit, WithoutGil(), nb::keep_alive<0, 3>())
       .def("render", render, WithoutGil())
+      .def(
+          "scores",
+          [](const SharedEngine& self, int32_t queries, int32_t token_width,
+             const std::vector<engine::Delta>& choices) {
+            return engine::scores_of(engine_of(self)->model().pooling, queries, token_width,
+                                     choices);
+          },
+          WithoutGil())
       .def(
           "load_adapter",
           [](const SharedEngine& self, const std::string& name, const std::string& path) {

@@ -1,5 +1,6 @@
 #include "commands/python/request_json.h"
 
+#include "front/api/pooling/inputs.h"
 #include "front/api/reading/request_fields.h"
 #include "front/text/reply_format.h"
 
@@ -64,16 +65,24 @@ Result<engine::Request> request_from_json(std::string_view text,
                           .priority = body.get<int64_t>("priority", 0),
                           .cache_salt = body.get<std::string>("cache_salt", {}),
                           .traceparent = body.get<std::string>("traceparent", {})};
-  if (body.has("messages")) {
+  const std::string task = body.one_of("task", {"embed", "classify", "pool", "score"});
+  if (task == "score") {
+    api::read_pairs(body, "data_1", "data_2", request);
+    request.pooling.template_source = body.get<std::string>("chat_template");
+  } else if (body.has("messages")) {
     request.prompts.emplace_back(read_chat(body));
     request.names.prompt = "messages";
   } else {
-    request.prompts = api::read_prompts(body, "prompt");
+    request.prompts = api::read_prompts(
+        body, "prompt", task.empty() ? api::EmptyText::kRefused : api::EmptyText::kAllowed);
     if (request.prompts.size() > 1) body.fail("prompt", "must be one text or one list of tokens");
   }
-  if (body.get("embed", false)) {
-    request.task = engine::Task::kEmbed;
-    request.dimensions = body.get<int64_t>("dimensions");
+  if (!task.empty()) {
+    if (task == "embed") request.task = engine::Task::kEmbed;
+    if (task == "classify") request.task = engine::Task::kClassify;
+    if (task == "pool") request.task = engine::Task::kPool;
+    request.pooling.dimensions = body.get<int64_t>("dimensions");
+    api::read_pooling_options(body, request);
   } else {
     read_generation(body, request);
     request.reasoning = TRY(read_reasoning(body, settings.chat.reasoning_parser));

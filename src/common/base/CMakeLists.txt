@@ -9,6 +9,7 @@ relight_library(base
     logging/log.cpp logging/log_output.cpp logging/progress_bar.cpp
     memory/arena.cpp memory/host_memory.cpp memory/vault.cpp
     tensors/matrix_source.cpp tensors/stored_tensor.cpp
+    tensors/vector_math.cpp
   PUBLIC Boost::headers fmt::fmt Threads::Threads
   PRIVATE PkgConfig::XXHASH)
 relight_hot(relight_base)

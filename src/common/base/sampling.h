@@ -75,6 +75,8 @@ struct ScoredToken {
   bool operator==(const ScoredToken&) const = default;
 };
 
-enum class Pooling : uint8_t { kLast, kFirst, kMean };
+// What is kept of a sequence's rows. A back end knows the first four; kAll keeps every row. The
+// weights of kWeightedMean are the positions, from 1, and kRootMean is sum / sqrt(count).
+enum class Pooling : uint8_t { kLast, kFirst, kMean, kAll, kMax, kWeightedMean, kRootMean };
 
 }  // namespace relight

@@ -162,10 +162,20 @@ Binding context_length(std::optional<int32_t>& target) {
   });
 }
 
-Binding conversion(Runner& runner) {
-  return detail::choice("auto", {"embed", "auto", "none"}, [&runner](size_t index) {
-    if (index == 0) runner = Runner::kPooling;
+Binding conversion(ModelSettings& model) {
+  return detail::choice("auto", {"embed", "classify", "auto", "none"}, [&model](size_t index) {
+    if (index > 1) return;
+    model.runner = Runner::kPooling;
+    model.classifies = index == 1;
   });
+}
+
+Binding pooling_task(ModelSettings& model) {
+  return detail::choice("", {"embed", "classify", "token_embed", "token_classify"},
+                        [&model](size_t index) {
+                          model.classifies = index % 2 == 1;
+                          if (index > 1) model.pooling = Pooling::kAll;
+                        });
 }
 
 Binding cpu_list(std::vector<int>& target) {

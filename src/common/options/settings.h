@@ -98,7 +98,8 @@ struct ModelSettings {
 
   Runner runner = Runner::kAuto;  // --task embed and --convert embed give kPooling.
   std::optional<Pooling> pooling;
-  std::optional<bool> normalize_embeddings;
+  std::optional<bool> use_activation;
+  std::optional<bool> classifies;  // What the flags expect of the checkpoint.
 };
 
 struct SamplingSettings {

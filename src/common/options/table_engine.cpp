@@ -10,16 +10,17 @@ namespace {
 constexpr int64_t kMostRanks = 1024;
 
 Binding pooler_config(ModelSettings& model) {
-  const Binding pooling =
-      choice(model.pooling,
-             {{"LAST", Pooling::kLast}, {"CLS", Pooling::kFirst}, {"MEAN", Pooling::kMean}});
+  const Binding pooling = choice(model.pooling, {{"LAST", Pooling::kLast},
+                                                 {"CLS", Pooling::kFirst},
+                                                 {"MEAN", Pooling::kMean},
+                                                 {"ALL", Pooling::kAll}});
   return fields({{"pooling_type", pooling},
                  {"seq_pooling_type", pooling},
-                 {"normalize", toggle(model.normalize_embeddings)},
-                 {"use_activation", toggle(model.normalize_embeddings)},
+                 {"normalize", toggle(model.use_activation)},
+                 {"use_activation", toggle(model.use_activation)},
                  {"enable_flash_late_interaction", no_effect(Shape::kSwitch)},
                  {"enable_chunked_processing", unsupported(Shape::kSwitch)},
-                 {"task", unsupported(Shape::kValue, "Pooling gives embeddings.", "embed")}});
+                 {"task", pooling_task(model)}});
 }
 
 FlagGroup model_flags(Draft& draft) {
@@ -119,16 +120,20 @@ FlagGroup model_flags(Draft& draft) {
            choice(s.runner, {{"auto", Runner::kAuto},
                              {"generate", Runner::kGenerate},
                              {"embed", Runner::kPooling},
-                             {"embedding", Runner::kPooling}}),
+                             {"embedding", Runner::kPooling},
+                             {"classify", Runner::kPooling},
+                             {"score", Runner::kPooling}}),
            "An older form of `--runner`."},
           {"--runner",
            choice(s.runner, {{"auto", Runner::kAuto},
                              {"generate", Runner::kGenerate},
                              {"pooling", Runner::kPooling}}),
-           "Whether to serve text or embeddings."},
-          {"--convert", conversion(s.runner), "`embed` is the same as `--runner pooling`."},
+           "Whether to serve text, or embeddings, classes and scores."},
+          {"--convert", conversion(s),
+           "`--runner pooling`, for a model that embeds or one that classifies."},
           {"--pooler-config --override-pooler-config", pooler_config(s),
-           "Replaces the checkpoint's `pooling_type` (LAST, CLS or MEAN) and `normalize`."},
+           "Replaces the checkpoint's `pooling_type` (LAST, CLS, MEAN or ALL), `task` and "
+           "`use_activation`."},
       }};
 }
 

@@ -11,7 +11,7 @@ inline constexpr LogprobsMode kLastOf<LogprobsMode> = LogprobsMode::kProcessedLo
 template <>
 inline constexpr OutputKind kLastOf<OutputKind> = OutputKind::kEmbedding;
 template <>
-inline constexpr Pooling kLastOf<Pooling> = Pooling::kMean;
+inline constexpr Pooling kLastOf<Pooling> = Pooling::kRootMean;
 
 }  // namespace relight::protocol
 

@@ -30,6 +30,8 @@ struct SequenceRecord {
   SamplingParams sampling;
   OutputKind output = OutputKind::kTokens;
   AdapterId adapter = kNoAdapter;
+  // Unless 0, where a pair's second text begins, or the text that follows an embedder's prompt.
+  int32_t second_segment = 0;
 
   bool operator==(const SequenceRecord&) const = default;
 };
@@ -83,7 +85,7 @@ struct RowResult {
   std::vector<ScoredToken> tokens;
   // If it scores: the prompt's tokens at first + 1 onwards, as far as the row or the prompt goes.
   std::vector<ScoredToken> prompt_scores;
-  std::vector<float> embedding;  // Pooled, and not normalised.
+  std::vector<float> embedding;  // What the model's head gives, before its activation.
 
   bool operator==(const RowResult&) const = default;
 };

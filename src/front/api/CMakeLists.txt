@@ -7,8 +7,9 @@ relight_library(api
           reading/tool_list.cpp
           writing/choice_parser.cpp writing/generation.cpp writing/json_text.cpp
           writing/logprobs.cpp writing/parts_writer.cpp
-          openai/chat.cpp openai/choices_writer.cpp openai/completions.cpp openai/embeddings.cpp
+          openai/chat.cpp openai/choices_writer.cpp openai/completions.cpp
           openai/models.cpp
+          pooling/classify.cpp pooling/inputs.cpp pooling/score.cpp pooling/vectors.cpp
           responses/background.cpp responses/custom_input.cpp responses/items.cpp
           responses/responses.cpp responses/responses_writer.cpp responses/retrieval.cpp
           responses/store.cpp responses/tools.cpp

@@ -9,11 +9,17 @@ namespace relight::api {
 // openai/
 Result<Answer> create_completion(const Context& context);
 Result<Answer> create_chat_completion(const Context& context);
-Result<Answer> create_embedding(const Context& context);
 Result<Answer> list_models(const Context& context);
 Result<Answer> describe_model(const Context& context);
 Result<Answer> load_adapter(const Context& context);
 Result<Answer> unload_adapter(const Context& context);
+
+// pooling/
+Result<Answer> create_embedding(const Context& context);
+Result<Answer> create_pooling(const Context& context);
+Result<Answer> classify(const Context& context);
+Result<Answer> score_pairs(const Context& context);
+Result<Answer> rerank(const Context& context);
 
 // responses/
 Result<Answer> create_response(const Context& context);

@@ -11,12 +11,16 @@ namespace {
 // SageMaker has one route, so the body and the model pick the handler.
 Result<Answer> invoke(const Context& context) {
   Fields& body = context.body;
-  if (body.has("prompt")) return create_completion(context);
-  if (body.has("messages") && context.engine.model().generates) {
-    return create_chat_completion(context);
+  const engine::ModelInfo model = context.engine.model();
+  if (body.has("query")) return rerank(context);
+  if (body.has("queries") || body.has("text_1") || body.has("data_1")) return score_pairs(context);
+  if (body.has("messages") && model.generates) return create_chat_completion(context);
+  if (body.has("messages") || body.has("input")) {
+    if (model.pooling.for_each_token) return create_pooling(context);
+    return model.pooling.labels.empty() ? create_embedding(context) : classify(context);
   }
-  if (body.has("messages") || body.has("input")) return create_embedding(context);
-  return invalid_request("", "The body needs 'messages', 'prompt' or 'input'.");
+  if (body.has("prompt")) return create_completion(context);
+  return invalid_request("", "The body needs 'messages', 'prompt', 'input', 'query' or 'queries'.");
 }
 
 constexpr int kProbe = kUnguarded | kWhileStarting;
@@ -32,8 +36,16 @@ constexpr Route kRoutes[] = {
     {"POST", "/v1/messages/count_tokens", count_message_tokens, kReadsBody | kAnthropic | kSlow,
      "Count the tokens of a Messages request"},
     {"POST", "/v1/embeddings", create_embedding, kReadsBody, "Embed texts or a chat"},
+    {"POST", "/pooling", create_pooling, kReadsBody,
+     "The model's output for texts, or for each token"},
+    {"POST", "/classify", classify, kReadsBody, "Classify texts or a chat"},
+    {"POST", "/score", score_pairs, kReadsBody, "Score pairs of a query and a document"},
+    {"POST", "/v1/score", score_pairs, kReadsBody, "The same as /score"},
+    {"POST", "/rerank", rerank, kReadsBody, "Order documents by a query, as Jina and Cohere do"},
+    {"POST", "/v1/rerank", rerank, kReadsBody, "The same as /rerank"},
+    {"POST", "/v2/rerank", rerank, kReadsBody, "The same as /rerank"},
     {"POST", "/generate", generate, kReadsBody, "Continue a text, as vLLM's first server did"},
-    {"POST", "/invocations", invoke, kReadsBody, "A chat, completion or embedding, for SageMaker"},
+    {"POST", "/invocations", invoke, kReadsBody, "Whichever of these the body fits, for SageMaker"},
 
     {"POST", "/tokenize", tokenize, kReadsBody | kSlow, "Turn a text or chat into tokens"},
     {"POST", "/detokenize", detokenize, kReadsBody | kSlow, "Turn tokens into text"},

@@ -45,7 +45,8 @@ Result<void> check_row(const ReplicaConfig& config, const PlannedRow& row,
   if (std::ssize(result.prompt_scores) != scores) {
     return misfit("a row has {} prompt scores, not {}", result.prompt_scores.size(), scores);
   }
-  if (std::ssize(result.embedding) != (pools ? config.embedding_size : 0)) {
+  const int64_t vectors = config.embeds_each_token ? shape.count : 1;
+  if (std::ssize(result.embedding) != (pools ? vectors * config.embedding_size : 0)) {
     return misfit("a row has an unexpected embedding of {} values", result.embedding.size());
   }
   if (!are_valid(result.tokens, config.vocabulary, shape.logprobs) ||

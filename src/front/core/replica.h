@@ -24,6 +24,7 @@ struct Speculation {
 struct ReplicaConfig {
   int32_t vocabulary = 0;
   int32_t embedding_size = 0;
+  bool embeds_each_token = false;
   int32_t block_size = 16;
   int32_t max_num_seqs = 0;
   int32_t max_num_batched_tokens = 0;

@@ -29,6 +29,7 @@ struct SequenceSpec {
   SamplingParams sampling;
   protocol::OutputKind output = protocol::OutputKind::kTokens;
   protocol::AdapterId adapter = protocol::kNoAdapter;
+  int32_t second_segment = 0;  // As in protocol::SequenceRecord.
   std::string cache_salt;
 
   // Whose it is. Tenants share by weight, and the requests of a tenant share equally.

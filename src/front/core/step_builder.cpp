@@ -41,7 +41,8 @@ void StepBuilder::tell_news(Sequence& sequence, protocol::Row& row) {
                             .prompt_length = spec.prompt_length,
                             .sampling = spec.sampling,
                             .output = spec.output,
-                            .adapter = spec.adapter});
+                            .adapter = spec.adapter,
+                            .second_segment = spec.second_segment});
     sequence.told = {.tokens = sequence.length()};
     const size_t earlier = plan.checks.size();
     kv_.add_checks(sequence, plan.checks);

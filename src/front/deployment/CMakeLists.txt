@@ -1,3 +1,3 @@
 relight_library(deployment
-  SOURCES adapters.cpp deployment.cpp kv_plan.cpp pinning.cpp served_model.cpp
+  SOURCES adapters.cpp deployment.cpp kv_plan.cpp pinning.cpp pooler_flags.cpp served_model.cpp
   USES core hosts hub models options request)

@@ -64,8 +64,7 @@ Result<StepLimits> step_limits(const options::SchedulerSettings& asked, const Se
   const ipc::DeviceFacts& facts = ipc::facts_of(device);
   StepLimits limits{.sequences = facts.step_sequences, .tokens = facts.step_tokens};
   const bool runs_whole_prompts =
-      model.config.is_encoder ||
-      (!model.generates && model.config.embedding.pooling != Pooling::kLast);
+      model.config.is_encoder || (!model.generates && model.config.pooler.reads_every_row());
   if (runs_whole_prompts) limits.tokens = std::max(limits.tokens, model.max_model_len);
   limits.sequences = asked.max_num_seqs.value_or(limits.sequences);
   limits.tokens = asked.max_num_batched_tokens.value_or(std::max(limits.tokens, limits.sequences));
@@ -88,7 +87,8 @@ core::ReplicaConfig replica_config(const options::Settings& settings, const Serv
                                    const StepLimits& step) {
   const bool uses_kv = !model.config.is_encoder;
   return {.vocabulary = model.config.vocabulary,
-          .embedding_size = model.config.hidden_size,
+          .embedding_size = model.config.pooler.width(model.config.hidden_size),
+          .embeds_each_token = model.config.pooler.is_for_each_token(),
           .block_size = settings.memory.block_size,
           .max_num_seqs = step.sequences,
           .max_num_batched_tokens = step.tokens,
@@ -114,11 +114,11 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
   std::string dtype = TRY(model_dtype(settings, model.config.stored_dtype));
   return protocol::WorkerConfig{
       .model_folder = model.files->path(),
-      .config_overrides = to_json(settings.model.hf_overrides),
+      .config_overrides = to_json(model.overrides),
       .dtype = std::move(dtype),
       .quantization = std::move(quantization),
       .fp8_kv_cache = settings.memory.fp8_kv_cache,
-      .pooling = model.config.embedding.pooling,
+      .pooling = model.config.pooler.modes.front(),
       .logprobs_mode = settings.sampling.logprobs_mode,
       .max_model_len = model.max_model_len,
       .max_num_seqs = replica.max_num_seqs,

@@ -10,6 +10,7 @@
 #include "common/options/file_formats.h"
 #include "front/deployment/deployment.h"
 #include "front/deployment/pinning.h"
+#include "front/deployment/pooler_flags.h"
 #include "front/hub/hub.h"
 #include "front/text/mistral/files.h"
 #include "worker/models/registry.h"
@@ -159,12 +160,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
   const std::filesystem::path tokenizer_path = TRY(fetch_tokenizer(asked, folder));
   TRY(check_mistral_files(asked, folder, tokenizer_path));
   auto [files, config] = TRY(pin_model(folder, to_json(asked.hf_overrides), hidden));
-  config.embedding.pooling = asked.pooling.value_or(config.embedding.pooling);
-  config.embedding.normalize = asked.normalize_embeddings.value_or(config.embedding.normalize);
-  if (asked.runner == options::Runner::kGenerate && !config.can_generate) {
-    return configuration_error("{} only makes embeddings; leave out --runner generate.",
-                               asked.model);
-  }
+  TRY(apply_pooler_flags(asked, config));
 
   const auto defaults = std::make_shared<PinnedFolder>(folder, hidden);
   auto generation = TRY(
@@ -172,7 +168,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                                          to_json(settings.sampling.override_generation_config)));
   const auto tokenizer_files = std::make_shared<PinnedFolder>(tokenizer_path, hidden);
   const Folder tokenizer_folder(tokenizer_files);
-  auto tokenizer = TRY(text::Tokenizer::load(tokenizer_folder, config.embedding.lowercase));
+  auto tokenizer = TRY(text::Tokenizer::load(tokenizer_folder, config.pooler.text.lowercase));
   auto chat_template =
       TRY(text::ChatTemplate::load(tokenizer_folder, tokenizer, template_options(settings.chat)));
 
@@ -180,11 +176,13 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
                     .files = std::move(files),
                     .text_files = {defaults, tokenizer_files},
                     .config = std::move(config),
+                    .overrides = asked.hf_overrides,
                     .generation = std::move(generation),
                     .tokenizer = std::move(tokenizer),
                     .chat_template = std::move(chat_template)};
   if (model.names.empty()) model.names.push_back(asked.model);
   model.reply_format = TRY(reply_format(settings.chat, model));
+  TRY(settle_classifier(settings.chat, model));
   model.eos_tokens = eos_tokens(model);
   model.generates = model.config.can_generate && asked.runner != options::Runner::kPooling;
   model.max_model_len = TRY(context_length(asked, model.config));

@@ -25,6 +25,7 @@ struct ServedModel {
   // What only the front reads, which other hosts need not have.
   std::vector<std::shared_ptr<PinnedFolder>> text_files;
   checkpoint::ModelConfig config;
+  json::object overrides;  // Of config.json, for the workers.
   checkpoint::GenerationConfig generation;
   text::Tokenizer tokenizer;
   text::ChatTemplate chat_template;
@@ -32,7 +33,8 @@ struct ServedModel {
   text::ReplyFormat reply_format;
   std::vector<Token> eos_tokens;
   bool generates = false;
-  int32_t max_model_len = 0;  // With `--max-model-len auto`, memory may allow less.
+  bool renders_pairs = false;  // The chat template joins a query and a document.
+  int32_t max_model_len = 0;   // With `--max-model-len auto`, memory may allow less.
 };
 
 // Of all the files that answers depend on, wherever they are.

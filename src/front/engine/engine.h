@@ -13,6 +13,7 @@
 #include "front/budget/budget.h"
 #include "front/request/reply.h"
 #include "front/request/request.h"
+#include "front/request/scores.h"
 #include "front/request/status.h"
 #include "front/text/reply_format.h"
 #include "front/text/tokenizer.h"
@@ -28,6 +29,7 @@ struct ModelInfo {
   int32_t max_model_len = 0;  // Final once the engine is ready.
   int32_t vocabulary = 0;
   bool generates = false;
+  PoolingInfo pooling;
   std::string chat_template;  // Empty if it has none.
   text::ReplyFormat reply_format;
   std::vector<AdapterInfo> adapters;

@@ -101,6 +101,9 @@ class Service final : public Engine {
             .max_model_len = commons_.context,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,
+            .pooling = {.labels = model.config.pooler.labels,
+                        .for_each_token = model.config.pooler.is_for_each_token(),
+                        .similarity = model.config.pooler.similarity},
             .chat_template = model.chat_template.source(),
             .reply_format = model.reply_format,
             .adapters = commons_.adapters.list()};

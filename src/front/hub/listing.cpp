@@ -31,6 +31,10 @@ constexpr std::array kSmallFiles = {"config.json",
                                     "config_sentence_transformers.json",
                                     "[0-9]_*/config.json"};
 
+// Those of sentence-transformers' modules, which are checked along with the configs.
+constexpr std::array kModuleWeights = {"[0-9]_Dense/model.safetensors",
+                                       "[0-9]_LayerNorm/model.safetensors"};
+
 std::vector<std::string> matching(const Listing& listing, std::span<const char* const> patterns) {
   std::vector<std::string> paths;
   for (const auto& file : listing) {
@@ -93,6 +97,9 @@ std::vector<std::string> vocabulary_files(const Listing& listing) {
 std::vector<std::string> small_files(const Listing& listing, Contents contents) {
   if (contents == Contents::kAdapter) return matching(listing, std::array{"adapter_config.json"});
   std::vector<std::string> paths = matching(listing, kSmallFiles);
+  if (contents == Contents::kModel) {
+    std::ranges::move(matching(listing, kModuleWeights), std::back_inserter(paths));
+  }
   std::ranges::move(vocabulary_files(listing), std::back_inserter(paths));
   if (!listing.contains("config.json") && has_config(listing, contents))
     paths.emplace_back("params.json");

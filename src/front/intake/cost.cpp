@@ -74,7 +74,7 @@ int64_t whole_reply_bytes(const Job& job, int64_t generated) {
   int64_t bytes = 0;
   for (const JobPrompt& prompt : job.prompts) {
     bytes +=
-        kDeltaBytes + bytes_for_floats(job, job.dimensions) +
+        kDeltaBytes + bytes_for_floats(job, job.output.floats(std::ssize(prompt.tokens))) +
         (std::min<int64_t>(generated, prompt.max_tokens) * bytes_for_token(job, sampling.logprobs));
     if (sampling.prompt_logprobs != kNoLogprobs) {
       bytes += std::ssize(prompt.tokens) * bytes_for_token(job, sampling.prompt_logprobs);
@@ -118,6 +118,11 @@ int64_t bytes_of(const Request& request) {
                   array_bytes(sampling.logit_bias);
   if (sampling.allowed_token_ids) bytes += array_bytes(*sampling.allowed_token_ids);
   if (request.constraint) bytes += bytes_of(*request.constraint);
+  // These are written again for each text.
+  const PoolingOptions& pooling = request.pooling;
+  const int64_t repeated =
+      json_bytes(pooling.template_kwargs) + (pooling.prompt ? std::ssize(*pooling.prompt) : 0);
+  bytes += repeated * std::ssize(request.prompts);
   for (const Prompt& prompt : request.prompts) {
     bytes += std::visit(
         Overloaded{[](const std::string& text) -> int64_t { return std::ssize(text); },

@@ -10,6 +10,7 @@
 #include "front/core/cache/block_hash.h"
 #include "front/intake/cost.h"
 #include "front/intake/fingerprint.h"
+#include "front/intake/pooled_prompts.h"
 
 namespace relight::engine {
 namespace {
@@ -25,25 +26,12 @@ uint64_t cache_owner(const options::Settings& settings, const Request& request) 
   return settings.memory.share_prefixes_between_keys ? 0 : request.account->tenant().id();
 }
 
-Result<int32_t> resolve_dimensions(std::optional<int64_t> asked,
-                                   const checkpoint::ModelConfig& config) {
-  if (!asked || *asked == config.hidden_size) return config.hidden_size;
-  if (!config.embedding.matryoshka) {
-    return invalid_request("dimensions",
-                           "This model's embeddings have {} dimensions, and it was not trained to "
-                           "have them shortened (Matryoshka); leave dimensions out.",
-                           config.hidden_size);
-  }
-  const std::vector<int32_t>& trained = config.embedding.matryoshka_dimensions;
-  if (!trained.empty() && std::ranges::count(trained, *asked) == 0) {
-    return invalid_request("dimensions", "dimensions must be one of {}, but it is {}.",
-                           fmt::join(trained, ", "), *asked);
-  }
-  if (*asked < 1 || *asked > config.hidden_size) {
-    return invalid_request("dimensions", "dimensions must be from 1 to {}, but it is {}.",
-                           config.hidden_size, *asked);
-  }
-  return static_cast<int32_t>(*asked);
+Result<void> add_prompt(EncodedPrompt encoded, Job& job) {
+  TRY(job.prompt_charge.add(bytes_of(encoded), "its prompts"));
+  encoded.tokens.shrink_to_fit();  // It may have been truncated.
+  job.prompts.push_back({.tokens = encoded.tokens});
+  job.accepted.prompts.push_back(std::move(encoded));
+  return {};
 }
 
 Result<int32_t> resolve_min_tokens(const Request& request, int32_t context) {
@@ -94,8 +82,8 @@ Result<Job> Intake::prepare(const Request& request, int32_t context) {
                            request.names.prompt, kMaxChoices);
   }
 
-  TRY(request.task == Task::kEmbed ? prepare_embedding(request, context, job)
-                                   : prepare_generation(request, context, job));
+  TRY(request.task == Task::kGenerate ? prepare_generation(request, context, job)
+                                      : prepare_pooling(request, context, job));
 
   const uint64_t of_parameters = fingerprint_parameters(request, job.pattern);
   for (JobPrompt& prompt : job.prompts) {
@@ -107,7 +95,8 @@ Result<Job> Intake::prepare(const Request& request, int32_t context) {
 
 Result<void> Intake::prepare_generation(const Request& request, int32_t context, Job& job) {
   if (!model_.generates) {
-    return invalid_request("model", "This model is served for embeddings, and does not generate.");
+    return invalid_request("model", "This model is served for {}, and does not generate.",
+                           model_.config.pooler.classifies() ? "classes or scores" : "embeddings");
   }
   const Sampling& asked = request.sampling;
   SamplingParams& sampling = job.pattern.sampling;
@@ -149,21 +138,25 @@ Result<void> Intake::prepare_generation(const Request& request, int32_t context,
   return {};
 }
 
-Result<void> Intake::prepare_embedding(const Request& request, int32_t context, Job& job) const {
+Result<void> Intake::prepare_pooling(const Request& request, int32_t context, Job& job) const {
   job.pattern.output = protocol::OutputKind::kEmbedding;
-  job.pattern.indivisible =
-      model_.config.is_encoder || model_.config.embedding.pooling != Pooling::kLast;
-  job.dimensions = TRY(resolve_dimensions(request.dimensions, model_.config));
+  job.pattern.indivisible = model_.config.is_encoder || model_.config.pooler.reads_every_row();
+  job.output = TRY(plan_output(request, model_));
+  if (job.output.for_each_token) job.accepted.token_width = job.output.kept;
   if (job.pattern.indivisible) {
     context = std::min(context, deployment_.replica.max_num_batched_tokens);
   }
-  TRY(encode_prompts(request,
-                     {.field = request.names.prompt,
-                      .context = context,
-                      .max_tokens = context,
-                      .tokens_that_fit = context,
-                      .side_to_drop = Side::kRight},
-                     job));
+  const PromptRoom room{.field = request.names.prompt,
+                        .context = context,
+                        .max_tokens = context,
+                        .tokens_that_fit = context,
+                        .side_to_drop = Side::kRight};
+  TRY(encode_pooled_prompts(request, model_, encoder_, room,
+                            [&](EncodedPrompt encoded, int32_t second_segment) -> Result<void> {
+                              TRY(add_prompt(std::move(encoded), job));
+                              job.prompts.back().second_segment = second_segment;
+                              return {};
+                            }));
   return charge_for_running(request, deployment_, 0, job);
 }
 
@@ -186,11 +179,7 @@ Result<int32_t> Intake::resolve_max_tokens(const Request& request, int32_t conte
 Result<void> Intake::encode_prompts(const Request& request, const PromptRoom& room,
                                     Job& job) const {
   for (const Prompt& prompt : request.prompts) {
-    EncodedPrompt encoded = TRY(encoder_.encode_to_fit(prompt, request.tokenizing, room));
-    TRY(job.prompt_charge.add(bytes_of(encoded), "its prompts"));
-    encoded.tokens.shrink_to_fit();  // It may have been truncated.
-    job.prompts.push_back({.tokens = encoded.tokens});
-    job.accepted.prompts.push_back(std::move(encoded));
+    TRY(add_prompt(TRY(encoder_.encode_to_fit(prompt, request.tokenizing, room)), job));
   }
   return {};
 }

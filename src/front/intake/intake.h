@@ -37,7 +37,7 @@ class Intake {
 
  private:
   Result<void> prepare_generation(const Request& request, int32_t context, Job& job);
-  Result<void> prepare_embedding(const Request& request, int32_t context, Job& job) const;
+  Result<void> prepare_pooling(const Request& request, int32_t context, Job& job) const;
   Result<int32_t> resolve_max_tokens(const Request& request, int32_t context) const;
   Result<void> encode_prompts(const Request& request, const PromptRoom& room, Job& job) const;
   Result<std::optional<text::Matcher>> compile(const Request& request);

@@ -12,6 +12,7 @@
 #include "front/deployment/adapters.h"
 #include "front/intake/admission.h"
 #include "front/intake/guide.h"
+#include "front/intake/pooling.h"
 #include "front/request/mailbox.h"
 #include "front/request/request.h"
 #include "front/text/stop_strings.h"
@@ -23,6 +24,7 @@ struct JobPrompt {
   int32_t max_tokens = 0;  // To generate, within the context.
   uint64_t seed = 0;       // Of its first choice.
   uint64_t fingerprint = 0;
+  int32_t second_segment = 0;
 };
 
 // A request that has passed every check, in the form in which it runs.
@@ -56,7 +58,7 @@ struct Job {
   text::StopStrings stop_strings{{}, false};
   Token unreported_stop = kNoToken;  // The model's own end of text is no `stop_reason`.
   Detokenizing detokenizing;
-  int32_t dimensions = 0;  // Of an embedding.
+  OutputShape output;
 };
 
 }  // namespace relight::engine

@@ -29,7 +29,17 @@ bool adds_special_tokens(const Prompt& prompt, const Tokenizing& tokenizing) {
   return tokenizing.add_special_tokens.value_or(std::holds_alternative<std::string>(prompt));
 }
 
-// The number of tokens to keep, if the request asks for truncation.
+Error too_long(const PromptRoom& room, size_t length, std::string_view unit) {
+  const bool fills_context = std::cmp_equal(length, room.context);
+  return invalid_request(room.field,
+                         "This model's maximum context length is {} tokens. However, the input in "
+                         "'{}' has {} {}{}. Shorten it, or set truncate_prompt_tokens.",
+                         room.context, room.field, length, unit,
+                         fills_context ? ", which leaves no room for a reply" : "");
+}
+
+}  // namespace
+
 Result<std::optional<size_t>> truncated_length(const Tokenizing& tokenizing,
                                                const PromptRoom& room) {
   if (!tokenizing.truncate_to) return std::optional<size_t>();
@@ -43,17 +53,6 @@ Result<std::optional<size_t>> truncated_length(const Tokenizing& tokenizing,
                          "length of {}, but it is {}.",
                          room.context, asked);
 }
-
-Error too_long(const PromptRoom& room, size_t length, std::string_view unit) {
-  const bool fills_context = std::cmp_equal(length, room.context);
-  return invalid_request(room.field,
-                         "This model's maximum context length is {} tokens. However, the input in "
-                         "'{}' has {} {}{}. Shorten it, or set truncate_prompt_tokens.",
-                         room.context, room.field, length, unit,
-                         fills_context ? ", which leaves no room for a reply" : "");
-}
-
-}  // namespace
 
 PromptEncoder::PromptEncoder(const ServedModel& model) : model_(model) {
   const auto bare = model.tokenizer.encode("a", false);
@@ -108,6 +107,13 @@ Result<EncodedPrompt> PromptEncoder::encode_to_fit(const Prompt& prompt,
   }
   TRY(check_vocabulary(encoded.tokens, room.field));
   return encoded;
+}
+
+Result<std::vector<Token>> PromptEncoder::encode_part(std::string_view text, const PromptRoom& room,
+                                                      bool may_cut, Side side_to_drop) const {
+  const size_t limit = max_text_bytes(room.context);
+  if (text.size() > limit && !may_cut) return too_long(room, text.size(), "bytes");
+  return model_.tokenizer.encode(shorten(text, limit, side_to_drop), /*add_special_tokens=*/false);
 }
 
 Result<text::SeparatedPrompt> PromptEncoder::text_of(const Prompt& prompt) const {

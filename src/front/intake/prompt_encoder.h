@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,10 @@ struct PromptRoom {
   Side side_to_drop = Side::kLeft;
 };
 
+// The number of tokens to keep, if the request asks for truncation.
+Result<std::optional<size_t>> truncated_length(const Tokenizing& tokenizing,
+                                               const PromptRoom& room);
+
 // Turns text, a chat or tokens into checked tokens. It may be used from any thread.
 class PromptEncoder {
  public:
@@ -31,6 +36,9 @@ class PromptEncoder {
   Result<EncodedPrompt> encode(const Prompt& prompt, const Tokenizing& tokenizing) const;
   Result<EncodedPrompt> encode_to_fit(const Prompt& prompt, const Tokenizing& tokenizing,
                                       const PromptRoom& room) const;
+  // One of several texts that share the room, without special tokens. It may still be too long.
+  Result<std::vector<Token>> encode_part(std::string_view text, const PromptRoom& room,
+                                         bool may_cut, Side side_to_drop) const;
 
  private:
   // It has pieces only if it must be tokenized by them.

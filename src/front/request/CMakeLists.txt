@@ -1,1 +1,1 @@
-relight_library(request SOURCES mailbox.cpp USES budget text)
+relight_library(request SOURCES mailbox.cpp scores.cpp USES budget text)

@@ -23,6 +23,7 @@ struct EncodedPrompt {
 struct Accepted {
   std::vector<EncodedPrompt> prompts;
   int32_t choices = 0;
+  int32_t token_width = 0;  // Unless 0, an embedding has this many values for each token.
 };
 
 enum class FinishReason : uint8_t { kStop, kLength };

@@ -20,7 +20,8 @@ class Account;
 
 using Prompt = std::variant<std::string, std::vector<Token>, text::Chat>;
 
-enum class Task : uint8_t { kGenerate, kEmbed };
+// kPool is whichever of kEmbed and kClassify the model does, for a text or for each of its tokens.
+enum class Task : uint8_t { kGenerate, kEmbed, kClassify, kPool, kScore };
 enum class Side : uint8_t { kLeft, kRight };
 
 inline constexpr int32_t kMaxBeamWidth = 32;
@@ -79,6 +80,23 @@ struct Reasoning {
   std::optional<int64_t> token_budget;  // After that many tokens, its end is forced.
 };
 
+// For every task but kGenerate.
+struct PoolingOptions {
+  std::optional<int64_t> dimensions;
+  std::optional<bool> use_activation;
+  // What goes before each text: one of the model's prompts, or this one. Else its default.
+  std::optional<std::string> prompt_name;
+  std::optional<std::string> prompt;
+
+  // For kScore, whose first so many prompts are queries, and the others documents. There is one
+  // query, or one for each document.
+  int32_t queries = 0;
+  int64_t max_tokens_per_query = 0;  // 0 is no limit.
+  int64_t max_tokens_per_doc = 0;
+  json::object template_kwargs;
+  std::optional<std::string> template_source;
+};
+
 // What the client called the fields whose names differ between dialects, for errors.
 struct FieldNames {
   std::string prompt = "prompt";
@@ -107,7 +125,7 @@ struct Request {
   Detokenizing detokenizing;
   std::optional<text::Constraint> constraint;
   std::optional<Reasoning> reasoning;
-  std::optional<int64_t> dimensions;  // Of an embedding.
+  PoolingOptions pooling;
 
   int64_t priority = 0;
   std::string cache_salt;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <utility>
 
@@ -9,14 +8,6 @@
 
 namespace relight::engine {
 namespace {
-
-void normalize(std::vector<float>& embedding) {
-  constexpr double kShortest = 1e-12;
-  double squares = 0;
-  for (const double value : embedding) squares += value * value;
-  const double length = std::max(std::sqrt(squares), kShortest);
-  for (float& value : embedding) value = static_cast<float>(value / length);
-}
 
 std::optional<FinishReason> finish_of(const core::event::Output& output) {
   if (!output.finish) return std::nullopt;
@@ -35,6 +26,7 @@ class ChoiceLane final : public Lane {
     spec.fingerprint = prompt_.fingerprint;
     spec.tokens = prompt_.tokens;
     spec.prompt_length = static_cast<int32_t>(prompt_.tokens.size());
+    spec.second_segment = prompt_.second_segment;
     spec.max_length = spec.prompt_length + prompt_.max_tokens;
     spec.sampling.seed = prompt_.seed + choice;
     id_ = workshop.fleet.add(std::move(spec), *this);
@@ -66,7 +58,8 @@ class ChoiceLane final : public Lane {
     const std::optional<FinishReason> finish = finish_of(output);
     writer_.append(std::move(output.tokens), finish);
     meter_.on_output(writer_.generated() - generated_before);
-    if (!output.embedding.empty()) pending.embedding = shape(std::move(output.embedding));
+    if (!output.embedding.empty())
+      pending.embedding = job_.output.apply(std::move(output.embedding));
 
     if (pending.finish) {
       workshop_.fleet.remove(id_);  // The scheduler does not know of stop strings.
@@ -85,12 +78,6 @@ class ChoiceLane final : public Lane {
   void hold(int64_t& held, int64_t bytes) {
     held += bytes;
     owner_.on_held(bytes);
-  }
-
-  std::vector<float> shape(std::vector<float> embedding) const {
-    embedding.resize(job_.dimensions);
-    if (workshop_.model.config.embedding.normalize) normalize(embedding);
-    return embedding;
   }
 
   const Job& job_;

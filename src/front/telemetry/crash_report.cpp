@@ -27,7 +27,9 @@ constexpr std::string_view kFilePrefix = "relight-crash-";
 constexpr auto names(protocol::FaultCause) { return protocol::kFaultCauseNames; }
 constexpr auto names(protocol::OutputKind) { return std::array{"tokens", "embedding"}; }
 constexpr auto names(ipc::DeviceKind) { return std::array{"cpu", "cuda", "vulkan"}; }
-constexpr auto names(Pooling) { return std::array{"last", "first", "mean"}; }
+constexpr auto names(Pooling) {
+  return std::array{"last", "first", "mean", "all", "max", "weighted_mean", "root_mean"};
+}
 constexpr auto names(LogprobsMode) {
   return std::array{"raw_logprobs", "raw_logits", "processed_logprobs", "processed_logits"};
 }

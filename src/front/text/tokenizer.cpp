@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "common/base/utf8.h"
 #include "front/text/bridge/bridge.h"
 #include "front/text/detokenizer.h"
@@ -54,6 +56,24 @@ Result<std::vector<Token>> Tokenizer::encode(std::string_view text, bool add_spe
     return invalid_request("", "The text cannot be tokenized: {}.", reason);
   }
   return tokens;
+}
+
+PairFrame Tokenizer::pair_frame() const {
+  std::vector<Token> tokens;
+  std::vector<int32_t> types;
+  bridge::relight_tokenizer_frame_pair(&handle(), bridge::into(tokens), bridge::into(types));
+  if (std::ranges::count(tokens, kNoToken) != 2) return {};
+  const auto first = std::ranges::find(tokens, kNoToken);
+  const auto second = std::find(first + 1, tokens.end(), kNoToken);
+  // transformers hands a model the types only if the tokenizer's class or config lists them.
+  const json::array* inputs = field(config(), "model_input_names").if_array();
+  const bool is_listed =
+      inputs != nullptr ? std::ranges::count(*inputs, json::value("token_type_ids")) > 0
+                        : string_or_empty(field(config(), "tokenizer_class")).starts_with("Bert");
+  return {.before = {tokens.begin(), first},
+          .between = {first + 1, second},
+          .after = {second + 1, tokens.end()},
+          .has_types = is_listed && types[second - tokens.begin()] == 1};
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool skip_special_tokens) const {

@@ -19,6 +19,14 @@ namespace bridge {
 struct Tokenizer;
 }
 
+// The special tokens around a pair of texts.
+struct PairFrame {
+  std::vector<Token> before;
+  std::vector<Token> between;
+  std::vector<Token> after;
+  bool has_types = false;  // From the second text on, tokens are of a second type.
+};
+
 // A model's tokenizer, as transformers would load it. Every member may be called from any thread,
 // and copies share one vocabulary. A token that it does not know, such as one of the rows that pad
 // a model's embedding, has no string and decodes to nothing.
@@ -33,6 +41,7 @@ class Tokenizer {
   // adds those that the model expects around a text, such as BOS. It fails, as an invalid request,
   // on bad UTF-8.
   Result<std::vector<Token>> encode(std::string_view text, bool add_special_tokens) const;
+  PairFrame pair_frame() const;
   // Always valid UTF-8.
   std::string decode(std::span<const Token> tokens, bool skip_special_tokens) const;
 

@@ -25,6 +25,7 @@ struct SequenceSpan {
   // The sequence ends here and is to be pooled. Unless the pooling is kLast, the span
   // is the whole sequence.
   bool pooled = false;
+  int32_t second_segment = 0;  // Unless 0, the position at which its second text begins.
 
   // With recurrent layers: the blocks of the state before the span, which are only read, and are
   // none at position 0. The saves ascend, and the last is at the span's end.
@@ -77,7 +78,7 @@ struct Drawn {
 // Empty on ranks that do not sample.
 struct BatchOutput {
   std::vector<Drawn> drawn;                    // One a draw.
-  std::vector<std::vector<float>> embeddings;  // One a pooled sequence.
+  std::vector<std::vector<float>> embeddings;  // One a pooled sequence; its rows end to end.
 };
 
 }  // namespace relight::backend

@@ -93,6 +93,9 @@ struct Attention {
   int32_t window = 0;  // A query sees this many positions, its own included; 0 is all.
   float softcap = 0;   // score = softcap * tanh(score / softcap), unless 0.
   Vector sinks;        // For each head, one more score in its softmax, which has no value.
+  // For encoder_attention: for each head, what is added to the score of a key that lies from
+  // -radius to +radius positions after its query. Further keys get what those ends do.
+  Vector distance_bias;
 
   Rope rope;
   Vector query_scales;  // For each position.
@@ -108,6 +111,19 @@ struct Attention {
   float value_scale = 1;
 
   constexpr int32_t value_size() const { return latent_size != 0 ? latent_size : head_size; }
+
+  // Whether anything is done to queries, keys or values before they are attended to.
+  constexpr bool changes_heads() const {
+    return rope.dimensions != 0 || query_scales.size != 0 || query_norm.scale.size != 0 ||
+           key_norm.scale.size != 0 || value_norm.scale.size != 0;
+  }
+  constexpr int32_t bias_radius() const {
+    return static_cast<int32_t>(distance_bias.size / heads / 2);
+  }
+  // The place in `distance_bias` for a distance of 0.
+  constexpr int32_t bias_at(int32_t head) const {
+    return head * (2 * bias_radius() + 1) + bias_radius();
+  }
 
   // Places in a row of `qkv`.
   constexpr int32_t query_at(int32_t head) const { return head * head_size * (gated ? 2 : 1); }

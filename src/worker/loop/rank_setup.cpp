@@ -34,8 +34,8 @@ Result<Value> look_up(const std::array<Spelling<Value>, kCount>& table, std::str
 
 Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, const Folder& folder,
                               RankGrid grid, const backend::Device& device, int64_t memory_budget) {
-  const checkpoint::ModelConfig model =
-      TRY(models::read_model_config(folder, config.config_overrides));
+  checkpoint::ModelConfig model = TRY(models::read_model_config(folder, config.config_overrides));
+  model.pooler.modes.front() = config.pooling;
   const DType dtype = TRY(choose_dtype(config, device, model.stored_dtype));
   const Encoding encoding = TRY(look_up(kQuantizations, "--quantization", config.quantization));
   return RankSetup{.model = model,
@@ -61,7 +61,6 @@ Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, const Folder
                                .dtype = dtype,
                                .quantize_to = encoding,
                                .max_model_len = config.max_model_len,
-                               .pooling = config.pooling,
                                .tensor_rank = grid.tensor_rank(),
                                .tensor_ranks = grid.tensor_ranks,
                                .stage = grid.stage(),

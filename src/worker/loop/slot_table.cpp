@@ -43,6 +43,7 @@ Result<void> SlotTable::admit(const protocol::SequenceRecord& record) {
   TRY(require(is_below(record.slot, limits_.slots), "a record for a slot that does not exist"));
   TRY(require(record.prompt_length > 0 && record.prompt_length <= std::ssize(record.tokens),
               "a record with an impossible prompt length"));
+  TRY(require(is_below(record.second_segment, record.prompt_length), "a segment past the prompt"));
   TRY(require(all_below(record.tokens, limits_.vocabulary), "a token outside the vocabulary"));
   for (const int32_t count : {record.sampling.logprobs, record.sampling.prompt_logprobs}) {
     TRY(require(count >= kNoLogprobs && count <= limits_.max_logprobs, "too many logprobs"));

@@ -68,6 +68,7 @@ void Step::add_row(const protocol::Row& row, const Sequence& sequence, bool runn
                         .blocks = sequence.blocks(),
                         .adapter = runnable ? record.adapter : protocol::kNoAdapter,
                         .pooled = expected.embedding,
+                        .second_segment = record.second_segment,
                         .state = row.state,
                         .saves = row.saves});
 }

@@ -82,6 +82,7 @@ Result<void> StepLoop::answer_oldest() {
   Launched& oldest = launched_.front();
   backend::BatchOutput output;
   if (!oldest.step.plan().rows.empty()) output = TRY(parts_.steps.collect());
+  parts_.model.finish_pooling(oldest.step.batch().sequences, output.embeddings);
   protocol::StepResult result = oldest.step.finish(std::move(output));
   result.damaged_blocks = std::move(oldest.damaged_blocks);
   parts_.front.send(protocol::FromWorker{std::move(result)});

@@ -134,7 +134,7 @@ Result<void> Worker::run_steps(int32_t blocks) {
                               .block_size = config.block_size,
                               .blocks = blocks,
                               .is_encoder = setup_.model.is_encoder,
-                              .pools_whole_sequences = config.pooling != Pooling::kLast,
+                              .pools_whole_sequences = setup_.model.pooler.reads_every_row(),
                               .overlaps_steps = overlaps_steps()},
                    .load_adapter = [this](const auto& adapter) { return load_adapter(adapter); },
                    .adapters = adapters_,

@@ -8,4 +8,8 @@ void read_outline(const Fields& fields, checkpoint::ModelConfig& config) {
   config.layers = fields.integer("num_hidden_layers", 1, kMostLayers);
 }
 
+void add_score_head(const Fields& /*fields*/, checkpoint::ModelConfig& config) {
+  config.pooler.head = {{.module = "score", .outputs = config.pooler.width(config.hidden_size)}};
+}
+
 }  // namespace relight::models

@@ -21,9 +21,13 @@ inline constexpr int32_t kWidestRow = 1 << 20;
 // The vocabulary, width and depth, under Llama's names for them.
 void read_outline(const Fields& fields, checkpoint::ModelConfig& config);
 
+// A decoder's head for sequences or tokens: one matrix, "score".
+void add_score_head(const Fields& fields, checkpoint::ModelConfig& config);
+
 struct Family {
   // Classes of transformers with a language-model head, and without. "CLASS/TYPE" stands for a
-  // wrapper whose text_config has that model_type.
+  // wrapper whose text_config has that model_type. With "XModel" come XForSequenceClassification
+  // and XForTokenClassification.
   std::vector<std::string_view> generating;
   std::vector<std::string_view> headless;
 
@@ -42,6 +46,8 @@ struct Family {
 
   // Reads what the front must know. The family's own numbers are for `load` to read.
   void (*outline)(const Fields&, checkpoint::ModelConfig&) = read_outline;
+  // Gives such a class its head, once its pooling is that of the outline or for each token.
+  void (*classifier)(const Fields&, checkpoint::ModelConfig&) = add_score_head;
   Network (*load)(Loader&) = nullptr;
 };
 

@@ -114,6 +114,17 @@ Result<float> LoadRecord::number(const std::string& question, FunctionRef<Result
   return value;
 }
 
+Result<std::vector<float>> LoadRecord::numbers(const std::string& question,
+                                               FunctionRef<Result<std::vector<float>>()> find) {
+  if (is_complete_) {
+    std::string_view in = answers_.at(question);
+    return take_list<std::vector<float>>(in);
+  }
+  std::vector<float> values = TRY(find());
+  append_list(answers_[question] = "", values);
+  return values;
+}
+
 Result<checkpoint::Source> LoadRecord::source(const std::string& question,
                                               FunctionRef<Result<checkpoint::Source>()> find) {
   Sources found = TRY(sources(question, [&]() -> Result<Sources> {

@@ -28,6 +28,8 @@ class LoadRecord {
   // A complete record answers by itself, with sources that have only their layouts. Any other
   // calls `find`, and notes the answer.
   Result<float> number(const std::string& question, FunctionRef<Result<float>()> find);
+  Result<std::vector<float>> numbers(const std::string& question,
+                                     FunctionRef<Result<std::vector<float>>()> find);
   Result<checkpoint::Source> source(const std::string& question,
                                     FunctionRef<Result<checkpoint::Source>()> find);
   Result<Sources> sources(const std::string& question, FunctionRef<Result<Sources>()> find);

@@ -314,11 +314,14 @@ backend::Norm Loader::bare_norm(float epsilon, int32_t size) {
 
 backend::Norm Loader::norm(const std::string& module, NormStyle style, int32_t size) {
   const bool from_tensorflow = has(module + ".gamma");
-  backend::Norm norm{.scale = vector(module + (from_tensorflow ? ".gamma" : ".weight"), size,
-                                     {0, size}, style.kind == NormKind::kRmsPlusOne ? 1 : 0),
-                     .epsilon = style.epsilon,
-                     .subtract_mean = style.kind == NormKind::kLayer};
-  if (norm.subtract_mean) norm.bias = vector(module + (from_tensorflow ? ".beta" : ".bias"), size);
+  backend::Norm norm{
+      .scale = vector(module + (from_tensorflow ? ".gamma" : ".weight"), size, {0, size},
+                      style.kind == NormKind::kRmsPlusOne ? 1 : 0),
+      .epsilon = style.epsilon,
+      .subtract_mean = style.kind == NormKind::kLayer || style.kind == NormKind::kUnbiasedLayer};
+  if (style.kind == NormKind::kLayer) {
+    norm.bias = vector(module + (from_tensorflow ? ".beta" : ".bias"), size);
+  }
   return norm;
 }
 

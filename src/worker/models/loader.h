@@ -26,6 +26,7 @@ enum class NormKind : uint8_t {
   kRms,
   kRmsPlusOne,  // Gemma stores each scale less one.
   kLayer,
+  kUnbiasedLayer,
 };
 
 struct NormStyle {

@@ -5,6 +5,7 @@
 #include "common/checkpoint/configs/model_config.h"
 #include "worker/models/adapters/adapters.h"
 #include "worker/models/family.h"
+#include "worker/models/pooler.h"
 #include "worker/models/registry.h"
 
 namespace relight::models {
@@ -47,8 +48,9 @@ class Stage final : public Model {
     std::unique_ptr<checkpoint::TensorStore> store;
     if (!record.is_complete()) store = TRY(open_store(options_.folder, family));
     Loader checker(config_, options_, store.get(), record, adapter_targets_, nullptr);
-    family.load(checker);
+    const std::string token_table = family.load(checker).logits_table;
     TRY(checker.status());
+    pooler_ = TRY(Pooler::load(config_, {options_.folder, store.get(), record, token_table}));
     if (store != nullptr) TRY(store->check_all_taken());
 
     Loader loader(config_, options_, store.get(), record, adapter_targets_, &backend_);
@@ -84,6 +86,11 @@ class Stage final : public Model {
     }
   }
 
+  void finish_pooling(std::span<const backend::SequenceSpan> sequences,
+                      std::span<std::vector<float>> embeddings) const override {
+    pooler_.finish(sequences, embeddings);
+  }
+
   Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) override {
     if (!adapters_) return configuration_error("Adapters need --enable-lora.");
     TRY(adapters_->load(id, folder, max_rank));
@@ -100,13 +107,15 @@ class Stage final : public Model {
   void embed() {
     ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, network_.embedding_scale);
     if (network_.embedding_norm) ops_.rows.norm(stream_.hidden, *network_.embedding_norm);
-    if (network_.positions != nullptr) ops_.rows.add_positions(stream_.hidden, *network_.positions);
+    if (network_.positions != nullptr) {
+      ops_.rows.add_positions(stream_.hidden, *network_.positions, network_.second_type);
+    }
   }
 
   void finish() {
     ops_.rows.add_norm(stream_.hidden, stream_.residual, network_.final_norm, network_.final_join);
     if (network_.head.weight != nullptr) ops_.outputs.sample(stream_.hidden, network_.head);
-    ops_.outputs.pool(stream_.hidden, options_.pooling);
+    ops_.outputs.pool(stream_.hidden, config_.pooler.on_device());
   }
 
   ModelConfig config_;
@@ -114,6 +123,7 @@ class Stage final : public Model {
   Backend& backend_;
   Operations ops_;
   Network network_;
+  Pooler pooler_;
   Stream stream_;
   std::vector<backend::CacheNeeds> caches_;
   AdapterTargets adapter_targets_;

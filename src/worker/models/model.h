@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "common/base/files/folder.h"
 #include "common/base/memory/vault.h"
@@ -20,7 +21,6 @@ struct LoadOptions {
   DType dtype = DType::kBF16;  // What unquantized matrices are converted to.
   Encoding quantize_to = Encoding::kFloat;
   int32_t max_model_len = 0;
-  Pooling pooling = Pooling::kLast;
 
   int32_t tensor_rank = 0;
   int32_t tensor_ranks = 1;
@@ -40,6 +40,9 @@ class Model {
 
   // Runs the prepared batch: embed or receive, this stage's layers, then send, or sample and pool.
   virtual void forward() = 0;
+  // Turns the embeddings that were collected for these sequences into what the model's head gives.
+  virtual void finish_pooling(std::span<const backend::SequenceSpan> /*sequences*/,
+                              std::span<std::vector<float>> /*embeddings*/) const {}
 
   // A PEFT adapter. On failure the model serves as before.
   virtual Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) = 0;

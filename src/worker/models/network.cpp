@@ -34,6 +34,7 @@ void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& ne
         tied ? network.tokens
              : load.token_table(tensors.head, backend::WeightUse::kLinear, tensors.quantizable);
   }
+  network.logits_table = has_head || !may_tie ? tensors.head : tensors.tokens;
   if (!generates) load.ignore(tensors.head);
   load.adapt_vocabulary(tensors.tokens, load.is_first_stage() ? network.tokens : nullptr,
                         tensors.head, network.head.weight, tied);

@@ -46,13 +46,15 @@ struct Network {
   float embedding_scale = 1;
   std::optional<backend::Norm> embedding_norm;
   const backend::Weight* positions = nullptr;  // If they are learned.
+  backend::Vector second_type;  // What the tokens of a pair's second text have besides.
 
   Layers layers;
 
   // On the last stage.
   backend::Join final_join;
   backend::Norm final_norm;
-  backend::Head head;  // It has a weight if the model generates.
+  backend::Head head;        // It has a weight if the model generates.
+  std::string logits_table;  // The module that would be that weight.
 };
 
 // Makes each of this stage's layers, given its index in the model.

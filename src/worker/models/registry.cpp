@@ -13,6 +13,7 @@
 #define RELIGHT_FAMILY_FILES(ROW) \
   ROW(bert)                       \
   ROW(deepseek)                   \
+  ROW(distilbert)                 \
   ROW(gemma)                      \
   ROW(gemma4)                     \
   ROW(glm)                        \
@@ -23,6 +24,8 @@
   ROW(llama)                      \
   ROW(minimax)                    \
   ROW(mistral)                    \
+  ROW(modernbert)                 \
+  ROW(mpnet)                      \
   ROW(muse)                       \
   ROW(nemotron_h)                 \
   ROW(phi3)                       \
@@ -66,9 +69,20 @@ const Families& all_families() {
   return all;
 }
 
+constexpr std::string_view kForTokens = "ForTokenClassification";
+
+// A classifier belongs to the family of the class that it puts a head on.
+std::string body_class(const std::string& name) {
+  for (const std::string_view ending :
+       {std::string_view("ForSequenceClassification"), kForTokens}) {
+    if (name.ends_with(ending)) return name.substr(0, name.size() - ending.size()) + "Model";
+  }
+  return name;
+}
+
 bool names_class(const std::vector<std::string_view>& classes, const ModelConfig& config) {
   const std::string wrapper = fmt::format("{}/{}", config.architecture_name, config.model_type);
-  return std::ranges::count(classes, config.architecture_name) > 0 ||
+  return std::ranges::count(classes, body_class(config.architecture_name)) > 0 ||
          std::ranges::count(classes, wrapper) > 0;
 }
 
@@ -100,7 +114,7 @@ Result<const Family*> find_family(const ModelConfig& config) {
 Result<ModelConfig> read_model_config(const Folder& folder, std::string_view overrides) {
   ModelConfig config = TRY(checkpoint::read_stated_config(folder, overrides));
   const Family& family = *TRY(find_family(config));
-  config.can_generate = names_class(family.generating, config);
+  config.can_generate = names_class(family.generating, config) && !config.pooler.classifies();
   config.tool_parser = family.tool_parser;
   config.reasoning_parser = family.reasoning_parser;
   for (const auto& [alias, key] : family.aliases) {
@@ -114,6 +128,11 @@ Result<ModelConfig> read_model_config(const Folder& folder, std::string_view ove
 
   const Fields fields = config.fields();
   family.outline(fields, config);
+  if (config.architecture_name.ends_with(kForTokens)) config.pooler.modes = {Pooling::kAll};
+  if (config.pooler.token_head && config.is_encoder) {
+    fields.reject("classifier_from_token", "this model predicts no next token");
+  }
+  if (config.pooler.classifies() && !config.pooler.token_head) family.classifier(fields, config);
   TRY(fields.status());
 
   Loader survey(config);

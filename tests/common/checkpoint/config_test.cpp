@@ -161,23 +161,23 @@ TEST(Split, AnImpossibleOneListsTheSizesThatWork) {
 
 TEST(SentenceTransformers, DecidePoolingNormalisationAndLength) {
   const ModelConfig roberta = must(read_model_config(fixture("xlm-roberta")));
-  EXPECT_TRUE(roberta.is_encoder && !roberta.can_generate && !roberta.embedding.normalize);
-  EXPECT_EQ(roberta.embedding.pooling, Pooling::kFirst);
+  EXPECT_TRUE(roberta.is_encoder && !roberta.can_generate && !roberta.pooler.activates);
+  EXPECT_EQ(roberta.pooler.modes, std::vector{Pooling::kFirst});
 
   const CheckpointCopy older("tiny-bert");
   older.write("1_Pooling/config.json",
               R"({"pooling_mode_cls_token": false, "pooling_mode_mean_tokens": true})");
   older.write("sentence_bert_config.json", R"({"max_seq_length": 100, "do_lower_case": true})");
   const ModelConfig bert = must(read_model_config(older.path()));
-  EXPECT_EQ(bert.embedding.pooling, Pooling::kMean);
-  EXPECT_TRUE(bert.embedding.normalize && bert.embedding.lowercase);
+  EXPECT_EQ(bert.pooler.modes, std::vector{Pooling::kMean});
+  EXPECT_TRUE(bert.pooler.activates && bert.pooler.text.lowercase);
   EXPECT_EQ(bert.max_length, 100);
 }
 
 TEST(SentenceTransformers, AModuleOrPoolingThatWouldBeSkippedIsRefused) {
   const CheckpointCopy copy("tiny-bert");
-  copy.edit("1_Pooling/config.json", R"({"pooling_mode": "max"})");
-  EXPECT_TRUE(fails_with(read_model_config(copy.path()), "max pooling"));
+  copy.edit("1_Pooling/config.json", R"({"pooling_mode": "median"})");
+  EXPECT_TRUE(fails_with(read_model_config(copy.path()), "no such pooling"));
   copy.write("modules.json", R"([{"type": "sentence_transformers.models.Dense"}])");
   EXPECT_TRUE(fails_with(read_model_config(copy.path()), "Dense"));
 }

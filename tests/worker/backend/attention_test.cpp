@@ -361,31 +361,5 @@ TEST_P(Operations, LayersOfDifferentShapesKeepToTheirColumnsAndWindows) {
   EXPECT_EQ(must(rig->caches().find_damaged(checks)), std::vector{3});
 }
 
-TEST_P(Operations, EncoderAttentionSeesAllOfItsOwnSequence) {
-  const Attention attention{.heads = 3, .kv_heads = 3, .head_size = 32, .scale = 0.2F};
-  const Table qkv = random.table(300, 288);
-  RigOptions options;
-  options.config.max_rows = options.config.max_sequences = 300;
-  Rig rig(target(), options);
-  const Input in = rig.input(qkv);
-  const Activations out = rig.activations(96);
-  rig.finish({.encoder = KvShape::of(attention)});
-
-  const std::vector<SequenceSpan> sequences = {{.slot = 0, .first_row = 0, .count = 19},
-                                               {.slot = 1, .first_row = 19, .count = 1},
-                                               {.slot = 2, .first_row = 20, .count = 280}};
-  Table expected;
-  for (const SequenceSpan& sequence : sequences) {
-    const auto first = qkv.begin() + sequence.first_row;
-    for (Row& row :
-         reference::attend({first, first + sequence.count}, attention, {.causal = false})) {
-      expected.push_back(std::move(row));
-    }
-  }
-  rig.step(in, {.tokens = count_up(300), .sequences = sequences},
-           [&] { rig.ops().attention.encoder_attention(out, in.activations, attention); });
-  EXPECT_TRUE(is_near(rig.read(out, 300), expected, 2 * tolerance()));
-}
-
 }  // namespace
 }  // namespace relight::backend::test

@@ -252,13 +252,18 @@ Table attend(const Table& qkv, const Attention& attention, const AttentionWeight
       const Row query = rotated(position, attention.query_at(head));
       const double scale =
           attention.scale * (weights.query_scales.empty() ? 1 : weights.query_scales[position]);
-      const int end = weights.causal ? position + 1 : length;
-      const int begin = attention.window == 0 ? 0 : std::max(0, end - attention.window);
+      const int reach = attention.window == 0 ? length : attention.window;
+      const int end = weights.causal ? position + 1 : std::min(position + reach, length);
+      const int begin = std::max(0, position + 1 - reach);
       Row scores;
       for (int key = begin; key < end; ++key) {
         const double score = dot(query, keys[key]) * scale;
         const double cap = attention.softcap;
         scores.push_back(cap == 0 ? score : cap * std::tanh(score / cap));
+        if (weights.distance_bias.empty()) continue;
+        const Row& bias = weights.distance_bias[head];
+        const int radius = static_cast<int>(bias.size()) / 2;
+        scores.back() += bias[radius + std::clamp(key - position, -radius, radius)];
       }
       if (!weights.sinks.empty()) scores.push_back(weights.sinks[head]);
       const std::vector<double> shares = softmax(scores);

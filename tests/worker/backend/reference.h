@@ -55,6 +55,7 @@ struct AttentionWeights {
   Normalization value_norm;
   Row query_scales;  // These two may be empty.
   Row sinks;
+  Table distance_bias;  // Empty, or for each head.
   bool fp8_cache = false;
   bool causal = true;
 };

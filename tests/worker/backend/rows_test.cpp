@@ -55,22 +55,25 @@ TEST_P(Operations, TablesAreReadInEveryForm) {
     const TestMatrix positions(random, 16, kWidth, dtype());
     const Weight* token_table = rig.load(tokens, WeightUse::kTable);
     const Weight* position_table = rig.load(positions, WeightUse::kTable);
+    const Row second_type = random.row(kWidth);
+    const Vector second = rig.load(second_type);
     const Input in = rig.input(random.table(70, kWidth));
     rig.finish();
 
     const std::vector<Token> picks = {69, 0, 33};
     const std::vector<int32_t> blocks = {0};
     const std::vector<SequenceSpan> sequences = {
-        {.count = 3, .first_position = 5, .blocks = blocks}};
+        {.count = 3, .first_position = 5, .blocks = blocks, .second_segment = 7}};
     rig.step(in, {.tokens = picks, .sequences = sequences}, [&] {
       rig.ops().rows.embed(in.residual, in.activations, *token_table, 1.5F);
-      rig.ops().rows.add_positions(in.residual, *position_table);
+      rig.ops().rows.add_positions(in.residual, *position_table, second);
     });
     Table expected;
     for (int i = 0; i < 3; ++i) {
       expected.push_back(
           reference::add(positions.plain().weights[5 + i], tokens.plain().weights[picks[i]], 1.5));
     }
+    expected[2] = reference::add(expected[2], second_type);
     EXPECT_TRUE(is_near(rig.read(in.residual, 3), expected, tolerance()));
     EXPECT_EQ(rig.read(in.activations, 3), Table(3, Row(kWidth)));
   }
@@ -127,7 +130,7 @@ TEST_P(Operations, NormsMatchTheReference) {
   }
 }
 
-TEST_P(Operations, PoolingTakesTheFirstTheLastOrTheMean) {
+TEST_P(Operations, PoolingTakesTheFirstTheLastTheMeanOrAll) {
   const Table rows = random.table(7, kWidth);
   Rig rig(target());
   const Input in = rig.input(rows);
@@ -147,6 +150,9 @@ TEST_P(Operations, PoolingTakesTheFirstTheLastOrTheMean) {
   EXPECT_EQ(pooled(Pooling::kFirst), Table{rows[4]});
   EXPECT_EQ(pooled(Pooling::kLast), Table{rows[6]});
   EXPECT_TRUE(is_near(pooled(Pooling::kMean), {mean}, tolerance()));
+  Row all;
+  for (int row = 4; row < 7; ++row) all.insert(all.end(), rows[row].begin(), rows[row].end());
+  EXPECT_EQ(pooled(Pooling::kAll), Table{all});
 }
 
 // A head whose logits are exact at any precision: row i of the input picks column i of the matrix.

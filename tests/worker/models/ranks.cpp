@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cmath>
 #include <condition_variable>
 #include <deque>
 #include <fstream>
@@ -142,6 +143,53 @@ std::vector<std::vector<float>> TestRank::score(std::span<const Token> tokens,
     logprobs[draws[i].slot].push_back(output.drawn[i].scored.logprob);
   }
   return logprobs;
+}
+
+std::vector<float> TestRank::pool(std::span<const Token> tokens, int32_t second_segment) {
+  const auto count = static_cast<int32_t>(tokens.size());
+  std::vector<Token> rows;
+  std::vector<backend::SequenceSpan> sequences;
+  for (int32_t slot = 0; slot < 2; ++slot) {
+    rows.insert(rows.end(), tokens.begin(), tokens.end());
+    sequences.push_back({.slot = slot,
+                         .first_row = slot * count,
+                         .count = count,
+                         .pooled = true,
+                         .second_segment = second_segment});
+    blocks_->assign(sequences.back());
+  }
+  must(backend_->steps().prepare({.tokens = rows, .sequences = sequences}));
+  backend_->steps().run([&] { model_->forward(); });
+  backend::BatchOutput output = must(backend_->steps().collect());
+  model_->finish_pooling(sequences, output.embeddings);
+  std::vector<float> both;
+  for (const std::vector<float>& one : output.embeddings)
+    both.insert(both.end(), one.begin(), one.end());
+  return both;
+}
+
+double pooling_error(const Deployment& deployment) {
+  const json::object expected = must(read_json_object(deployment.folder / "expected.json"));
+  std::vector<Token> tokens;
+  for (const json::value& token : expected.at("prompt").as_array())
+    tokens.push_back(token.to_number<Token>());
+  const json::value* second = expected.if_contains("second_segment");
+  std::vector<float> actual = on_every_rank(deployment, [&](TestRank& rank) {
+    return rank.pool(tokens, second != nullptr ? second->to_number<int32_t>() : 0);
+  });
+  const json::array& wanted = expected.at("output").as_array();
+  RELIGHT_CHECK(actual.size() == 2 * wanted.size());
+  const checkpoint::ModelConfig config = must(read_model_config(deployment.folder));
+  const size_t width = config.pooler.width(config.hidden_size);
+  double largest = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (i % width == 0 && config.pooler.activates) {
+      apply_function(config.pooler.activation, std::span(actual).subspan(i, width));
+    }
+    const double error = std::fabs(actual[i] - wanted[i % wanted.size()].to_number<double>());
+    largest = std::isnan(error) ? INFINITY : std::max(largest, error);
+  }
+  return largest;
 }
 
 std::vector<std::string> family_fixtures() {

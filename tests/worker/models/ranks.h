@@ -2,6 +2,7 @@
 
 // Runs a checkpoint on the CPU back end, with a thread for each rank.
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -47,6 +48,9 @@ class TestRank {
   // batch. Empty on the ranks that do not sample.
   std::vector<std::vector<float>> score(std::span<const Token> tokens,
                                         const std::vector<int32_t>& adapters = {0});
+  // What the model's head gives for two copies of `tokens`, or nothing on the ranks that do not
+  // pool.
+  std::vector<float> pool(std::span<const Token> tokens, int32_t second_segment);
 
  private:
   Deployment deployment_;
@@ -61,6 +65,15 @@ class TestRank {
 
 // Every checkpoint that tests/fixtures/families.txt names.
 std::vector<std::string> family_fixtures();
+
+// The checkpoints of tests/fixtures/make/retrieval.py.
+inline constexpr std::array kPoolingFixtures = {
+    "bert-reranker", "xlm-roberta-reranker",  "modernbert-reranker",      "qwen3-reranker",
+    "bert-tagger",   "distilbert-classifier", "modernbert-classifier",    "qwen3-classifier",
+    "mpnet",         "embeddinggemma",        "qwen3-embedding-templated"};
+
+// The largest error in the output of one of those, for the prompt of its expected.json.
+double pooling_error(const Deployment& deployment);
 
 // Loads every rank, calls `work` on each, and returns what the sampling rank's call does.
 std::vector<float> on_every_rank(const Deployment& deployment,

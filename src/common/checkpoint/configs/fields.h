@@ -28,6 +28,7 @@ class Fields {
   // Whether Python would take it as true.
   bool is_set(std::string_view key) const;
   std::vector<std::string> keys() const;
+  json::object members() const { return object_ != nullptr ? *object_ : json::object(); }
 
   // Without a fallback, the key is required.
   int32_t integer(std::string_view key, int32_t least, int32_t most,

@@ -123,9 +123,7 @@ Result<ModelConfig> read_stated_config(const Folder& folder, std::string_view ov
   config.model_type = fields.text("model_type", "");
   config.stored_dtype = read_dtype(fields);
   config.quantization = TRY(read_quantization(folder, fields));
-  config.embedding.matryoshka_dimensions = fields.indices("matryoshka_dimensions");
-  config.embedding.matryoshka =
-      fields.flag("is_matryoshka") || fields.is_set("matryoshka_dimensions");
+  config.pooler = read_pooler_config(fields, classes[0].ends_with("Classification"));
   TRY(fields.status());
   return config;
 }

@@ -13,20 +13,11 @@
 #include "common/base/sampling.h"
 #include "common/base/tensors/stored_tensor.h"
 #include "common/checkpoint/configs/fields.h"
+#include "common/checkpoint/configs/pooler_config.h"
 #include "common/checkpoint/configs/quantization_config.h"
 #include "common/checkpoint/configs/rope_config.h"
 
 namespace relight::checkpoint {
-
-// The sentence-transformers files decide these, if there are any.
-struct EmbeddingConfig {
-  Pooling pooling = Pooling::kLast;
-  bool normalize = true;
-  bool lowercase = false;  // Text is to be lowercased before it is tokenized.
-
-  bool matryoshka = false;                     // An embedding may be cut short...
-  std::vector<int32_t> matryoshka_dimensions;  // ...to one of these, or to any length if empty.
-};
 
 // What ranks have to divide among them.
 struct Splits {
@@ -56,9 +47,9 @@ struct ModelConfig {
 
   // Attends in both directions and stores no KV, so a sequence cannot be chunked.
   bool is_encoder = false;
-  // False for encoders, headless decoders and sentence-transformers checkpoints. All can embed.
+  // False for encoders, classifiers, headless decoders and sentence-transformers checkpoints.
   bool can_generate = true;
-  EmbeddingConfig embedding;
+  PoolerConfig pooler;
 
   // As vLLM derives them, counting sentence-transformers' max_seq_length: the context without
   // --max-model-len, and the most that the flag may ask for without VLLM_ALLOW_LONG_MAX_MODEL_LEN.

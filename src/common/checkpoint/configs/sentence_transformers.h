@@ -6,8 +6,8 @@
 
 namespace relight::checkpoint {
 
-// Applies the pooling, normalisation and length that the folder's sentence-transformers files ask
-// for. Does nothing if it has none.
+// Applies all that the folder's sentence-transformers files say, and refuses by name what it
+// cannot. Does nothing if there are none.
 Result<void> apply_sentence_transformers(const Folder& folder, ModelConfig& config);
 
 }  // namespace relight::checkpoint

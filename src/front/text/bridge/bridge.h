@@ -60,6 +60,9 @@ void relight_tokenizer_free(Tokenizer* tokenizer);
 Extent relight_tokenizer_extent(const Tokenizer* tokenizer);
 bool relight_tokenizer_encode(const Tokenizer* tokenizer, Text text, bool add_special_tokens,
                               Sink<Token> out, Sink<char> error);
+// The special tokens around two texts, with kNoToken for each text, and the type of each.
+void relight_tokenizer_frame_pair(const Tokenizer* tokenizer, Sink<Token> tokens,
+                                  Sink<int32_t> types);
 bool relight_token_find(const Tokenizer* tokenizer, Text token_string, Token* token);
 TokenKind relight_token_kind(const Tokenizer* tokenizer, Token token);
 void relight_token_string(const Tokenizer* tokenizer, Token token, Sink<char> out);

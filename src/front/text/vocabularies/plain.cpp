@@ -104,7 +104,11 @@ Result<json::value> read_word_piece_vocabulary(const Folder& folder, const json:
                    {"strip_accents", field(config, "strip_accents")},
                    {"lowercase", bool_or(field(config, "do_lower_case"), true)}};
   tokenizer["pre_tokenizer"] = json::object{{"type", "BertPreTokenizer"}};
-  tokenizer["post_processor"] = TRY(frame_text("cls_token", "sep_token", config, vocabulary));
+  json::value frame = TRY(frame_text("cls_token", "sep_token", config, vocabulary));
+  json::array& pair = frame.at("pair").as_array();
+  pair.push_back(json::object{{"Sequence", json::object{{"id", "B"}, {"type_id", 1}}}});
+  pair.push_back(json::object{{"SpecialToken", json::object{{"id", "sep_token"}, {"type_id", 1}}}});
+  tokenizer["post_processor"] = std::move(frame);
   tokenizer["decoder"] = json::object{{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
   tokenizer["model"] = json::object{{"type", "WordPiece"},
                                     {"unk_token", field(config, "unk_token")},

@@ -4,6 +4,7 @@ relight_library(cpu
   SOURCES
     cpu_backend.cpp cpu_device.cpp paths.cpp peaks.cpp stopwatch.cpp thread_pool.cpp
     operations/attention.cpp operations/by_head.cpp operations/collectives.cpp
+    operations/encoder_attention.cpp
     operations/experts.cpp operations/head.cpp operations/linear.cpp operations/matmul.cpp
     operations/output_rows.cpp operations/recurrent.cpp operations/routing.cpp
     operations/row_passes.cpp operations/sampler.cpp

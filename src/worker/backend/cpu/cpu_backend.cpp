@@ -97,9 +97,9 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
 
   bool work_ahead() override { return cache_->get_memory_ahead(); }
 
-  void keep_output_rows(std::initializer_list<Activations> live) override {
+  void keep_output_rows(std::initializer_list<Activations> live, Pooling pooling) override {
     if (context_.batch.draws.size() == context_.batch.tokens.size()) return;
-    set_batch(output_rows_.narrow(context_.batch));
+    set_batch(output_rows_.narrow(context_.batch, pooling));
     for (const Rows rows : live) {
       for (int64_t row = 0; row < context_.rows(); ++row) {
         const int32_t origin = output_rows_.origins()[row];
@@ -119,6 +119,11 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
     if (context_.config.tensor_rank != 0) return;
     for (const SequenceSpan& sequence : context_.batch.sequences) {
       if (!sequence.pooled) continue;
+      if (pooling == Pooling::kAll) {
+        output_.embeddings.emplace_back(Rows(hidden)[sequence.first_row],
+                                        Rows(hidden)[sequence.first_row + sequence.count]);
+        continue;
+      }
       const int32_t first =
           sequence.first_row + (pooling == Pooling::kLast ? sequence.count - 1 : 0);
       const int32_t count = pooling == Pooling::kMean ? sequence.count : 1;

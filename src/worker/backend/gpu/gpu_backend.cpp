@@ -20,7 +20,7 @@ struct Flight {
   DrawOutput output;
   bool sampled = false;
   PinnedBuffer embeddings;
-  int32_t embedding_count = 0;
+  std::vector<PooledSpan> embedding_rows;  // Those of each sequence, in `embeddings`.
   int32_t embedding_width = 0;
   std::unique_ptr<Mark> finished;
 };
@@ -87,9 +87,9 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     Flight& flight = newest();
     flight.draws = plan_draws(batch.draws, sampler_.limits(), step_.plan.adapter_of_row);
     flight.sampled = false;
-    flight.embedding_count = 0;
+    flight.embedding_rows.clear();
     // Most models never pool, and pinning memory slows a recovery.
-    if (step_.plan.pooled_count == 0) return {};
+    if (step_.plan.pooled_spans.empty()) return {};
     return flight.embeddings.reserve(context_->memory,
                                      sizeof(float) * config_.max_sequences * widest_);
   }
@@ -129,12 +129,25 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
 
   void pool(Activations hidden, Pooling pooling) override {
     Flight& flight = newest();
-    flight.embedding_count = step_.plan.pooled_count;
+    const StepPlan& plan = step_.plan;
+    const auto out = [&] {
+      return Rows{flight.embeddings.on_device(), DType::kF32, hidden.width, hidden.width};
+    };
     flight.embedding_width = hidden.width;
-    context_->kernels.pool_rows(
-        {flight.embeddings.on_device(), DType::kF32, hidden.width, hidden.width},
-        context_->rows(hidden), step_.plan.pooled.in(step_.packet), flight.embedding_count,
-        pooling);
+    if (pooling != Pooling::kAll) {
+      const auto count = static_cast<int32_t>(plan.pooled_spans.size());
+      for (int32_t row = 0; row < count; ++row) flight.embedding_rows.push_back({row, 1});
+      return context_->kernels.pool_rows(out(), context_->rows(hidden),
+                                         plan.pooled.in(step_.packet), count, pooling);
+    }
+    if (plan.pooled_spans.empty()) return;
+    // Few models need this much, and `prepare` does not know which.
+    const Result<void> reserved = flight.embeddings.reserve(
+        context_->memory, sizeof(float) * config_.max_rows * hidden.width);
+    if (!reserved) return queue_.note(reserved);
+    flight.embedding_rows = plan.pooled_spans;
+    context_->kernels.pick_rows(out(), context_->rows(hidden), plan.row_numbers.in(step_.packet),
+                                plan.live_rows);
   }
 
   void send_to_next_stage(Activations activations) override {
@@ -178,9 +191,10 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
       output.drawn = read_draws(flight.draws, flight.output.results.data<DrawResult>(),
                                 flight.output.tops.data<TokenLogprob>());
     }
-    const float* values = flight.embeddings.data<float>();
-    for (int32_t i = 0; i < flight.embedding_count; ++i, values += flight.embedding_width) {
-      output.embeddings.emplace_back(values, values + flight.embedding_width);
+    const int64_t width = flight.embedding_width;
+    for (const auto [first_row, count] : flight.embedding_rows) {
+      const float* values = flight.embeddings.data<float>() + first_row * width;
+      output.embeddings.emplace_back(values, values + count * width);
     }
     return output;
   }

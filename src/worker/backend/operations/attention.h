@@ -12,7 +12,8 @@ class AttentionOperations {
   virtual void rope_and_store_kv(Activations qkv, const Attention& attention) = 0;
   // Causal, and always from the stored KV. It reads no slot past a query's own.
   virtual void paged_attention(Activations out, Activations qkv, const Attention& attention) = 0;
-  // Each row attends to all of its sequence, straight from `qkv`, without RoPE or a cache.
+  // Normalises and rotates `qkv` in place. Each row then attends to all of its span, or to the rows
+  // that are less than a window away on either side. There is no cache, gate or sink.
   virtual void encoder_attention(Activations out, Activations qkv, const Attention& attention) = 0;
 
   // Multiplies each head of `in` by a matrix of its own, without adapters. What a head has beyond

@@ -13,8 +13,9 @@ class OutputOperations {
   virtual ~OutputOperations() = default;
 
   // Follows the step's last write to a cache. From here on a back end may leave out rows that are
-  // neither drawn nor pooled. Only the `live` activations are still to be read.
-  virtual void keep_output_rows(std::initializer_list<Activations> /*live*/) {}
+  // neither drawn nor read by the pooling. Only the `live` activations are still to be read.
+  virtual void keep_output_rows(std::initializer_list<Activations> /*live*/,
+                                Pooling /*pooling*/ = Pooling::kAll) {}
 
   // Serves the batch's draws. Every rank of the last stage calls it; the first has the output.
   virtual void sample(Activations hidden, const Head& head) = 0;

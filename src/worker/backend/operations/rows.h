@@ -12,8 +12,9 @@ class RowOperations {
   // hidden = table[token] × scale, and residual = 0. The table is sharded as a Head is.
   virtual void embed(Activations hidden, Activations residual, const Weight& table,
                      float scale) = 0;
-  // hidden += table[position]. Every rank holds the whole table.
-  virtual void add_positions(Activations hidden, const Weight& table) = 0;
+  // hidden += table[position], and `second_type` in a span's second segment if it has values. Every
+  // rank holds the whole table.
+  virtual void add_positions(Activations hidden, const Weight& table, Vector second_type) = 0;
   // residual = (residual + hidden × branch_scale) × sum_scale, then hidden = norm(residual).
   virtual void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) = 0;
   virtual void norm_into(Activations out, Activations in, const Norm& norm) = 0;

@@ -1,4 +1,4 @@
-// Gemma 2, and the language model of Gemma 3.
+// Gemma 2, the language model of Gemma 3, and EmbeddingGemma, which is that made an encoder.
 
 #include <cmath>
 
@@ -16,7 +16,7 @@ AttentionConfig read_gemma_attention(const Loader& load) {
   attention.scale = 1 / std::sqrt(fields.positive("query_pre_attn_scalar", 256));
   attention.softcap = fields.positive("attn_logit_softcapping", 0);
   attention.qkv_bias = attention.output_bias = fields.flag("attention_bias");
-  fields.reject_if_set("use_bidirectional_attention");
+  if (!load.config().is_encoder) fields.reject_if_set("use_bidirectional_attention");
   return attention;
 }
 
@@ -50,6 +50,12 @@ Network load_gemma2(Loader& load) {
   });
 }
 
+void read_gemma3_outline(const Fields& fields, checkpoint::ModelConfig& config) {
+  read_outline(fields, config);
+  config.is_encoder = fields.flag("use_bidirectional_attention");
+  if (config.is_encoder) config.can_generate = false;
+}
+
 Network load_gemma3(Loader& load) {
   const Fields& fields = load.fields();
   const NormStyle norms = read_norms(load, NormKind::kRmsPlusOne);
@@ -67,6 +73,9 @@ Network load_gemma3(Loader& load) {
       read_windows(load, [&](int32_t i) { return (i + 1) % period != 0; });
   return load_gemma(load, norms, [&](const LayerName& layer) {
     attention.window = windows[layer.index];
+    // An encoder's window spans both sides.
+    if (load.config().is_encoder && attention.window != 0)
+      attention.window = attention.window / 2 + 1;
     attention.rope = attention.window != 0 ? sliding_rope : full_rope;
     return normalized_attention(load, attention, layer + "self_attn", norms);
   });
@@ -91,6 +100,7 @@ Families gemma_families() {
            .unused = {"vision_tower", "multi_modal_projector"},
            .states_extended_context = true,
            .tool_parser = "functiongemma",
+           .outline = read_gemma3_outline,
            .load = load_gemma3}};
 }
 

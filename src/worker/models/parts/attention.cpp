@@ -25,7 +25,8 @@ class SelfAttention final : public Block {
  public:
   SelfAttention(Loader& load, int32_t layer, const AttentionTensors& tensors)
       : causal_(!load.config().is_encoder),
-        is_last_to_store_(layer + 1 + tensors.config.later_readers == load.config().layers) {
+        is_last_to_store_(layer + 1 + tensors.config.later_readers == load.config().layers),
+        pooling_(load.config().pooler.on_device()) {
     const AttentionConfig& config = tensors.config;
     const Range heads = load.share_of_heads(config.heads, "attention heads");
     const Range kv_heads = load.share_of_repeatable_heads(config.kv_heads, "KV heads");
@@ -37,6 +38,7 @@ class SelfAttention final : public Block {
                  .scale = config.scale,
                  .window = config.window,
                  .softcap = config.softcap,
+                 .distance_bias = tensors.distance_bias,
                  .rope = load.rope(config.rope),
                  .query_scales = load.query_scales(config.rope),
                  .query_norm = tensors.query_norm,
@@ -77,10 +79,11 @@ class SelfAttention final : public Block {
     ops.products.linear(qkv_, stream.hidden, *qkv_weight_, Activation::kNone);
     if (causal_) {
       ops.attention.rope_and_store_kv(qkv_, settings_);
-      if (is_last_to_store_) ops.outputs.keep_output_rows({qkv_, stream.hidden, stream.residual});
+      keep_output_rows(ops, qkv_, stream);
       ops.attention.paged_attention(heads_, qkv_, settings_);
     } else {
       ops.attention.encoder_attention(heads_, qkv_, settings_);
+      keep_output_rows(ops, heads_, stream);
     }
     if (gate_weight_ != nullptr) {
       ops.products.linear(gates_, stream.hidden, *gate_weight_, Activation::kSigmoid);
@@ -90,8 +93,14 @@ class SelfAttention final : public Block {
   }
 
  private:
+  void keep_output_rows(const Operations& ops, Activations own, Stream stream) const {
+    if (is_last_to_store_)
+      ops.outputs.keep_output_rows({own, stream.hidden, stream.residual}, pooling_);
+  }
+
   bool causal_;
   bool is_last_to_store_;
+  Pooling pooling_;
   backend::Attention settings_;
   const backend::Weight* qkv_weight_ = nullptr;
   const backend::Weight* gate_weight_ = nullptr;

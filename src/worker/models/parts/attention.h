@@ -16,7 +16,8 @@ struct AttentionConfig {
   int32_t kv_heads = 0;
   int32_t head_size = 0;
   float scale = 0;
-  int32_t window = 0;  // Positions that a query sees, its own included; 0 is all.
+  int32_t window =
+      0;  // Positions that a query sees, its own included, on each side that it sees; 0 is all.
   float softcap = 0;
   checkpoint::RopeConfig rope;
   bool qkv_bias = false;
@@ -58,6 +59,7 @@ struct AttentionTensors {
   std::optional<Projection>
       gate;  // A gate that is no part of `query`, and may be quantized otherwise.
   bool has_sinks = false;
+  backend::Vector distance_bias;  // Of this rank's heads.
 };
 
 // Under `module`: q_proj, k_proj, v_proj and o_proj.

@@ -15,6 +15,7 @@ class ResidualLayer final : public Layer {
       : branches_(std::move(branches)), input_join_(branches_.join) {
     if (is_first) input_join_.branch_scale = 1;  // Its input is the embedding, and no branch.
     input_join_.sum_scale = branches_.input_scale;
+    input_join_.normalize_residual |= branches_.normalizes_input;
   }
 
   void forward(const Operations& ops, Stream stream) const override {
@@ -80,7 +81,9 @@ Network load_decoder(Loader& load, NormStyle norms,
                      FunctionRef<std::unique_ptr<Layer>(const LayerName&)> load_layer,
                      DecoderNames names) {
   const Fields& fields = load.fields();
-  if (!fields.flag("is_causal", true)) fields.reject("is_causal", "Relight's decoders are causal");
+  if (!load.config().is_encoder && !fields.flag("is_causal", true)) {
+    fields.reject("is_causal", "Relight's decoders are causal");
+  }
   const std::string root = load.find_root({"model.", "", "language_model.model.",
                                            "model.language_model.", "language_model.", "backbone."},
                                           names.tokens);

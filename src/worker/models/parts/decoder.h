@@ -32,7 +32,8 @@ struct Branches {
   Branch mixer;
   Branch feed_forward;
   backend::Join join;
-  float input_scale = 1;  // Multiplies the whole stream as it enters the layer.
+  float input_scale = 1;          // Multiplies the whole stream as it enters the layer.
+  bool normalizes_input = false;  // The stream goes on from the output of the first norm.
 };
 
 std::unique_ptr<Layer> make_layer(const LayerName& layer, Branches branches);

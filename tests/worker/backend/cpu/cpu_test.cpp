@@ -145,7 +145,8 @@ TEST(OutputRows, AreThoseFromTheFirstThatIsDrawnOrPooled) {
       {.first_row = 11, .count = 2}};
   const std::vector<Draw> draws = {{.row = 3}, {.row = 6}, {.row = 8}, {.row = 12}};
   cpu::OutputRows rows;
-  const Batch kept = rows.narrow({.tokens = tokens, .sequences = sequences, .draws = draws});
+  const Batch whole{.tokens = tokens, .sequences = sequences, .draws = draws};
+  const Batch kept = rows.narrow(whole, Pooling::kMean);
 
   EXPECT_TRUE(std::ranges::equal(rows.origins(), std::array{2, 3, 6, 7, 8, 9, 10, 12}));
   EXPECT_TRUE(std::ranges::equal(kept.tokens, std::array{102, 103, 106, 107, 108, 109, 110, 112}));
@@ -157,6 +158,11 @@ TEST(OutputRows, AreThoseFromTheFirstThatIsDrawnOrPooled) {
   EXPECT_TRUE(have(&SequenceSpan::count, {1, 1, 3, 2, 1}));
   EXPECT_TRUE(have(&SequenceSpan::first_position, {42, 9, 2, 0, 1}));
   EXPECT_TRUE(have(&SequenceSpan::adapter, {0, 0, 2, 0, 0}));
+
+  rows.narrow(whole, Pooling::kFirst);
+  EXPECT_TRUE(std::ranges::equal(rows.origins(), std::array{2, 3, 6, 7, 8, 9, 12}));
+  rows.narrow(whole, Pooling::kLast);
+  EXPECT_TRUE(std::ranges::equal(rows.origins(), std::array{2, 3, 6, 7, 8, 10, 12}));
 }
 
 TEST(KvCache, GetsAsMuchMemoryAheadAsIsInUseAndNoMoreThanThePool) {

@@ -219,6 +219,23 @@ extern "C" fn relight_tokenizer_encode(
 }
 
 #[no_mangle]
+extern "C" fn relight_tokenizer_frame_pair(
+    tokenizer: &Tokenizer,
+    ids: Sink<u32>,
+    types: Sink<u32>,
+) {
+    or_default(|| {
+        let text = |kind| {
+            let token = tokenizers::Token::new(u32::MAX, String::new(), (0, 0));
+            Encoding::from_tokens(vec![token], kind)
+        };
+        let framed = tokenizer.inner.post_process(text(0), Some(text(1)), true).unwrap_or_default();
+        ids.write(framed.get_ids());
+        types.write(framed.get_type_ids());
+    });
+}
+
+#[no_mangle]
 extern "C" fn relight_token_find(tokenizer: &Tokenizer, token: Text, id: &mut u32) -> bool {
     or_default(|| tokenizer.inner.token_to_id(token.str().ok()?).map(|found| *id = found)).is_some()
 }

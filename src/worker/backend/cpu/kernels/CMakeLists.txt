@@ -3,7 +3,8 @@
 # The objects relight_cpu_ISA: this folder, compiled in the namespace ISA on top of one layer.
 function(relight_cpu_kernels isa)
   cmake_parse_arguments(ARG "" "LAYER;LANES" "OPTIONS" ${ARGN})
-  set(sources attention.cpp kv.cpp matmul.cpp recurrent.cpp rows.cpp state_store.cpp table.cpp)
+  set(sources attention.cpp encoder.cpp
+    kv.cpp matmul.cpp recurrent.cpp rows.cpp state_store.cpp table.cpp)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(relight_cpu_${isa} OBJECT ${sources})
   target_link_libraries(relight_cpu_${isa} PRIVATE relight_backend)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "worker/backend/cpu/kernels/encoder.h"
 #include "worker/backend/cpu/kernels/layout.h"
 #include "worker/backend/cpu/kernels/recurrent.h"
 #include "worker/backend/operands.h"
@@ -174,6 +175,7 @@ struct Kernels {
   std::array<MatmulKernels, kFormats> matmul;
   std::array<AttentionKernels, kKvFormats> attention;
   std::array<KvKernels, kKvFormats> kv;
+  EncoderKernels encoder;
   StateKernels states;
   RecurrentKernels recurrent;
   RowKernels rows;

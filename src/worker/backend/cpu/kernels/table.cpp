@@ -6,6 +6,7 @@ Kernels kernels() {
   Kernels table;
   add_matmul_kernels(table);
   add_attention_kernels(table);
+  add_encoder_kernels(table);
   add_kv_kernels(table);
   add_state_kernels(table);
   add_recurrent_kernels(table);

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "common/base/check.h"
 #include "worker/backend/cpu/stopwatch.h"
 #include "worker/backend/cpu/storage/packed_matrix.h"
 
@@ -25,8 +24,7 @@ constexpr float kLog2E = std::numbers::log2e_v<float>;
 Result<void> Attender::allocate(const KvCache& cache) {
   cache_ = &cache;
   const CacheLayout& layout = cache.layout();
-  const HeadShape encoder = head_shape_of(layout.encoder.value_or(KvShape()));
-  int32_t widest = encoder.padded_size;
+  int32_t widest = 0;
   for (const CacheLayout::Kv& kv : layout.kv) {
     widest = std::max(widest, head_shape_of(kv.shape).padded_size);
   }
@@ -41,38 +39,27 @@ Result<void> Attender::allocate(const KvCache& cache) {
   }
   shared_partials_ =
       std::span(TRY(memory.allocate<float>(kSharedPartials * partial)), kSharedPartials * partial);
-  if (layout.encoder) {
-    const BackendConfig& config = context_.config;
-    encoder_format_ = kv_format(context_.kernels, float_format(config.dtype));
-    const int64_t pages =
-        int64_t{config.max_rows / kPageSlots + config.max_sequences} * encoder.heads;
-    encoder_pages_ = TRY(memory.allocate<std::byte>(pages * encoder.page_bytes(encoder_format_)));
-  }
+  if (layout.encoder) TRY(encoder_.allocate(*layout.encoder));
   return {};
 }
 
-void Attender::prepare(const Batch& batch) {
-  sequences_ = batch.sequences;
-  first_encoder_page_.clear();
-  int32_t pages = 0;
-  for (const SequenceSpan& sequence : sequences_) {
-    first_encoder_page_.push_back(pages);
-    pages += ceil_div(sequence.count, kPageSlots);
-  }
-}
+void Attender::prepare(const Batch& batch) { sequences_ = batch.sequences; }
 
 void Attender::rope_and_store_kv(Activations qkv, const Attention& attention) {
   const Stopwatch timed(context_.profile, "rope_and_store_kv");
-  rope_and_store(qkv, attention);
+  rope_and_store(qkv, attention, /*stores=*/true);
 }
 
 void Attender::paged_attention(Activations out, Activations qkv, const Attention& attention) {
   const Stopwatch timed(context_.profile, "paged_attention", [&] { return work_of(attention); });
-  attend({out, qkv, attention, cache_->format(), /*causal=*/true});
+  attend({out, qkv, attention, cache_->format()});
 }
 
 void Attender::encoder_attention(Activations out, Activations qkv, const Attention& attention) {
-  encoder(out, qkv, attention);
+  const Stopwatch timed(context_.profile, "encoder_attention",
+                        [&] { return encoder_.work_of(attention); });
+  if (attention.changes_heads()) rope_and_store(qkv, attention, /*stores=*/false);
+  encoder_.attend(out, qkv, attention);
 }
 
 void Attender::project_heads(Activations out, Activations in, const Weight& by_head) {
@@ -120,7 +107,7 @@ void Attender::normalize_across_heads(Rows qkv, const Attention& attention) {
   });
 }
 
-void Attender::rope_and_store(Rows qkv, const Attention& attention) {
+void Attender::rope_and_store(Rows qkv, const Attention& attention, bool stores) {
   if (attention.norms_span_heads) normalize_across_heads(qkv, attention);
   const RowKernels& kernels = context_.kernels.rows;
   const Rope& rope = attention.rope;
@@ -146,26 +133,13 @@ void Attender::rope_and_store(Rows qkv, const Attention& attention) {
       normalize_and_rotate(qkv[row] + attention.key_at(head), attention.key_norm);
       normalize(qkv[row] + attention.value_at(head), attention.value_norm);
     }
+    if (!stores) return;
     cache_->store(context_.sequence_of(row).blocks, attention.kv_layer, position,
                   {.keys = qkv[row] + attention.key_at(0),
                    .values = qkv[row] + attention.value_at(0),
                    .key_scale = attention.key_scale,
                    .value_scale = attention.value_scale});
   });
-}
-
-void Attender::encoder(Rows out, Rows qkv, const Attention& attention) {
-  RELIGHT_CHECK(encoder_pages_ != nullptr);
-  const Layer layer{out, qkv, attention, encoder_format_, /*causal=*/false};
-  context_.for_rows(context_.rows(), qkv.stride, [&](int64_t row) {
-    context_.kernels.kv[static_cast<int>(layer.format)].store(
-        {.keys = qkv[row] + attention.key_at(0),
-         .values = qkv[row] + attention.value_at(0),
-         .pages = page(layer, context_.sequence_of_row[row], context_.position_of(row)),
-         .slot = context_.position_of(row) % kPageSlots},
-        layer.heads);
-  });
-  attend(layer);
 }
 
 void Attender::attend(const Layer& layer) {
@@ -242,7 +216,6 @@ void Attender::attend_by_piece(const Layer& layer) {
 
 KeyRange Attender::visible_keys(const Layer& layer, const Bundle& bundle, int32_t query) const {
   const SequenceSpan& sequence = sequences_[bundle.sequence];
-  if (!layer.causal) return {0, sequence.count};
   const int32_t end = sequence.first_position + (bundle.first_query + query) / layer.group() + 1;
   const int32_t window = layer.attention.window;
   return {window == 0 ? 0 : std::max(end - window, 0), end};
@@ -255,11 +228,7 @@ Attender::Query Attender::query_of(const Layer& layer, const Bundle& bundle, int
 }
 
 std::byte* Attender::page(const Layer& layer, int32_t sequence, int32_t position) const {
-  if (layer.causal) {
-    return cache_->page(sequences_[sequence].blocks, layer.attention.kv_layer, position);
-  }
-  const size_t index = first_encoder_page_[sequence] + position / kPageSlots;
-  return encoder_pages_ + index * layer.heads.heads * layer.heads.page_bytes(layer.format);
+  return cache_->page(sequences_[sequence].blocks, layer.attention.kv_layer, position);
 }
 
 // Every factor of a score is folded into the query.

@@ -6,6 +6,7 @@
 #include "worker/backend/cpu/context.h"
 #include "worker/backend/cpu/operations/by_head.h"
 #include "worker/backend/cpu/operations/collectives.h"
+#include "worker/backend/cpu/operations/encoder_attention.h"
 #include "worker/backend/cpu/storage/kv_cache.h"
 
 namespace relight::backend::cpu {
@@ -32,7 +33,6 @@ class Attender final : public AttentionOperations {
     Rows qkv;
     const Attention& attention;
     Format format;
-    bool causal;
     HeadShape heads = head_shape_of(KvShape::of(attention));
 
     int64_t partial_size() const { return partial_floats(heads.value_size()); }
@@ -68,8 +68,7 @@ class Attender final : public AttentionOperations {
   };
 
   void normalize_across_heads(Rows qkv, const Attention& attention);
-  void rope_and_store(Rows qkv, const Attention& attention);
-  void encoder(Rows out, Rows qkv, const Attention& attention);
+  void rope_and_store(Rows qkv, const Attention& attention, bool stores);
   Work work_of(const Attention& attention) const;
 
   void attend(const Layer& layer);
@@ -91,14 +90,12 @@ class Attender final : public AttentionOperations {
   Context& context_;
   HeadMultiplier head_multiplier_;
   Reducer& reducer_;
+  EncoderAttender encoder_{context_};
   const KvCache* cache_ = nullptr;
   std::vector<Scratch> scratch_;  // For each thread.
   std::span<float> shared_partials_;
-  Format encoder_format_ = Format::kF32;
-  std::byte* encoder_pages_ = nullptr;
 
   std::span<const SequenceSpan> sequences_;
-  std::vector<int32_t> first_encoder_page_;  // Of each sequence.
   std::vector<Bundle> bundles_;
   std::vector<Piece> pieces_;
   std::vector<float> mean_squares_;  // Of each row's queries, and of its keys.

@@ -2,17 +2,18 @@
 
 namespace relight::backend::cpu {
 
-Batch OutputRows::narrow(const Batch& whole) {
+Batch OutputRows::narrow(const Batch& whole, Pooling pooling) {
   origins_.clear();
   tokens_.clear();
   sequences_.assign(whole.sequences.begin(), whole.sequences.end());
   draws_.assign(whole.draws.begin(), whole.draws.end());
   auto draw = draws_.begin();
   for (SequenceSpan& sequence : sequences_) {
+    if (sequence.pooled && pooling == Pooling::kFirst) sequence.count = 1;
     const int32_t end = sequence.first_row + sequence.count;
     const auto has_draw = [&] { return draw != draws_.end() && draw->row < end; };
     int32_t first = has_draw() ? draw->row : end - 1;
-    if (sequence.pooled) first = sequence.first_row;
+    if (sequence.pooled && pooling != Pooling::kLast) first = sequence.first_row;
 
     sequence.first_position += first - sequence.first_row;
     sequence.first_row = static_cast<int32_t>(origins_.size());

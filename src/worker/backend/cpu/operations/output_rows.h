@@ -8,11 +8,11 @@
 namespace relight::backend::cpu {
 
 // What is left of a batch once every layer has its keys and values: of each sequence, the rows from
-// the first that is drawn or pooled, and at least the last.
+// the first that is drawn or pooled, and at least one.
 class OutputRows {
  public:
   // The result lasts until the next call, and while `whole` is borrowed.
-  Batch narrow(const Batch& whole);
+  Batch narrow(const Batch& whole, Pooling pooling);
 
   // For each row of that result, its row in `whole`. They ascend.
   std::span<const int32_t> origins() const { return origins_; }

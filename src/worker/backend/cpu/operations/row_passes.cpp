@@ -46,18 +46,21 @@ void RowPasses::embed(Activations hidden, Activations residual, const Weight& ta
   reducer_.all_reduce(context_.values_of(hidden));
 }
 
-void RowPasses::add_positions(Activations hidden, const Weight& table) {
+void RowPasses::add_positions(Activations hidden, const Weight& table, Vector second_type) {
   const Stopwatch timed(context_.profile, "embed");
   const PackedMatrix& matrix = packed(table).matrix();
-  context_.for_ranges(context_.rows(), kUnpackCost * hidden.width,
-                      [&](int64_t begin, int64_t end, int /*thread*/) {
-                        std::vector<float> values(hidden.width);
-                        for (int64_t row = begin; row < end; ++row) {
-                          RELIGHT_CHECK(context_.position_of(row) < matrix.rows());
-                          matrix.unpack_row(context_.position_of(row), values.data());
-                          kernels().add_scaled(Rows(hidden)[row], values.data(), 1, hidden.width);
-                        }
-                      });
+  context_.for_ranges(
+      context_.rows(), kUnpackCost * hidden.width, [&](int64_t begin, int64_t end, int /*thread*/) {
+        std::vector<float> values(hidden.width);
+        for (int64_t row = begin; row < end; ++row) {
+          RELIGHT_CHECK(context_.position_of(row) < matrix.rows());
+          matrix.unpack_row(context_.position_of(row), values.data());
+          kernels().add_scaled(Rows(hidden)[row], values.data(), 1, hidden.width);
+          const int32_t second = context_.sequence_of(row).second_segment;
+          if (!second_type || second == 0 || context_.position_of(row) < second) continue;
+          kernels().add_scaled(Rows(hidden)[row], second_type.data, 1, hidden.width);
+        }
+      });
 }
 
 void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) {

@@ -12,7 +12,7 @@ class RowPasses final : public RowOperations {
       : context_(context), reducer_(reducer), linear_(linear), adapters_(adapters) {}
 
   void embed(Activations hidden, Activations residual, const Weight& table, float scale) override;
-  void add_positions(Activations hidden, const Weight& table) override;
+  void add_positions(Activations hidden, const Weight& table, Vector second_type) override;
   void add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) override;
   void norm_into(Activations out, Activations in, const Norm& norm) override;
   void add(Activations sum, Activations term, float scale) override;

@@ -36,6 +36,10 @@ void PagedAttention::paged_attention(Activations out, Activations qkv, const Att
 void PagedAttention::encoder_attention(Activations out, Activations qkv,
                                        const Attention& attention) {
   RELIGHT_CHECK(attention.head_size <= kMaxHeadSize);
+  if (attention.norms_span_heads) normalize_all_heads(context_.rows(qkv), attention);
+  if (attention.changes_heads()) {
+    context_.kernels.rotate_and_store(context_.rows(qkv), attention, {}, context_.step.rows());
+  }
   context_.attender.attend_to_sequence(context_.rows(out), context_.rows(qkv), attention,
                                        context_.step);
 }

@@ -20,9 +20,17 @@ void RowPasses::embed(Activations hidden, Activations residual, const Weight& ta
   context_.sum_over_ranks(hidden);
 }
 
-void RowPasses::add_positions(Activations hidden, const Weight& table) {
-  context_.kernels.add_position_rows(context_.rows(hidden), packed(table).matrix,
-                                     context_.step.rows());
+void RowPasses::add_positions(Activations hidden, const Weight& table, Vector second_type) {
+  const Rows all = context_.rows(hidden);
+  context_.kernels.add_position_rows(all, packed(table).matrix, context_.step.rows());
+  if (!second_type) return;
+  // A step with pairs is pooled, and so is never a graph.
+  for (const auto [first_row, count] : context_.step.plan.second_segments) {
+    Rows segment = all;
+    segment.data = static_cast<std::byte*>(all.data) + first_row * all.stride * size_of(all.type);
+    context_.kernels.add_rows(
+        segment, {const_cast<float*>(second_type.data), DType::kF32, all.width, 0}, 1, count);
+  }
 }
 
 void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) {

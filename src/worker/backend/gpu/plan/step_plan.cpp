@@ -102,12 +102,13 @@ void place_adapters(StepPlan& plan, const Batch& batch, const std::map<int32_t, 
 }
 
 void place_pooled(StepPlan& plan, const Batch& batch) {
-  std::vector<PooledSpan> pooled;
   for (const SequenceSpan& span : batch.sequences) {
-    if (span.pooled) pooled.push_back({span.first_row, span.count});
+    if (span.pooled) plan.pooled_spans.push_back({span.first_row, span.count});
+    const int32_t before = std::max(span.second_segment - span.first_position, 0);
+    if (span.second_segment == 0 || before >= span.count) continue;
+    plan.second_segments.push_back({span.first_row + before, span.count - before});
   }
-  plan.pooled = plan.packet.add(pooled);
-  plan.pooled_count = pooled.size();
+  plan.pooled = plan.packet.add(plan.pooled_spans);
 }
 
 }  // namespace

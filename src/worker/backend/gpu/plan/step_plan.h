@@ -72,7 +72,8 @@ struct StepPlan {
   AdapterTiles adapter_tiles;
 
   Placed<PooledSpan> pooled;
-  int32_t pooled_count = 0;
+  std::vector<PooledSpan> pooled_spans;  // The same.
+  std::vector<PooledSpan> second_segments;
 };
 
 // Adapters that `adapter_indices` lacks change nothing on this rank. `place_more` adds a vendor's

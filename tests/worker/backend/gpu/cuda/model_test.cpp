@@ -85,6 +85,10 @@ TEST(CudaModel, EveryArchitectureMatchesTransformers) {
   }
 }
 
+TEST(CudaModel, EmbeddersClassifiersAndRerankersMatchTheirMakers) {
+  for (const char* name : kPoolingFixtures) EXPECT_LT(pooling_error(on_cuda(name)), 0.02) << name;
+}
+
 TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
   for (const char* name :
        {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",

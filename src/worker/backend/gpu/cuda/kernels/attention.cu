@@ -32,9 +32,18 @@ struct Context {
   Rows values;
   int first = 0;
   int end = 0;
+  int own = 0;  // The query's position, for a bias by distance.
   float key_scale = 1;
   float value_scale = 1;
 };
+
+// `distance` is from the query to the key.
+__device__ __forceinline__ float bias_for(const Attention& attention, int distance) {
+  const float* biases = attention.distance_bias.data;
+  if (biases == nullptr) return 0;
+  const int radius = attention.bias_radius();
+  return biases[attention.bias_at(head_index()) + max(min(distance, radius), -radius)];
+}
 
 __device__ __forceinline__ float score(const float* query, const Context& context, int64_t key,
                                        const Attention& attention) {
@@ -66,7 +75,9 @@ __device__ __forceinline__ void attend(const Rows& out, const Rows& qkv, const A
     const int position = tile + lane_index();
     const bool seen = position >= context.first && position < context.end;
     const int64_t row = seen ? row_of(position) : 0;
-    const float mine = seen ? score(scratch.query, context, row, attention) : -INFINITY;
+    const float mine = seen ? score(scratch.query, context, row, attention) +
+                                  bias_for(attention, position - context.own)
+                            : -INFINITY;
     const float raised = fmaxf(largest, warp_reduce(mine, Max{}));
     const float decay = expf(largest - raised);
     largest = raised;
@@ -124,10 +135,15 @@ __global__ void sequence_kernel(Rows out, Rows qkv, Attention attention, StepRow
   const int row = blockIdx.x;
   if (row >= *step.live_count || head_index() >= attention.heads) return;
   const int kv_head = head_index() / (attention.heads / attention.kv_heads);
-  const int first_row = row - step.positions[row];
+  const int own = step.positions[row];
+  const int first_row = row - own;
+  const int length = own + step.remaining[row];
+  const int reach = attention.window > 0 ? attention.window : length;
   const Context context{.keys = head_at(qkv, attention.key_at(kv_head), attention.head_size),
                         .values = head_at(qkv, attention.value_at(kv_head), attention.head_size),
-                        .end = step.positions[row] + step.remaining[row]};
+                        .first = max(own + 1 - reach, 0),
+                        .end = min(own + reach, length),
+                        .own = own};
   attend(out, qkv, attention, context, [&](int position) { return first_row + position; });
 }
 

@@ -91,18 +91,24 @@ __global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer k
     return;
   }
 
-  const bool is_key = kv_head < kv.heads;
+  const bool is_key = kv_head < attention.kv_heads;
+  const HeadReader reader(values, is_key ? attention.key_norm : attention.value_norm);
+  const Rope rope = is_key ? attention.rope : Rope{};
+  if (kv.values == nullptr) {
+    rotate(reader, size, rope, position, [&](int i, float value) { store(values, 0, i, value); });
+    return;
+  }
+
   const float scale = is_key ? attention.key_scale : attention.value_scale;
   const int block = step.pages[step.page_starts[row] + position / kv.block_size];
   const int64_t vector = vector_index(kv, block, kv_head, position % kv.block_size);
   const int place = place_in_block(kv, kv_head, position % kv.block_size);
   uint32_t checksum = 0;
-  rotate(HeadReader(values, is_key ? attention.key_norm : attention.value_norm), size,
-         is_key ? attention.rope : Rope{}, position, [&](int i, float value) {
-           const uint16_t bits = encode(kv.type, kv.type == DType::kFp8 ? value / scale : value);
-           store_bits(vectors_of(kv), vector, i, bits);
-           checksum += hash_value(place, i, bits);
-         });
+  rotate(reader, size, rope, position, [&](int i, float value) {
+    const uint16_t bits = encode(kv.type, kv.type == DType::kFp8 ? value / scale : value);
+    store_bits(vectors_of(kv), vector, i, bits);
+    checksum += hash_value(place, i, bits);
+  });
   checksum = warp_reduce(checksum, Sum{});
   if (lane_index() == 0) checksum_of(kv, block, place) = checksum;
 }

@@ -1,4 +1,4 @@
-// POST /v1/embeddings
+// POST /v1/embeddings and /pooling
 
 #include <algorithm>
 #include <array>
@@ -8,11 +8,8 @@
 #include "common/base/numeric.h"
 #include "common/base/tensors/small_floats.h"
 #include "front/api/handlers.h"
-#include "front/api/ids.h"
-#include "front/api/reading/conversation.h"
+#include "front/api/pooling/inputs.h"
 #include "front/api/reading/request_fields.h"
-#include "front/api/writing/json_text.h"
-#include "front/api/writing/usage.h"
 
 namespace relight::api {
 namespace {
@@ -53,28 +50,50 @@ std::string pack(std::span<const float> values, const Encoding& encoding) {
   return pack<float>(values, [](float value) { return value; }, reverse);
 }
 
-class EmbeddingWriter final : public Writer {
- public:
-  EmbeddingWriter(std::string id, std::string model, Encoding encoding)
-      : id_(std::move(id)), model_(std::move(model)), encoding_(std::move(encoding)) {}
+// What the two routes call an entry, and its vector.
+struct VectorNames {
+  std::string_view id_prefix;
+  std::string_view object;
+  std::string_view key;
+};
 
-  void begin(engine::Accepted accepted) override { usage_ = Usage(accepted); }
+class VectorWriter final : public ListWriter {
+ public:
+  VectorWriter(std::string id, std::string model, Encoding encoding, VectorNames names)
+      : ListWriter(std::move(id), std::move(model)),
+        encoding_(std::move(encoding)),
+        names_(names) {}
 
   Response whole(std::span<const engine::Delta> choices) override {
     if (encoding_.format.starts_with("bytes")) return as_bytes(choices);
     Array data;
     for (const engine::Delta& choice : choices) {
-      Object entry = Object().add("index", choice.index).add("object", "embedding");
+      Object entry = Object().add("index", choice.index).add("object", names_.object);
       if (encoding_.format == "base64") {
-        data.add(entry.add("embedding", to_base64(pack(choice.embedding, encoding_))));
+        data.add(entry.add(names_.key, to_base64(pack(choice.embedding, encoding_))));
+      } else if (token_width_ > 0) {
+        data.add(entry.add(names_.key, by_token(choice.embedding)));
       } else {
-        data.add(entry.add("embedding", choice.embedding));
+        data.add(entry.add(names_.key, choice.embedding));
       }
     }
     return {.body = envelope(data)};
   }
 
  private:
+  Array by_token(const std::vector<float>& values) const {
+    Array rows;
+    for (auto row = values.begin(); row != values.end(); row += token_width_) {
+      rows.add(std::vector(row, row + token_width_));
+    }
+    return rows;
+  }
+
+  Array shape_of(const std::vector<float>& values) const {
+    if (token_width_ == 0) return Array().add(values.size());
+    return Array().add(values.size() / token_width_).add(token_width_);
+  }
+
   // The vectors end to end, and a header that says where each lies.
   Response as_bytes(std::span<const engine::Delta> choices) const {
     Response response{.content_type = "application/octet-stream"};
@@ -88,57 +107,33 @@ class EmbeddingWriter final : public Writer {
                    .add("endianness", encoding_.endianness)
                    .add("start", start)
                    .add("end", response.body.size())
-                   .add("shape", Array().add(choice.embedding.size())));
+                   .add("shape", shape_of(choice.embedding)));
     }
     if (encoding_.format == "bytes") response.headers.emplace_back("metadata", envelope(data));
     return response;
   }
 
-  std::string envelope(const Array& data) const {
-    Object usage;
-    usage.add("prompt_tokens", usage_.prompt).add("total_tokens", usage_.prompt);
-    return Object()
-        .add("id", id_)
-        .add("object", "list")
-        .add("created", unix_time())
-        .add("model", model_)
-        .add("data", data)
-        .add("usage", usage.add("completion_tokens", 0))
-        .take();
-  }
-
-  std::string id_;
-  std::string model_;
   Encoding encoding_;
-  Usage usage_;
+  VectorNames names_;
 };
+
+Result<Answer> answer_with_vectors(const Context& context, engine::Task task, VectorNames names) {
+  Encoding encoding = read_encoding(context.body);
+  engine::Request request = TRY(read_texts_to_pool(context, names.id_prefix, task));
+  auto writer = std::make_unique<VectorWriter>(
+      request.id, TRY(resolve_model(context.engine, request.model)), std::move(encoding), names);
+  return submit(context, std::move(request), std::move(writer));
+}
 
 }  // namespace
 
 Result<Answer> create_embedding(const Context& context) {
-  Fields& body = context.body;
-  engine::Request request = read_request(context, "embd-");
-  request.task = engine::Task::kEmbed;
-  std::optional<Conversation> conversation;
-  if (body.has("messages")) {
-    request.names.prompt = "messages";
-    conversation = read_openai_conversation(context, /*add_generation_prompt=*/false);
-  } else {
-    request.names.prompt = "input";
-    request.prompts = read_prompts(body, "input", EmptyText::kAllowed);
-  }
-  request.dimensions = body.get<int64_t>("dimensions");
-  Encoding encoding = read_encoding(body);
-  body.one_of("padding", {"do_not_pad"});
-  for (const char* name : {"use_activation", "normalize"}) {
-    if (body.has(name)) body.fail(name, "is set for the whole server, with --pooler-config");
-  }
-  TRY(body.check());
+  return answer_with_vectors(context, engine::Task::kEmbed, {"embd-", "embedding", "embedding"});
+}
 
-  if (conversation) request.prompts.emplace_back(to_prompt(context, *conversation));
-  auto writer = std::make_unique<EmbeddingWriter>(
-      request.id, TRY(resolve_model(context.engine, request.model)), std::move(encoding));
-  return submit(context, std::move(request), std::move(writer));
+Result<Answer> create_pooling(const Context& context) {
+  check_pooling_task(context.body, context.engine.model().pooling);
+  return answer_with_vectors(context, engine::Task::kPool, {"pooling-", "pooling", "data"});
 }
 
 }  // namespace relight::api
