@@ -26,6 +26,9 @@ class WeightStorage {
  public:
   virtual ~WeightStorage() = default;
 
+  // Whether it may be given matrices that have MatrixLayout::lean_bits.
+  virtual bool takes_lean_matrices() const { return false; }
+
   virtual Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
                                       WeightUse use) = 0;
   // Matrices of one shape and encoding, one an expert.

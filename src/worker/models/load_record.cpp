@@ -52,15 +52,16 @@ List take_list(std::string_view& in) {
 class PackedEarlier final : public MatrixSource {
  public:
   explicit PackedEarlier(std::string_view& in) {
-    auto& [rows, columns, encoding, float_type, group_size, zero_points, bias, order] = layout_;
-    take_each(in, rows, columns, encoding, float_type, group_size, zero_points, bias);
+    auto& [rows, columns, encoding, float_type, group_size, zero_points, bias, lean, order] =
+        layout_;
+    take_each(in, rows, columns, encoding, float_type, group_size, zero_points, bias, lean);
     order = take_list<std::vector<int32_t>>(in);
   }
 
   static void describe(std::string& out, const MatrixLayout& layout) {
-    const auto& [rows, columns, encoding, float_type, group_size, zero_points, bias, order] =
+    const auto& [rows, columns, encoding, float_type, group_size, zero_points, bias, lean, order] =
         layout;
-    append_each(out, rows, columns, encoding, float_type, group_size, zero_points, bias);
+    append_each(out, rows, columns, encoding, float_type, group_size, zero_points, bias, lean);
     append_list(out, order);
   }
 

@@ -41,6 +41,10 @@ struct MatrixLayout {
   // Without zero points, the zero of kInt8 is 128 and that of kInt4 is 8.
   bool has_zero_points = false;
   bool has_bias = false;
+  // Unless 0, kInt4 is lean, and has codes of this many bits, 4 or 5, with zero in the middle. A
+  // row is one group, each block of 32 has a signed byte for a scale, and each column has a scale
+  // too: scale * block scale * column scale * (code - zero).
+  int32_t lean_bits = 0;
 
   // Empty, or for each column the input that it multiplies, so that a checkpoint quantized in
   // activation order has contiguous groups. -1 pads a group and multiplies zero.
@@ -50,7 +54,7 @@ struct MatrixLayout {
     return encoding == Encoding::kFloat ? 0 : (columns + group_size - 1) / group_size;
   }
   int64_t scaled_blocks() const {
-    return is_fp4(encoding) ? ceil_div(columns, fp4_block_size(encoding)) : 0;
+    return is_fp4(encoding) || lean_bits != 0 ? ceil_div(columns, fp4_block_size(encoding)) : 0;
   }
   size_t bytes_per_value() const { return encoding == Encoding::kFloat ? size_of(float_type) : 1; }
 };
@@ -92,6 +96,8 @@ class MatrixSource {
 
   // Safe to call from several threads at once.
   virtual void read(int64_t first_row, int64_t count, const MatrixRows& out) const = 0;
+  // Only a lean matrix has them.
+  virtual std::span<const float> column_scales() const { return {}; }
 };
 
 }  // namespace relight
