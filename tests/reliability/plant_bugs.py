@@ -116,7 +116,7 @@ BUGS = [
         "kv_.on_abandon(*sequence);",
         "",
     ),
-    ("adapters share prefixes", "cache/block_hash.cpp", "static_cast<uint64_t>(adapter)", "0"),
+    ("adapters share prefixes", "cache/block_hash.cpp", ".high = adapter", ".high = 0"),
     (
         "the KV of a rejected draft is kept",
         "commit.cpp",

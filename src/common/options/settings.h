@@ -125,6 +125,14 @@ struct MemorySettings {
   std::optional<int64_t> request_memory_bytes;  // In the front, for all open requests.
 };
 
+struct TierSettings {
+  std::optional<int64_t> offloading_bytes;  // For each replica.
+  std::optional<int64_t> swap_bytes;        // For each rank.
+  std::string preemption_mode;              // Empty, "recompute" or "swap".
+  std::string folder;
+  std::optional<int64_t> folder_bytes;
+};
+
 struct SchedulerSettings {
   std::optional<int32_t> max_num_batched_tokens;
   std::optional<int32_t> max_num_seqs;
@@ -225,6 +233,7 @@ struct Settings {
   ModelSettings model;
   SamplingSettings sampling;
   MemorySettings memory;
+  TierSettings tiers;
   SchedulerSettings scheduler;
   RecoverySettings recovery;
   ParallelSettings parallel;

@@ -204,6 +204,22 @@ FlagGroup memory_flags(Draft& draft) {
           }};
 }
 
+FlagGroup tier_flags(TierSettings& s) {
+  return {"KV tiers",
+          {
+              {"--kv-offloading-size", gibibytes(s.offloading_bytes),
+               "Host memory for the KV that a replica's ranks evict, all of them together."},
+              {"--swap-space", gibibytes(s.swap_bytes),
+               "Host memory for each rank, for the KV of preempted requests alone."},
+              {"--preemption-mode", one_of(s.preemption_mode, {"recompute", "swap"}),
+               "`recompute` turns `--swap-space` off, and `swap` makes its default 4."},
+              {"--kv-cache-dir", text(s.folder, "FOLDER"),
+               "Keeps evicted KV on disk, and all that is cached at a clean shutdown."},
+              {"--kv-cache-dir-size", gibibytes(s.folder_bytes),
+               "The most that is kept there, by all servers together. The default is 16."},
+          }};
+}
+
 FlagGroup scheduler_flags(SchedulerSettings& s) {
   return {
       "Scheduler",
@@ -241,7 +257,8 @@ FlagGroup recovery_flags(RecoverySettings& s) {
           {"--inject-fault", injected_faults(s.injected_faults),
            "Causes a real fault in the worker, and may be repeated. The kinds are crash-on-token, "
            "hang-on-token, crash-at-position, crash-above-batch-tokens, oom-above-batch-tokens, "
-           "crash-always-after-step, corrupt-kv-then-crash and corrupt-state-then-crash."},
+           "crash-always-after-step, corrupt-kv-then-crash, corrupt-state-then-crash and "
+           "slow-disk."},
       }};
 }
 
@@ -342,6 +359,7 @@ std::vector<FlagGroup> engine_flags(Draft& draft) {
   return {model_flags(draft),
           sampling_flags(settings),
           memory_flags(draft),
+          tier_flags(draft.settings.tiers),
           scheduler_flags(settings.scheduler),
           recovery_flags(settings.recovery),
           parallel_flags(draft),

@@ -35,9 +35,9 @@ constexpr std::array kWithoutEffect = {
                      "--all2all-timeout-seconds,"
                      "--data-parallel-coordinator-startup-timeout-seconds",
            .objects = "--fault-tolerance-config,--watchdog-config"},
-    Family{.reason = "Weights and KV stay on their device, and a preempted request is recomputed.",
-           .values = "--swap-space,--preemption-mode,--cpu-offload-gb,--kv-offloading-size,"
-                     "--kv-offloading-backend,--offload-backend,--offload-group-size,"
+    Family{.reason = "Relight offloads KV by itself.", .values = "--kv-offloading-backend"},
+    Family{.reason = "Weights stay on their device.",
+           .values = "--cpu-offload-gb,--offload-backend,--offload-group-size,"
                      "--offload-num-in-group,--offload-prefetch-step",
            .lists = "--cpu-offload-params,--offload-params"},
     Family{.reason = "Experts are split by `--tensor-parallel-size`.",

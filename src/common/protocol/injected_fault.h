@@ -18,6 +18,7 @@ struct InjectedFault {
     kCrashAlwaysAfterStep,   // Every plan after step N.
     kCorruptKvThenCrash,     // At step N, once.
     kCorruptStateThenCrash,  // The same, for a recurrent state.
+    kSlowDisk,               // Each block takes N ms longer to write to --kv-cache-dir, or to read.
   };
 
   Kind kind = Kind::kCrashOnToken;

@@ -12,6 +12,10 @@ template <>
 inline constexpr OutputKind kLastOf<OutputKind> = OutputKind::kEmbedding;
 template <>
 inline constexpr Pooling kLastOf<Pooling> = Pooling::kRootMean;
+template <>
+inline constexpr Route kLastOf<Route> = Route::kRead;
+template <>
+inline constexpr Tier kLastOf<Tier> = Tier::kDisk;
 
 }  // namespace relight::protocol
 

@@ -37,6 +37,9 @@ struct Load {
 
 struct AttachKv {
   int32_t blocks = 0;
+  bool lists_labels = false;  // For a front that does not know what is cached.
+  // All ranks first run a fixed text in an empty pool: see worker/loop/tiers/arithmetic.h.
+  bool measures_arithmetic = false;
 };
 
 // No request will name any other again.
@@ -59,6 +62,7 @@ struct BudgetMeasured {
 
 struct KvAttached {
   bool survived = false;
+  Inventory inventory;
 };
 
 struct AdapterAdded {

@@ -47,6 +47,7 @@ struct WorkerConfig {
   bool enforce_eager = false;
   bool batch_invariant = false;
   std::vector<std::string> injected_faults;  // As --inject-fault spells them.
+  TierConfig tiers;
 
   bool operator==(const WorkerConfig&) const = default;
 };
@@ -62,6 +63,8 @@ struct RankReport {
   CacheShape cache;
   // The back end can start a step that `follows_unread_token`.
   bool overlaps_steps = false;
+  // It uses the disk, and no worker before it has measured its arithmetic.
+  bool lacks_arithmetic = false;
 
   bool operator==(const RankReport&) const = default;
 };

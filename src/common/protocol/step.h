@@ -8,6 +8,7 @@
 
 #include "common/base/cache_shape.h"
 #include "common/base/sampling.h"
+#include "common/protocol/tiers.h"
 
 namespace relight::protocol {
 
@@ -75,6 +76,7 @@ struct StepPlan {
   std::vector<BlockCheck> checks;  // Made before the rows run.
   std::vector<Row> rows;
   bool allow_graphs = true;
+  CacheOrders cache;
 
   bool operator==(const StepPlan&) const = default;
 };
@@ -95,6 +97,7 @@ struct StepResult {
   StepId id = 0;
   std::vector<BlockId> damaged_blocks;  // Those of the plan's checks that failed on any rank.
   std::vector<RowResult> rows;          // In the plan's order.
+  CopyReport copies;
 
   bool operator==(const StepResult&) const = default;
 };

@@ -2,10 +2,11 @@ relight_library(core
   SOURCES
     commit.cpp drafter.cpp footprint.cpp planner.cpp replica.cpp roster.cpp scheduler.cpp
     step_builder.cpp
-    cache/block_hash.cpp cache/block_pool.cpp cache/kv_cache.cpp cache/prefix_index.cpp
-    cache/sharing.cpp
+    cache/block_hash.cpp cache/block_labels.cpp cache/block_pool.cpp cache/kv_cache.cpp
+    cache/prefix_index.cpp cache/restoring.cpp cache/sharing.cpp
     fairness/admitter.cpp fairness/parties.cpp fairness/token_shares.cpp fairness/victims.cpp
     recovery/culprit_search.cpp recovery/load_shedder.cpp recovery/supervisor.cpp
     recovery/triage.cpp
+    tiers/copy_queue.cpp tiers/disk_tier.cpp tiers/tiers.cpp
   USES protocol)
 relight_hot(relight_core)

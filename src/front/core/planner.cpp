@@ -87,6 +87,7 @@ AdapterSet Planner::choose_adapters() const {
 
 int32_t Planner::wanted(const Sequence& sequence) const {
   if (sequence.paused || sequence.stale || !policy_.includes(sequence.id())) return 0;
+  if (sequence.is_restoring()) return 0;
   if (sequence.rows_in_flight > 0 && config_.pipeline_stages > 1) return 0;
   if (sequence.planned >= sequence.reach()) return can_follow_unread_token(sequence) ? 1 : 0;
   if (sequence.spec.indivisible) return sequence.length();

@@ -69,6 +69,7 @@ class Replica::Machine {
 
   Roster& roster() { return scheduler_.roster(); }
   const KvCache& kv() const { return scheduler_.kv(); }
+  Tiers& tiers() { return scheduler_.tiers(); }
   Supervisor& supervisor() { return supervisor_; }
 
   bool is_known_culprit(uint64_t fingerprint, Time now) const {
@@ -97,6 +98,7 @@ class Replica::Machine {
 
   void on_result(Time now, protocol::StepResult result) {
     if (!supervisor_.is_ready() || result.epoch != supervisor_.epoch()) return;
+    tiers().set_time(now);
     const Result<Scheduler::Outcome> outcome = scheduler_.commit(std::move(result));
     if (!outcome) {
       on_fault(now, {.cause = FaultCause::kBadMessage, .detail = outcome.error().message});
@@ -127,13 +129,18 @@ class Replica::Machine {
     supervisor_.restart(now, cause);
     if (supervisor_.cannot_start()) triage_.search().clear();
 
+    if (!from_outside && may_come_from_a_step(cause)) tiers().suspect_copies();
     scheduler_.abandon_steps();
-    if (response.forget_kv) scheduler_.forget_kv();
+    if (response.forget_kv) {
+      scheduler_.forget_kv();
+      tiers().withdraw_from_disk();
+    }
     if (response.forget_kv_of) scheduler_.forget_kv_of(*response.forget_kv_of);
   }
 
   std::vector<Event> advance(Time now, Laggard laggard) {
     now_ = now;
+    tiers().set_time(now);
     if (const auto silence = supervisor_.hung_for(now, !scheduler_.in_flight().empty())) {
       on_fault(now, hang_of(laggard, *silence), laggard.frozen);
     }
@@ -165,6 +172,8 @@ class Replica::Machine {
     stats.step_token_limit = triage_.shedder().token_limit();
     stats.features_off = !triage_.shedder().features();
     stats.degraded = triage_.shedder().degraded();
+    stats.tiers = kv().tiers().stats();
+    stats.swapped = config_.tiers.swaps ? roster.swapped() : 0;
     return stats;
   }
 
@@ -187,7 +196,7 @@ class Replica::Machine {
       return scheduler_.plan_probe(1, features);
     }
     supervisor_.on_working(now);
-    if (supervisor_.idle_probe_is_due(now)) return scheduler_.plan_empty();
+    if (tiers().wants_step() || supervisor_.idle_probe_is_due(now)) return scheduler_.plan_empty();
     return std::nullopt;
   }
 
@@ -319,6 +328,12 @@ void Replica::on_stopped(Time now) { machine_->supervisor().on_stopped(now); }
 
 void Replica::extend_recovery(Time now) { machine_->supervisor().extend_recovery(now); }
 
+void Replica::save_cache() { machine_->tiers().save_all(); }
+
+bool Replica::is_saving_cache() const {
+  return machine_->tiers().is_saving() && machine_->supervisor().phase() != Phase::kFailed;
+}
+
 std::vector<Event> Replica::take_events() { return machine_->take_events(); }
 
 std::vector<Event> Replica::advance(Time now, Laggard laggard) {
@@ -332,6 +347,7 @@ std::vector<SequenceAccount> Replica::accounts() const {
   for (const auto& [id, sequence] : machine_->roster().all()) {
     accounts.push_back({.id = id,
                         .running = sequence.slot.has_value(),
+                        .restoring = sequence.is_restoring(),
                         .length = sequence.length(),
                         .computed = sequence.computed,
                         .blocks = sequence.holdings.blocks,

@@ -11,6 +11,7 @@
 #include "common/protocol/step.h"
 #include "front/core/events.h"
 #include "front/core/sequence_spec.h"
+#include "front/core/tiers/tier_config.h"
 
 namespace relight::core {
 
@@ -35,19 +36,23 @@ struct ReplicaConfig {
   bool prefix_caching = true;
   bool priority_policy = false;
   Speculation speculation;
+  TierPolicy tiers;
   uint64_t hash_seed = 0;  // Secret, so that no client can aim at another's cached prefix.
 
   Duration hang_timeout{};
   Duration recovery_timeout{};
 };
 
-// What is known only once the workers have loaded. Only `kv_survived` differs between epochs.
+// What is known only once the workers have loaded. After the first epoch, only `kv_survived` is
+// read.
 struct WorkersReady {
   int32_t blocks = 0;
   int32_t max_model_len = 0;
   bool overlaps_steps = false;
   bool kv_survived = false;
   CacheShape cache = CacheShape::plain();
+  int64_t bytes_per_block = 0;  // Of all ranks together.
+  protocol::Inventory inventory;
 };
 
 // The rank that the others are waiting for, which is named if the group turns out to hang.
@@ -65,6 +70,7 @@ struct ReplicaStats {
 
   int32_t running = 0;
   int32_t waiting = 0;
+  int32_t swapped = 0;  // Those of them that were preempted, if there is host memory to swap to.
   int32_t blocks = 0;
   int32_t blocks_in_use = 0;  // Cached blocks that no sequence holds are free.
 
@@ -84,12 +90,15 @@ struct ReplicaStats {
   uint64_t drafts = 0;
   uint64_t draft_tokens = 0;
   uint64_t accepted_draft_tokens = 0;
+
+  TierStats tiers;
 };
 
 // What one sequence holds and waits for, so that the simulator can judge fairness and memory.
 struct SequenceAccount {
   SequenceId id = 0;
   bool running = false;
+  bool restoring = false;
   int32_t length = 0;
   int32_t computed = 0;
   int32_t blocks = 0;
@@ -138,6 +147,9 @@ class Replica {
   void on_stopped(Time now);
   // The recovery timeout counts from now.
   void extend_recovery(Time now);
+  // For a shutdown, once its sequences have left: writes what is cached to disk, if there is one.
+  void save_cache();
+  bool is_saving_cache() const;
 
   // What has happened so far, for a caller that would act on it before the next step is planned.
   std::vector<Event> take_events();

@@ -43,6 +43,7 @@ Sequence* Roster::find(SequenceId id) {
 
 SequenceSpec Roster::remove(Sequence& sequence) {
   if (sequence.slot) stop_running(sequence);
+  if (sequence.is_swapped) --swapped_;
   parties_.leave(sequence);
   return std::move(sequences_.extract(sequence.id()).mapped().spec);
 }
@@ -61,6 +62,7 @@ bool Roster::admit(Sequence& sequence, bool reuse_prefix) {
   if (!has_free_slot() || !kv_.place(sequence, reuse_prefix, spare)) return false;
   sequence.slot = free_slots_.back();
   free_slots_.pop_back();
+  if (std::exchange(sequence.is_swapped, false)) --swapped_;
   sequence.frontier = std::max(sequence.frontier, sequence.computed);
   parties_.dequeue(sequence);
   parties_.on_started(sequence);
@@ -80,6 +82,8 @@ void Roster::requeue(Sequence& sequence) {
 
 void Roster::preempt(Sequence& sequence) {
   ++totals_.preemptions;
+  ++swapped_;
+  sequence.is_swapped = true;
   requeue(sequence);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "front/core/commit.h"
+#include "front/core/fairness/admitter.h"
 #include "front/core/planner.h"
 
 namespace relight::core {
@@ -73,7 +74,8 @@ void Scheduler::fail_what_cannot_run() {
 void Scheduler::on_ready(protocol::Epoch epoch, const WorkersReady& workers) {
   epoch_ = epoch;
   if (!std::exchange(workers_, workers)) {
-    kv_.resize(workers.blocks, workers.cache);
+    kv_.open(workers);
+    workers_->inventory = {};
     fail_what_cannot_run();
   } else if (!workers.kv_survived) {
     forget_kv();
@@ -118,7 +120,8 @@ StepBuilder Scheduler::begin_step(bool allow_graphs) {
 }
 
 protocol::StepPlan Scheduler::launch(StepBuilder builder) {
-  ++next_step_;
+  builder.plan.cache = tiers().take_orders(next_step_++);
+  builder.plan.cache.lingers &= builder.empty();
   in_flight_.push_back(std::move(builder.step));
   return std::move(builder.plan);
 }
@@ -129,6 +132,7 @@ Result<Scheduler::Outcome> Scheduler::commit(protocol::StepResult result) {
   PlannedStep step = std::move(in_flight_.front());
   in_flight_.pop_front();
 
+  follow_restores(tiers().on_report(step.id, result.copies));
   roster_.on_step_over(step.id);
   if (!result.damaged_blocks.empty()) recompute_from_damage(result.damaged_blocks);
   Outcome outcome{.tokens = step.tokens(), .was_probe = step.is_probe};
@@ -178,6 +182,20 @@ void Scheduler::commit(const PlannedRow& row, protocol::RowResult result, Outcom
   }
 }
 
+// One whose prefix did not all come is admitted again, with what did.
+void Scheduler::follow_restores(std::vector<Entry> lost) {
+  if (std::ranges::none_of(roster_.running(), &Sequence::is_restoring)) return;
+  std::ranges::sort(lost);
+  for (Sequence* sequence : std::vector(roster_.running())) {
+    if (!sequence->is_restoring()) continue;
+    const KvCache::Restoring outcome = kv_.follow_restore(*sequence, lost);
+    if (outcome == KvCache::Restoring::kFailed) roster_.requeue(*sequence);
+    if (outcome == KvCache::Restoring::kDone) {
+      announce({config_, kv_, roster_, totals_, events_}, *sequence);
+    }
+  }
+}
+
 void Scheduler::recompute_from_damage(const std::vector<protocol::BlockId>& damaged) {
   totals_.damaged_blocks += damaged.size();
   const std::unordered_set<Entry> condemned = kv_.condemn(damaged);
@@ -222,6 +240,7 @@ void Scheduler::abandon_steps() {
       kv_.on_abandon(*sequence);
     }
   }
+  follow_restores(tiers().abandon());
   for (Sequence* sequence : roster_.running()) sequence->told.reset();
   in_flight_.clear();
   acknowledged_.clear();

@@ -34,6 +34,7 @@ class Scheduler {
   Roster& roster() { return roster_; }
   const Roster& roster() const { return roster_; }
   const KvCache& kv() const { return kv_; }
+  Tiers& tiers() { return kv_.tiers(); }
 
   void add(SequenceSpec spec);
   void fail(SequenceId id, Error error);
@@ -63,6 +64,7 @@ class Scheduler {
   void fail_what_cannot_run();
   StepBuilder begin_step(bool allow_graphs);
   protocol::StepPlan launch(StepBuilder builder);
+  void follow_restores(std::vector<Entry> lost);
   void recompute_from_damage(const std::vector<protocol::BlockId>& damaged);
   void commit(const PlannedRow& row, protocol::RowResult result, Outcome& outcome);
   void retire(PlannedStep step);

@@ -49,10 +49,13 @@ struct Sequence {
   RequestParty* request = nullptr;
   bool overtook = false;  // It was admitted ahead of one whose turn it was.
   bool has_run = false;
+  bool is_swapped = false;        // It was preempted, and has not been admitted since.
   int32_t times_passed_over = 0;  // For want of room for its adapter.
 
   SequenceId id() const { return spec.id; }
   int32_t length() const { return static_cast<int32_t>(spec.tokens.size()); }
+  // It has a slot and blocks, but cannot run until its prefix has been copied into them.
+  bool is_restoring() const { return !holdings.awaited.empty(); }
 
   bool pools() const { return spec.output == protocol::OutputKind::kEmbedding; }
   bool samples() const { return !pools() && spec.max_length > spec.prompt_length; }

@@ -29,7 +29,8 @@ struct SequenceSpec {
   SamplingParams sampling;
   protocol::OutputKind output = protocol::OutputKind::kTokens;
   protocol::AdapterId adapter = protocol::kNoAdapter;
-  int32_t second_segment = 0;  // As in protocol::SequenceRecord.
+  uint64_t adapter_digest = 0;  // Of its files. Cache keys outlive its id, so this stands for it.
+  int32_t second_segment = 0;   // As in protocol::SequenceRecord.
   std::string cache_salt;
 
   // Whose it is. Tenants share by weight, and the requests of a tenant share equally.

@@ -42,8 +42,11 @@ Result<AdapterRef> Adapters::prepare(const AdapterInfo& info, bool replace) {
   const auto files = TRY(pin_adapter(folder, settings_.lora.max_lora_rank));
   TRY(shelf_.put(files));
   const std::scoped_lock lock(mutex_);
-  auto adapter = std::make_shared<const Adapter>(Adapter{
-      .info = info, .for_workers = {.id = ++last_id_, .files = files->manifest()}, .files = files});
+  auto adapter = std::make_shared<const Adapter>(
+      Adapter{.info = info,
+              .for_workers = {.id = ++last_id_, .files = files->manifest()},
+              .files = files,
+              .digest = digest_of(std::span(&files, 1))});
   std::erase_if(prepared_, [](const auto& old) { return old.expired(); });
   prepared_.push_back(adapter);
   return adapter;

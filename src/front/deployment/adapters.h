@@ -22,6 +22,7 @@ struct Adapter {
   AdapterInfo info;
   protocol::Adapter for_workers;
   std::shared_ptr<PinnedFolder> files;
+  uint64_t digest = 0;  // Of those.
 };
 
 // A request holds one while it runs, so that unloading an adapter fails nobody.

@@ -6,6 +6,7 @@
 
 #include "common/base/json.h"
 #include "common/ipc/shelf.h"
+#include "front/deployment/tier_plan.h"
 #include "front/request/request.h"
 
 namespace relight::engine {
@@ -167,15 +168,16 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
   TRY(check_flags_fit(settings, model.config));
   const DeviceKind device = choose_device(settings.model.device, program_folder);
   const StepLimits step = TRY(step_limits(settings.scheduler, model, device));
-  const core::ReplicaConfig replica = replica_config(settings, model, step);
+  core::ReplicaConfig replica = replica_config(settings, model, step);
   const int32_t max_logprobs = settings.sampling.max_logprobs == options::kUnlimited
                                    ? model.config.vocabulary
                                    : settings.sampling.max_logprobs;
-  const protocol::WorkerConfig worker = TRY(worker_config(settings, model, replica, max_logprobs));
+  protocol::WorkerConfig worker = TRY(worker_config(settings, model, replica, max_logprobs));
   const int32_t can_run = step.sequences * parallel.data_parallel_size;
   // Last, since it reads all the weights.
   const auto shelf = TRY(ipc::Shelf::create());
   TRY(shelf->put(model.files));
+  TRY(plan_tiers(settings, model, replica, worker));
 
   return Deployment{
       .cluster = {.program_folder = program_folder,

@@ -137,7 +137,7 @@ uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapter
   std::string digests = std::to_string(digest_of(folders));
   std::map<std::string, uint64_t> by_name;
   for (const AdapterRef& adapter : adapters) {
-    by_name[adapter->info.name] = digest_of(std::span(&adapter->files, 1));
+    by_name[adapter->info.name] = adapter->digest;
   }
   for (const auto& [name, digest] : by_name) digests += fmt::format("\n{} {}", name, digest);
   return digest_bytes(digests);

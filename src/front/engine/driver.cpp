@@ -13,6 +13,8 @@ namespace {
 
 // However short the hang timeout, a busy machine may keep a thread waiting this long.
 constexpr Duration kShortestSilence = std::chrono::seconds(5);
+// Kubernetes allows 30 s for all of a shutdown.
+constexpr Duration kLongestSave = std::chrono::seconds(20);
 
 Time real_now() { return std::chrono::steady_clock::now(); }
 
@@ -76,9 +78,22 @@ Result<void> Driver::run() {
   for (Duration idle = turn(); !stopped_ || commons_.admission.open_requests() > 0; idle = turn()) {
     commons_.loop.run_once(cluster_->poll_fd(), idle);
   }
+  if (!failure_) save_caches();
   commons_.loop.close();
   if (failure_) return *failure_;
   return {};
+}
+
+void Driver::save_caches() {
+  fleet_.save_caches();
+  for (const Time end = now_ + kLongestSave; fleet_.is_saving_caches();) {
+    if (now_ >= end) return log::warning("There was no time to save all of the cache.");
+    fleet_.advance(now_);
+    commons_.loop.run_once(cluster_->poll_fd(), fleet_.has_news() ? Duration::zero() : kTick);
+    now_ = clock_.at(real_now());
+    cluster_->service(now_);
+    fleet_.absorb(now_);
+  }
 }
 
 // Returns how long the thread may sleep.

@@ -66,6 +66,7 @@ class Driver {
 
  private:
   Duration turn();
+  void save_caches();
   void watch_life_cycle();
   void become_ready();
   void publish();

@@ -166,6 +166,17 @@ void Fleet::on_gave_up(ReplicaRunner& from, const Error& error) {
   }
 }
 
+void Fleet::save_caches() {
+  for (ReplicaRunner& runner : runners_) {
+    if (is_serving(runner)) runner.replica().save_cache();
+  }
+}
+
+bool Fleet::is_saving_caches() const {
+  return std::ranges::any_of(
+      runners_, [](const ReplicaRunner& runner) { return runner.replica().is_saving_cache(); });
+}
+
 std::optional<Error> Fleet::failure() const {
   for (const ReplicaRunner& runner : runners_) {
     if (runner.refusal()) return runner.refusal();

@@ -58,6 +58,10 @@ class Fleet {
   // Whether `absorb` should be called again without waiting for the workers.
   bool has_news() const { return std::ranges::any_of(runners_, &ReplicaRunner::has_news); }
 
+  // Has the replicas write their caches to --kv-cache-dir, as `absorb` and `advance` are called.
+  void save_caches();
+  bool is_saving_caches() const;
+
   // Why nothing can be served any more.
   std::optional<Error> failure() const;
   const std::vector<ReplicaRunner>& runners() const { return runners_; }

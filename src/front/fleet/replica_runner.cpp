@@ -6,6 +6,7 @@
 #include "common/base/logging/log.h"
 #include "common/base/numeric.h"
 #include "common/base/overloaded.h"
+#include "front/deployment/tier_plan.h"
 
 namespace relight::engine {
 namespace {
@@ -47,7 +48,7 @@ std::vector<core::Event> ReplicaRunner::absorb(Time now) {
   for (ipc::GroupEvent& report : group_.take_events()) {
     std::visit(Overloaded{
                    [&](event::Loaded& loaded) { on_loaded(now, loaded.ranks); },
-                   [&](event::Ready& ready) { on_ready(now, ready.kv_survived); },
+                   [&](event::Ready& ready) { on_ready(now, std::move(ready)); },
                    [&](event::Stepped& step) { replica_.on_result(now, std::move(step.result)); },
                    [&](event::Progressed&) { replica_.on_progress(now); },
                    [&](event::Faulted& dead) { replica_.on_fault(now, std::move(dead.fault)); },
@@ -106,18 +107,25 @@ void ReplicaRunner::on_loaded(Time now, const std::vector<protocol::RankReport>&
   group_.attach_kv(kv_->blocks);
 }
 
-void ReplicaRunner::on_ready(Time now, bool kv_survived) {
+void ReplicaRunner::on_ready(Time now, ipc::event::Ready ready) {
+  const Result<void> fits = check_tiers_fit(deployment_.replica.tiers, kv_->shape, ready.inventory);
+  if (!fits) return on_refused(now, fits.error());
+  int64_t bytes_per_block = 0;
+  for (const protocol::RankReport& rank : ranks_) bytes_per_block += rank.kv_bytes_per_block;
   const bool overlaps = std::ranges::all_of(ranks_, &protocol::RankReport::overlaps_steps);
   replica_.on_ready(now, {.blocks = kv_->blocks,
                           .max_model_len = kv_->max_model_len,
                           .overlaps_steps = overlaps && deployment_.overlap_steps,
-                          .kv_survived = kv_survived,
-                          .cache = kv_->shape});
+                          .kv_survived = ready.kv_survived,
+                          .cache = kv_->shape,
+                          .bytes_per_block = bytes_per_block,
+                          .inventory = std::move(ready.inventory)});
   is_ready_ = true;
   obstacle_.reset();
   if (!std::exchange(was_ever_ready_, true)) {
     metrics_.on_kv_planned(index_, kv_->whole_lines());
     log_layout();
+    log_tiers();
   }
   send_new_adapters();
 }
@@ -196,6 +204,17 @@ void ReplicaRunner::log_layout() const {
       ranks_.front().dtype, ceil_div(weight_bytes, kMiB),
       int64_t{kv_->whole_lines()} * deployment_.kv.block_size, ceil_div(kv_bytes, kMiB),
       kv_->max_model_len);
+}
+
+void ReplicaRunner::log_tiers() const {
+  const core::TierStats tiers = replica_.stats().tiers;
+  if (tiers.host_bytes == 0) return;
+  log::info("KV may take {} MiB of host memory{}.", ceil_div(tiers.host_bytes, kMiB),
+            tiers.disk_bytes == 0 ? ""
+                                  : fmt::format(", and {} MiB in {}, where {} MiB were found",
+                                                ceil_div(tiers.disk_bytes, kMiB),
+                                                deployment_.cluster.worker.tiers.folder,
+                                                ceil_div(tiers.disk_bytes_used, kMiB)));
 }
 
 }  // namespace relight::engine

@@ -51,13 +51,14 @@ class ReplicaRunner {
 
  private:
   void on_loaded(Time now, const std::vector<protocol::RankReport>& ranks);
-  void on_ready(Time now, bool kv_survived);
+  void on_ready(Time now, ipc::event::Ready ready);
   void on_refused(Time now, const Error& error);
   void free_unused_adapters();
   void on_adapter(const ipc::event::AdapterLoaded& answer);
   void start_workers(protocol::Epoch epoch);
   std::vector<core::Event> carry_out(std::vector<core::Event> events);
   void log_layout() const;
+  void log_tiers() const;
 
   const int32_t index_;
   const Deployment& deployment_;

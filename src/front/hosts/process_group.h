@@ -103,6 +103,7 @@ class ProcessGroup final : public WorkerGroup {
   uint64_t steps_ = 0;
   bool has_been_ready_ = false;
   bool weights_are_suspect_ = false;
+  bool lacks_arithmetic_ = false;
   bool kv_is_whole_ = false;  // No rank's pool has been lost since the group was last ready.
 };
 

@@ -26,7 +26,11 @@ FaultCause cause_of(ErrorKind kind) {
 }  // namespace
 
 void ProcessGroup::attach_kv(int32_t blocks) {
-  if (phase_ == Phase::kLoaded) ask({Request::Kind::kAttachKv}, protocol::AttachKv{blocks});
+  if (phase_ != Phase::kLoaded) return;
+  if (lacks_arithmetic_) kv_is_whole_ = false;
+  ask({Request::Kind::kAttachKv}, protocol::AttachKv{.blocks = blocks,
+                                                     .lists_labels = !has_been_ready_,
+                                                     .measures_arithmetic = lacks_arithmetic_});
 }
 
 void ProcessGroup::send(const protocol::StepPlan& plan) {
@@ -132,9 +136,13 @@ void ProcessGroup::conclude_oldest_request() {
   const Request request = requests_.front();
   requests_.pop_front();
   switch (request.kind) {
-    case Request::Kind::kLoad:
+    case Request::Kind::kLoad: {
       phase_ = Phase::kLoaded;
-      return emit(event::Loaded{take_answers<protocol::RankReport>()});
+      event::Loaded loaded{take_answers<protocol::RankReport>()};
+      lacks_arithmetic_ =
+          std::ranges::any_of(loaded.ranks, &protocol::RankReport::lacks_arithmetic);
+      return emit(std::move(loaded));
+    }
     case Request::Kind::kAttachKv:
       return on_kv_attached();
     case Request::Kind::kStep: {
@@ -147,10 +155,11 @@ void ProcessGroup::conclude_oldest_request() {
 }
 
 void ProcessGroup::on_kv_attached() {
-  const bool all_found =
-      std::ranges::all_of(take_answers<protocol::KvAttached>(), &protocol::KvAttached::survived);
+  const std::vector<protocol::KvAttached> ranks = take_answers<protocol::KvAttached>();
+  const bool all_found = std::ranges::all_of(ranks, &protocol::KvAttached::survived);
   // A pool may be found that a worker made, after the real one was lost, and never filled.
-  emit(event::Ready{.kv_survived = all_found && kv_is_whole_});
+  emit(
+      event::Ready{.kv_survived = all_found && kv_is_whole_, .inventory = common_inventory(ranks)});
   phase_ = Phase::kReady;
   has_been_ready_ = kv_is_whole_ = true;
   for (const protocol::Adapter& adapter : std::exchange(deferred_adapters_, {})) {

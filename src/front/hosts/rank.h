@@ -35,7 +35,10 @@ struct Rank {
 int32_t find_slowest(std::span<const Rank> ranks);
 
 // One result from those of all ranks: the sampler's rows, less any that another rank could not
-// compute, and every block that any rank found damaged.
+// compute, every block that any rank found damaged, and the copies that all have ended.
 protocol::StepResult merge_results(std::vector<protocol::StepResult> results, size_t sampler);
+
+// The blocks that every rank has, and the labels on which all agree.
+protocol::Inventory common_inventory(std::span<const protocol::KvAttached> ranks);
 
 }  // namespace relight::ipc

@@ -47,6 +47,8 @@ struct Loaded {
 // The group takes plans.
 struct Ready {
   bool kv_survived = false;  // Every rank found the pool of its predecessor.
+  // What all ranks have. It has labels only the first time.
+  protocol::Inventory inventory;
 };
 
 // All ranks finished the step. Its rows have not been checked against the plan.

@@ -72,7 +72,10 @@ Result<Job> Intake::prepare(const Request& request, int32_t context) {
           .stream_interval =
               std::max<int64_t>(request.stream_interval, settings_.reply.stream_interval)};
   job.adapter = TRY(adapters_.find(request.model));
-  if (job.adapter) job.pattern.adapter = job.adapter->for_workers.id;
+  if (job.adapter) {
+    job.pattern.adapter = job.adapter->for_workers.id;
+    job.pattern.adapter_digest = job.adapter->digest;
+  }
   job.pattern.cache_salt = salt_for(request);
   job.pattern.tenant = request.account->tenant().id();
   job.pattern.weight = request.account->tenant().weight();

@@ -88,9 +88,71 @@ class Series {
   prometheus::Labels labels_;
 };
 
+void raise_to(Counter& counter, double total) { counter.Increment(total - counter.Value()); }
+
+struct TierSeries {
+  Series series;
+
+  Counter& restored = series.counter("relight:kv_restored_tokens_total",
+                                     "Tokens whose KV came back from host memory or disk.");
+  Counter& queries = series.counter("vllm:external_prefix_cache_queries_total",
+                                    "Prompt tokens looked up in host memory and on disk.");
+  Counter& hits = series.counter("vllm:external_prefix_cache_hits_total",
+                                 "Prompt tokens found in host memory or on disk.");
+  Counter& stored =
+      series.counter("vllm:kv_offload_store_bytes_total", "Bytes copied to host memory.");
+  Counter& store_time =
+      series.counter("vllm:kv_offload_store_time_total", "Seconds of copying to host memory.");
+  Counter& loaded =
+      series.counter("vllm:kv_offload_load_bytes_total", "Bytes copied from host memory.");
+  Counter& load_time =
+      series.counter("vllm:kv_offload_load_time_total", "Seconds of copying from host memory.");
+  Counter& dropped = series.counter("vllm:kv_offload_allocation_failure_total",
+                                    "Copies that host memory had no room for.");
+  Gauge& host_usage =
+      series.gauge("vllm:kv_offload_cpu_cache_resident_perc", "Host memory with KV, from 0 to 1.");
+  Gauge& host_held = series.gauge("vllm:kv_offload_cpu_cache_usage_perc",
+                                  "Host memory that copies hold, from 0 to 1.");
+  Counter& written =
+      series.counter("vllm:kv_offload_tiering_write_bytes_total", "Bytes written to disk.");
+  Counter& read =
+      series.counter("vllm:kv_offload_tiering_read_bytes_total", "Bytes read from disk.");
+  Counter& failed_writes = series.counter("vllm:kv_offload_tiering_cascade_job_failures_total",
+                                          "Writes to disk that failed.");
+  Counter& failed_reads = series.counter("vllm:kv_offload_tiering_promotion_job_failures_total",
+                                         "Reads from disk that failed, or found damage.");
+  Counter& disk_stalls = series.counter("relight:kv_disk_stalls_total",
+                                        "Times that requests gave up waiting for the disk.");
+  Gauge& disk_bytes = series.gauge("relight:kv_disk_bytes", "KV that is on disk.");
+  // Earlier releases of vLLM had this name.
+  Gauge& old_host_usage =
+      series.gauge("vllm:cpu_cache_usage_perc", "Host memory with KV, from 0 to 1.");
+
+  void set(const core::TierStats& stats) const {
+    raise_to(restored, stats.restored_tokens);
+    raise_to(queries, stats.prefix_queries);
+    raise_to(hits, stats.prefix_hits);
+    raise_to(stored, stats.stored_bytes);
+    raise_to(store_time, stats.store_seconds);
+    raise_to(loaded, stats.loaded_bytes);
+    raise_to(load_time, stats.load_seconds);
+    raise_to(dropped, stats.dropped_stores);
+    raise_to(written, stats.written_bytes);
+    raise_to(read, stats.read_bytes);
+    raise_to(failed_writes, stats.failed_writes);
+    raise_to(failed_reads, stats.failed_reads);
+    raise_to(disk_stalls, stats.disk_stalls);
+    host_usage.Set(1.0 * stats.host_bytes_used / std::max<int64_t>(stats.host_bytes, 1));
+    host_held.Set(1.0 * stats.host_bytes_held / std::max<int64_t>(stats.host_bytes, 1));
+    old_host_usage.Set(host_usage.Value());
+    disk_bytes.Set(stats.disk_bytes_used);
+  }
+};
+
 struct ReplicaSeries {
   Series series;
   Buckets lengths;
+  TierSeries tiers{series};
 
   Gauge& running = series.gauge("vllm:num_requests_running", "Sequences that are running.");
   Gauge& waiting = series.gauge("vllm:num_requests_waiting", "Sequences that wait to run.");
@@ -145,8 +207,8 @@ struct ReplicaSeries {
 
   // Names that vLLM has dropped, and that older dashboards still use.
   Gauge& old_kv_usage = series.gauge("vllm:gpu_cache_usage_perc", "KV cache in use, from 0 to 1.");
-  Gauge& old_swap_usage = series.gauge("vllm:cpu_cache_usage_perc", "0: nothing is swapped.");
-  Gauge& old_swapped = series.gauge("vllm:num_requests_swapped", "0: nothing is swapped.");
+  Gauge& old_swapped = series.gauge("vllm:num_requests_swapped",
+                                    "Preempted sequences that wait, if they may be swapped.");
   Gauge& old_prompt_rate =
       series.gauge("vllm:avg_prompt_throughput_toks_per_s", "Prompt tokens a second, lately.");
   Gauge& old_generation_rate = series.gauge("vllm:avg_generation_throughput_toks_per_s",
@@ -179,10 +241,6 @@ struct ReplicaSeries {
       series.gauge("relight:degraded", "1 while faults under load keep steps small or plain.");
   Gauge& step_limit = series.gauge("relight:step_token_limit", "The most tokens in a step.");
 };
-
-void raise_to(Counter& counter, uint64_t total) {
-  counter.Increment(static_cast<double>(total) - counter.Value());
-}
 
 // Before version 3, Prometheus matches a bucket's label as text, and vLLM writes "1.0" for "1".
 std::string with_pythons_bucket_labels(std::string_view text) {
@@ -331,6 +389,8 @@ void Metrics::set_stats(int32_t replica, const core::ReplicaStats& stats) {
   series.waiting.Set(stats.waiting);
   series.kv_usage.Set(kv_usage);
   series.old_kv_usage.Set(kv_usage);
+  series.old_swapped.Set(stats.swapped);
+  series.tiers.set(stats.tiers);
   series.serving.Set(stats.phase == core::Phase::kServing ? 1 : 0);
   series.degraded.Set(stats.degraded ? 1 : 0);
   series.step_limit.Set(stats.step_token_limit);

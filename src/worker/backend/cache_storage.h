@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -8,6 +9,12 @@
 #include "common/base/result.h"
 
 namespace relight::backend {
+
+// A block, and its bytes_per_block in host memory: its values and then its checksums.
+struct BlockCopy {
+  int32_t block = 0;
+  std::byte* host = nullptr;
+};
 
 // The pool of blocks that holds KV and recurrent states. Each position of KV and each tile of a
 // state has a checksum, taken from the values as they are stored and kept beside them, outside the
@@ -21,6 +28,13 @@ class CacheStorage {
   // Returns whether it found the pool that an earlier worker filled.
   virtual Result<bool> attach(int32_t blocks) = 0;
   virtual Result<std::vector<int32_t>> find_damaged(std::span<const BlockCheck> checks) = 0;
+
+  // After `attach`, and before the first copy.
+  virtual Result<void> prepare_copies() { return {}; }
+  // These return once they are done. One other thread may call them while steps run, for blocks
+  // that those do not write, or for `copy_in`, do not name.
+  virtual Result<void> copy_out(std::span<const BlockCopy> copies) = 0;
+  virtual Result<void> copy_in(std::span<const BlockCopy> copies) = 0;
 
   // For --inject-fault: overwrites the start of the block, and not its checksums.
   virtual Result<void> damage(int32_t block) = 0;

@@ -3,6 +3,8 @@ relight_library(worker
     fault_injector.cpp model_files.cpp rank_setup.cpp run.cpp sequence.cpp slot_table.cpp step.cpp
     step_gate.cpp step_loop.cpp worker.cpp
     collectives/group_communicator.cpp collectives/shared_memory_communicator.cpp
+    tiers/arithmetic.cpp tiers/copy_lane.cpp tiers/disk_file.cpp tiers/disk_room.cpp
+    tiers/tier_setup.cpp tiers/tier_store.cpp
   USES models ipc)
 relight_hot(relight_worker)
 

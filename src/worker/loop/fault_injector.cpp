@@ -80,8 +80,18 @@ bool FaultInjector::is_due(const protocol::InjectedFault& fault,
     case Kind::kCorruptKvThenCrash:
     case Kind::kCorruptStateThenCrash:
       return step_ == fault.number && !batch.tokens.empty();
+    case Kind::kSlowDisk:
+      break;
   }
   return false;
+}
+
+Duration disk_delay(const std::vector<std::string>& spellings) {
+  for (const std::string& spelling : spellings) {
+    const Result<protocol::InjectedFault> fault = protocol::parse_injected_fault(spelling);
+    if (fault && fault->kind == Kind::kSlowDisk) return std::chrono::milliseconds(fault->number);
+  }
+  return {};
 }
 
 }  // namespace relight::worker

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/protocol/injected_fault.h"
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/step_runner.h"
@@ -29,5 +30,8 @@ class FaultInjector {
   StepGate gate_;
   int64_t step_ = 0;
 };
+
+// How much longer --inject-fault makes the disk take over each block.
+Duration disk_delay(const std::vector<std::string>& spellings);
 
 }  // namespace relight::worker

@@ -61,6 +61,7 @@ Result<void> StepLoop::obey(protocol::ToWorker order) {
 
 Result<void> StepLoop::launch(protocol::StepPlan plan) {
   TRY(slots_.apply(plan));
+  if (parts_.tiers != nullptr) TRY(parts_.tiers->obey(std::move(plan.cache)));
   std::vector<protocol::BlockId> damaged = TRY(check_blocks(plan));
   launched_.push_back({Step(std::move(plan), slots_, parts_.adapters), std::move(damaged)});
 
@@ -85,6 +86,7 @@ Result<void> StepLoop::answer_oldest() {
   parts_.model.finish_pooling(oldest.step.batch().sequences, output.embeddings);
   protocol::StepResult result = oldest.step.finish(std::move(output));
   result.damaged_blocks = std::move(oldest.damaged_blocks);
+  if (parts_.tiers != nullptr) result.copies = TRY(parts_.tiers->report());
   parts_.front.send(protocol::FromWorker{std::move(result)});
   parts_.progress.advance();
   launched_.pop_front();

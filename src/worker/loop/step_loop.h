@@ -13,6 +13,7 @@
 #include "worker/loop/fault_injector.h"
 #include "worker/loop/slot_table.h"
 #include "worker/loop/step.h"
+#include "worker/loop/tiers/tier_store.h"
 #include "worker/models/model.h"
 
 namespace relight::worker {
@@ -32,6 +33,7 @@ class StepLoop {
     std::set<protocol::AdapterId> adapters;  // Those that are loaded.
     FaultInjector injector;
     bool may_spin = false;
+    TierStore* tiers = nullptr;
   };
 
   explicit StepLoop(Parts parts)

@@ -5,6 +5,7 @@
 #include "worker/loop/collectives/group_communicator.h"
 #include "worker/loop/model_files.h"
 #include "worker/loop/step_loop.h"
+#include "worker/loop/tiers/arithmetic.h"
 
 namespace relight::worker {
 namespace {
@@ -31,11 +32,26 @@ Result<void> Worker::serve() {
   if (!duty_.model_folder.empty()) load_.model_files.path = duty_.model_folder;
   TRY(load_model());
   TRY(load_adapters());
-  report();
+  tiers_.emplace(TierStore::Parts{.caches = backend_->caches(),
+                                  .vault = keeper_,
+                                  .progress = keeper_.page().progress,
+                                  .config = load_.config.tiers,
+                                  .rank = load_.rank,
+                                  .seat = keeper_.welcome().seat,
+                                  .cpus = keeper_.welcome().cpus,
+                                  .disk_delay = disk_delay(load_.config.injected_faults)});
+  TRY(report());
+  return run_steps(TRY(attach_kv()));
+}
 
-  const int32_t blocks = TRY(await<protocol::AttachKv>()).blocks;
-  tell(protocol::KvAttached{.survived = TRY(backend_->caches().attach(blocks))});
-  return run_steps(blocks);
+// Returns how many blocks the device has.
+Result<int32_t> Worker::attach_kv() {
+  const auto order = TRY(await<protocol::AttachKv>());
+  const auto measure = [&] {
+    return measure_arithmetic(backend_->steps(), backend_->caches(), *model_, limits(order.blocks));
+  };
+  tell(TRY(tiers_->attach(order, measure)));
+  return order.blocks;
 }
 
 Result<void> Worker::load_model() {
@@ -94,7 +110,8 @@ Result<void> Worker::load_adapter(const protocol::Adapter& adapter) {
   return model_->load_adapter(adapter.id, folder, load_.config.max_lora_rank);
 }
 
-void Worker::report() {
+Result<void> Worker::report() {
+  const bool lacks_arithmetic = TRY(tiers_->lacks_arithmetic());
   const backend::DeviceUsage usage = backend_->usage();
   tell(protocol::RankReport{.device = usage.description,
                             .dtype = std::string(dtype_spelling(setup_.backend.dtype)),
@@ -103,12 +120,29 @@ void Worker::report() {
                             .bytes_left = usage.bytes_left,
                             .kv_bytes_per_block = backend_->caches().bytes_per_block(),
                             .cache = backend_->caches().shape(),
-                            .overlaps_steps = overlaps_steps()});
+                            .overlaps_steps = overlaps_steps(),
+                            .lacks_arithmetic = lacks_arithmetic});
+  return {};
 }
 
 // In a pipeline only the last stage would know an unread token.
 bool Worker::overlaps_steps() const {
   return backend_->usage().overlaps_steps && load_.config.pipeline_parallel_size == 1;
+}
+
+Limits Worker::limits(int32_t blocks) const {
+  const protocol::WorkerConfig& config = load_.config;
+  return {.vocabulary = setup_.model.vocabulary,
+          .max_model_len = config.max_model_len,
+          .slots = config.max_num_seqs,
+          .step_tokens = config.max_num_batched_tokens,
+          .max_logprobs = config.max_logprobs,
+          .max_loras = config.max_loras,
+          .block_size = config.block_size,
+          .blocks = blocks,
+          .is_encoder = setup_.model.is_encoder,
+          .pools_whole_sequences = setup_.model.pooler.reads_every_row(),
+          .overlaps_steps = overlaps_steps()};
 }
 
 Result<void> Worker::run_steps(int32_t blocks) {
@@ -125,21 +159,12 @@ Result<void> Worker::run_steps(int32_t blocks) {
                    .caches = backend_->caches(),
                    .model = *model_,
                    .progress = keeper_.page().progress,
-                   .limits = {.vocabulary = setup_.model.vocabulary,
-                              .max_model_len = config.max_model_len,
-                              .slots = config.max_num_seqs,
-                              .step_tokens = config.max_num_batched_tokens,
-                              .max_logprobs = config.max_logprobs,
-                              .max_loras = config.max_loras,
-                              .block_size = config.block_size,
-                              .blocks = blocks,
-                              .is_encoder = setup_.model.is_encoder,
-                              .pools_whole_sequences = setup_.model.pooler.reads_every_row(),
-                              .overlaps_steps = overlaps_steps()},
+                   .limits = limits(blocks),
                    .load_adapter = [this](const auto& adapter) { return load_adapter(adapter); },
                    .adapters = adapters_,
                    .injector = std::move(injector),
-                   .may_spin = !keeper_.welcome().shares_cpus})
+                   .may_spin = !keeper_.welcome().shares_cpus,
+                   .tiers = &*tiers_})
       .run();
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "common/ipc/keeper_link.h"
 #include "common/protocol/messages.h"
 #include "worker/backend/device.h"
 #include "worker/loop/rank_setup.h"
+#include "worker/loop/slot_table.h"
+#include "worker/loop/tiers/tier_store.h"
 #include "worker/models/model.h"
 
 namespace relight::worker {
@@ -26,7 +29,9 @@ class Worker {
   Error blame_files(const Error& error);
   Result<void> load_adapters();
   Result<void> load_adapter(const protocol::Adapter& adapter);
-  void report();
+  Result<void> report();
+  Result<int32_t> attach_kv();
+  Limits limits(int32_t blocks) const;
   Result<void> run_steps(int32_t blocks);
   bool overlaps_steps() const;
 
@@ -44,6 +49,7 @@ class Worker {
   std::unique_ptr<backend::Backend> backend_;
   std::unique_ptr<models::Model> model_;
   std::set<protocol::AdapterId> adapters_;
+  std::optional<TierStore> tiers_;
 };
 
 }  // namespace relight::worker

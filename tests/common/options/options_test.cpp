@@ -235,9 +235,9 @@ TEST_F(Options, MistakesAreNamed) {
 
 TEST_F(Options, AFlagWithNoEffectSaysSoOnce) {
   testing::internal::CaptureStderr();
-  parse("m --swap-space 4 --swap-space 8 -O3");
+  parse("m --cpu-offload-gb 4 --cpu-offload-gb 8 -O3");
   const std::string logged = testing::internal::GetCapturedStderr();
-  EXPECT_THAT(logged, HasSubstr("--swap-space has no effect here."));
+  EXPECT_THAT(logged, HasSubstr("--cpu-offload-gb has no effect here."));
   EXPECT_THAT(logged, HasSubstr("-O has no effect here."));
   EXPECT_EQ(split(logged, '\n').size(), 2);
 }

@@ -53,7 +53,7 @@ TEST(Codec, RefusesEveryTruncationAndAnyTail) {
 
 TEST(Codec, RefusesValuesThatTheirTypeLacks) {
   std::string flag = encode(FromWorker{KvAttached{true}});
-  flag.back() = 2;
+  flag[1] = 2;
   EXPECT_FALSE(decode<FromWorker>(flag));
 
   std::string kind = encode(FromWorker{Failure{{.kind = ErrorKind::kDeviceMemory}}});

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 #include <string>
+#include <utility>
 
 #include "tests/front/core/sim/model.h"
 #include "tests/front/core/sim/require.h"
@@ -32,6 +33,8 @@ struct Coverage {
   uint64_t accepted_drafts = 0;
   uint64_t culprits = 0;
   uint64_t degraded = 0;
+  uint64_t restored_tokens = 0;
+  uint64_t read_bytes = 0;
 
   void add(const CacheShape& cache, const Outcome& outcome) {
     if (cache.state_blocks > 0) hits_on_states += outcome.stats.prefix_hits;
@@ -44,6 +47,8 @@ struct Coverage {
     accepted_drafts += outcome.stats.accepted_draft_tokens;
     culprits += outcome.stats.culprits;
     degraded += outcome.was_degraded;
+    restored_tokens += outcome.stats.tiers.restored_tokens;
+    read_bytes += outcome.stats.tiers.read_bytes;
   }
 };
 
@@ -153,6 +158,39 @@ TEST(Schedules, AStormOfEverythingCorruptsNothing) {
     scenario.config.recovery_timeout = std::chrono::seconds(60);
   };
   EXPECT_GT(explore(add_faults, recovers).faults, 1000);
+}
+
+TEST(Schedules, DeathsInTheMiddleOfCopiesChangeNoToken) {
+  const auto add_faults = [](Scenario& scenario) {
+    add_random_tiers(scenario);
+    add_accidents(scenario, kFromOutside, 5);
+    scenario.faults.in_copies = std::exchange(scenario.faults.accidents, {});
+    add_accidents(scenario, kFromInside, 2);
+    if (scenario.seed % 4 == 0) add_poison(scenario);
+  };
+  const auto check = [](const Scenario& scenario, const Outcome& outcome) {
+    (scenario.seed % 4 == 0 ? recovers : convicts_only_poison)(scenario, outcome);
+  };
+  const Coverage coverage = explore(add_faults, check);
+  EXPECT_GT(coverage.faults, 1000);
+  EXPECT_GT(coverage.restored_tokens, 1000);
+  EXPECT_GT(coverage.read_bytes, 100'000);
+}
+
+TEST(Schedules, ANewFrontTrustsOnlyWhatIsReallyCached) {
+  const auto add_faults = [](Scenario& scenario) {
+    Random random(scenario.seed + 13);
+    if (random.percent(70)) add_random_tiers(scenario);
+    add_accidents(scenario, {kKill, kDamageKvAndKill, kLoseKeeper}, 2);
+    for (Duration at{}; scenario.faults.front_deaths.size() < 4;) {
+      scenario.faults.front_deaths.push_back(at +=
+                                             std::chrono::milliseconds(random.between(1, 400)));
+    }
+    scenario.faults.restart = std::chrono::milliseconds(random.between(300, 1500));
+  };
+  const Coverage coverage = explore(add_faults, convicts_only_poison);
+  EXPECT_GT(coverage.prefix_hits, 1000);
+  EXPECT_GT(coverage.restored_tokens, 1000);
 }
 
 TEST(Schedules, ADeadDeviceBlamesNoRequestAndEndsInTime) {

@@ -56,6 +56,8 @@ class SlowDevice final : public StepRunner, public CacheStorage, public models::
   const CacheShape& shape() const override { return shape_; }
   int64_t bytes_per_block() const override { return 0; }
   Result<bool> attach(int32_t) override { return false; }
+  Result<void> copy_out(std::span<const BlockCopy>) override { return {}; }
+  Result<void> copy_in(std::span<const BlockCopy>) override { return {}; }
 
  private:
   CacheShape shape_ = CacheShape::plain();

@@ -62,8 +62,6 @@ class HostAddressSpace final : public AddressSpace {
   }
 
  private:
-  static constexpr uintptr_t kHugePage = 2 * kMiB;
-
   void* reserved_;
 };
 

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <atomic>
+
 namespace relight {
 
 Result<UniqueFd> create_shared_memory(const std::string& name, size_t bytes) {
@@ -12,6 +14,20 @@ Result<UniqueFd> create_shared_memory(const std::string& name, size_t bytes) {
     return errno_error("create shared memory for " + name);
   }
   return fd;
+}
+
+void request_huge_page(const std::byte* address) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, since Linux 6.1.
+  const std::byte* start = address - reinterpret_cast<uintptr_t>(address) % kHugePage;
+  // A range without any page is not collapsed.
+  [[maybe_unused]] const std::byte touched = *static_cast<const volatile std::byte*>(start);
+  ::madvise(const_cast<std::byte*>(start), kHugePage, kCollapse);
+}
+
+void request_huge_pages(const std::byte* base, uint8_t* is_huge, size_t offset, size_t bytes) {
+  for (size_t page = offset / kHugePage; page * kHugePage < offset + bytes; ++page) {
+    if (std::atomic_ref(is_huge[page]).exchange(1) == 0) request_huge_page(base + page * kHugePage);
+  }
 }
 
 Result<Mapping> Mapping::of(int fd, Access access) {

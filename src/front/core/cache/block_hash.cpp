@@ -60,9 +60,8 @@ BlockHash sip_hash(const BlockHash& key, std::span<const std::byte> message) {
   return hash;
 }
 
-BlockHash root_hash(uint64_t seed, protocol::AdapterId adapter, std::string_view salt) {
-  return sip_hash({.low = seed, .high = static_cast<uint64_t>(adapter)},
-                  std::as_bytes(std::span(salt)));
+BlockHash root_hash(uint64_t seed, uint64_t adapter, std::string_view salt) {
+  return sip_hash({.low = seed, .high = adapter}, std::as_bytes(std::span(salt)));
 }
 
 }  // namespace relight::core

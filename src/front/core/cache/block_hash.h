@@ -12,22 +12,13 @@ namespace relight::core {
 
 // Names a block's KV: its tokens, every token before them, the adapter and the salt. Tokens are not
 // compared on a hit, so it is long and keyed.
-struct BlockHash {
-  uint64_t low = 0;
-  uint64_t high = 0;
-
-  bool operator==(const BlockHash&) const = default;
-
-  struct Bucket {
-    size_t operator()(const BlockHash& hash) const { return hash.low; }
-  };
-};
+using BlockHash = protocol::CacheKey;
 
 // SipHash-2-4 with 128 bits of output.
 BlockHash sip_hash(const BlockHash& key, std::span<const std::byte> message);
 
 // What comes before a sequence's first block.
-BlockHash root_hash(uint64_t seed, protocol::AdapterId adapter, std::string_view salt);
+BlockHash root_hash(uint64_t seed, uint64_t adapter, std::string_view salt);
 
 // Each hash is the key of the next.
 inline BlockHash next_hash(const BlockHash& previous, std::span<const Token> tokens) {

@@ -11,7 +11,12 @@ namespace relight::core {
 using protocol::BlockId;
 
 BlockPool::BlockPool(int32_t blocks)
-    : entries_(blocks), first_(blocks), next_(blocks), empty_(blocks) {
+    : entries_(blocks),
+      first_(blocks),
+      next_(blocks),
+      index_(blocks, kInNoEntry),
+      empty_(blocks),
+      is_relabelled_(blocks) {
   std::iota(empty_.rbegin(), empty_.rend(), 0);
 }
 
@@ -25,16 +30,29 @@ void BlockPool::append_blocks(Entry entry, std::vector<BlockId>& blocks) const {
 
 Entry BlockPool::allocate(int32_t blocks) {
   RELIGHT_CHECK(blocks > 0 && blocks <= free_blocks());
-  while (std::ssize(empty_) < blocks) uncache(next_to_evict());
+  while (std::ssize(empty_) < blocks) evict_next();
+  ++allocations_;
   const Entry entry = empty_.back();
   for (int32_t left = blocks; left > 0; --left) {
     const BlockId block = empty_.back();
     empty_.pop_back();
     first_[block] = entry;
+    index_[block] = blocks - left;
     next_[block] = left > 1 ? empty_.back() : kNoBlock;
   }
   entries_[entry] = {.size = blocks, .holders = 1, .trusted_in = generation_};
   return entry;
+}
+
+void BlockPool::evict(int32_t blocks) {
+  const int32_t wanted = std::min(empty_blocks() + blocks, free_blocks());
+  while (empty_blocks() < wanted) evict_next();
+}
+
+void BlockPool::evict_next() {
+  const Entry entry = next_to_evict();
+  if (watcher_ != nullptr) watcher_->on_evicting(entry);
+  uncache(entry);
 }
 
 // The least recently used, except that slim prospects never crowd out good ones: a window passes
@@ -84,6 +102,24 @@ void BlockPool::cache(Entry entry, const BlockHash& key, Prospect prospect) {
   cached_.emplace(key, entry);
   entries_[entry].key = key;
   entries_[entry].prospect = prospect;
+  if (is_filled(entry)) fill(entry);
+}
+
+void BlockPool::promise(Entry entry, const BlockHash& key) {
+  entries_[entry].is_filled = false;
+  cache(entry, key, Prospect::kGood);
+}
+
+void BlockPool::fill(Entry entry) {
+  entries_[entry].is_filled = true;
+  entries_[entry].stamp = ++stamps_;
+  relabel_entry(entry);
+}
+
+void BlockPool::touch(Entry entry) {
+  share(entry);
+  release(entry);
+  if (is_filled(entry)) fill(entry);
 }
 
 void BlockPool::uncache(Entry entry) {
@@ -91,10 +127,15 @@ void BlockPool::uncache(Entry entry) {
   if (!record.key) return;
   cached_.erase(*record.key);
   record.key.reset();
+  if (record.is_filled) relabel_entry(entry);
   if (is_free(entry)) {
     leave_evictable(entry);
     empty(entry);
   }
+}
+
+void BlockPool::uncache_all() {
+  for (Entry entry = 0; entry < size(); ++entry) uncache(entry);
 }
 
 bool BlockPool::trust(Entry entry) {
@@ -110,6 +151,8 @@ void BlockPool::leave_evictable(Entry entry) {
 
 // In such a way that the next entry of its size gets the same blocks in the same order.
 void BlockPool::empty(Entry entry) {
+  if (watcher_ != nullptr) watcher_->on_emptied(entry);
+  for (BlockId block = entry; block != kNoBlock; block = next_[block]) index_[block] = kInNoEntry;
   append_blocks(entry, empty_);
   std::reverse(empty_.end() - size_of(entry), empty_.end());
 }

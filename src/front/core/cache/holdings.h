@@ -38,6 +38,9 @@ struct Holdings {
 
   int32_t blocks = 0;  // In all of these.
 
+  std::vector<Entry> awaited;  // Those of them that are still on their way from a lower tier.
+  int32_t restored = 0;        // Positions of its hit that the device alone could not have given.
+
   int32_t states() const {
     return static_cast<int32_t>(saves.size() + spares.size()) + (state != kNoEntry ? 1 : 0);
   }

@@ -18,9 +18,10 @@ constexpr int32_t kBlocksPerRow = 4;
 
 }  // namespace
 
-void KvCache::resize(int32_t blocks, const CacheShape& shape) {
-  pool_ = BlockPool(blocks);
-  shape_ = config_.uses_kv ? shape : CacheShape();
+void KvCache::open(const WorkersReady& workers) {
+  pool_ = BlockPool(workers.blocks);
+  tiers_.open(workers);
+  shape_ = config_.uses_kv ? workers.cache : CacheShape();
   window_columns_ = 0;
   for (const CacheGroup& group : shape_.groups) {
     if (group.window > 0) window_columns_ += group.columns;
@@ -66,7 +67,7 @@ bool KvCache::place(Sequence& sequence, bool reuse, int32_t spare) {
   }
   if (blocks_for(sequence, hit.lines) + spare > available) return false;
 
-  take_hit(sequence, hit);
+  take_hit_from_any_tier(sequence, hit);
   const bool has_room = keep_up(sequence);
   RELIGHT_CHECK(has_room);
   look_ahead(sequence);
@@ -269,6 +270,9 @@ std::vector<Entry> KvCache::take_back(Sequence& sequence, int32_t line) {
     }
   }
 
+  if (sequence.is_swapped) {
+    for (const Entry entry : taken) tiers_.mark_swapped(entry);
+  }
   holdings.published = std::min(holdings.published, line);
   holdings.blocks = line * shape_.columns();
   if (line == 0) holdings = {.groups = std::vector<Holdings::Lines>(shape_.groups.size())};

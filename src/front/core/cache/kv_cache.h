@@ -11,6 +11,7 @@
 #include "front/core/cache/prefix_index.h"
 #include "front/core/replica.h"
 #include "front/core/sequence.h"
+#include "front/core/tiers/tiers.h"
 
 namespace relight::core {
 
@@ -21,7 +22,10 @@ class KvCache {
   KvCache(const KvCache&) = delete;
   KvCache& operator=(const KvCache&) = delete;
 
-  void resize(int32_t blocks, const CacheShape& shape);
+  // It takes on what the workers found of an earlier front's.
+  void open(const WorkersReady& workers);
+  Tiers& tiers() { return tiers_; }
+  const Tiers& tiers() const { return tiers_; }
   const CacheShape& shape() const { return shape_; }
   int32_t blocks() const { return pool_.size(); }
   int32_t free_blocks() const { return pool_.free_blocks(); }
@@ -76,7 +80,7 @@ class KvCache {
 
   // Withdraws all that it has offered to others, or had from them.
   void unpublish(Sequence& sequence);
-  void unpublish_all();
+  void unpublish_all();  // What is on disk stays.
 
   // What was stored before a restart is checked when it is next used.
   void distrust_all() { pool_.distrust_all(); }
@@ -87,6 +91,12 @@ class KvCache {
   std::optional<int32_t> lines_unharmed(const Sequence& sequence,
                                         const std::unordered_set<Entry>& condemned) const;
 
+  // Hits from the tiers below: restoring.cpp.
+
+  enum class Restoring : uint8_t { kUnderWay, kDone, kFailed };
+  // For a sequence that is restoring. `lost` is sorted, and will never arrive.
+  Restoring follow_restore(Sequence& sequence, std::span<const Entry> lost);
+
  private:
   // How many lines each kind of group is to have, and how many spare states there are to be.
   struct Extent {
@@ -95,7 +105,7 @@ class KvCache {
     int32_t spares = 0;
   };
 
-  bool caches() const { return config_.prefix_caching && config_.uses_kv; }
+  bool caches() const { return (config_.prefix_caching || config_.tiers.swaps) && config_.uses_kv; }
   bool has_state() const { return shape_.state_blocks > 0; }
   int32_t stride_of(const Sequence& sequence) const;
   int32_t horizon_of(const Sequence& sequence, int32_t computed) const;
@@ -110,9 +120,11 @@ class KvCache {
   void pass_windows(Sequence& sequence);
 
   PrefixIndex::Match match(Sequence& sequence, bool reuse) const;
-  // The lines that going on from a hit reads.
+  // The lines that going on from a hit reads, as far as the device has them.
   std::vector<Entry> entries_of_hit(Sequence& sequence, int32_t lines) const;
   void take_hit(Sequence& sequence, PrefixIndex::Match hit);
+  void take_hit_from_any_tier(Sequence& sequence, PrefixIndex::Match hit);
+  std::vector<BlockHash> keys_of_hit(Sequence& sequence, int32_t lines) const;
   void publish_lines(Sequence& sequence);
   void publish_snapshot(Sequence& sequence, Holdings::Save save);
   void refresh_landmarks(Sequence& sequence, int32_t line, std::vector<Entry>& taken);
@@ -122,7 +134,8 @@ class KvCache {
   CacheShape shape_;
   int32_t window_columns_ = 0;
   BlockPool pool_;
-  PrefixIndex index_{config_, shape_, pool_};
+  Tiers tiers_{config_, pool_};
+  PrefixIndex index_{config_, shape_, pool_, tiers_};
 };
 
 }  // namespace relight::core

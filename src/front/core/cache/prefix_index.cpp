@@ -24,7 +24,16 @@ PrefixIndex::Match PrefixIndex::match(const SequenceSpec& spec) const {
                [&](int32_t line) { return hash = hash_after(hash, spec, line); });
 }
 
-PrefixIndex::Match PrefixIndex::match(int32_t most, FunctionRef<BlockHash(int32_t)> hash_of) const {
+int32_t PrefixIndex::lines_on_device(Sequence& sequence) const {
+  const auto of_line = [&](int32_t line) { return hash_of(sequence, line); };
+  return match(sequence.reusable() / config_.block_size, of_line, /*any_tier=*/false).lines;
+}
+
+PrefixIndex::Match PrefixIndex::match(int32_t most, FunctionRef<BlockHash(int32_t)> hash_of,
+                                      bool any_tier) const {
+  const auto has = [&](const BlockHash& key) {
+    return pool_.find(key).has_value() || (any_tier && tiers_.has(key));
+  };
   Match match;
   std::vector<int32_t> unbroken_from(shape_.groups.size());
   for (int32_t end = 1; end <= most; ++end) {
@@ -33,7 +42,7 @@ PrefixIndex::Match PrefixIndex::match(int32_t most, FunctionRef<BlockHash(int32_
     bool is_whole = true;
     for (int32_t part = 0; part < snapshot_part(); ++part) {
       const CacheGroup& group = shape_.groups[part];
-      if (pool_.find(key_of_part(hash, part))) {
+      if (has(key_of_part(hash, part))) {
         is_seen = true;
       } else if (group.window == 0) {
         return match;
@@ -43,8 +52,7 @@ PrefixIndex::Match PrefixIndex::match(int32_t most, FunctionRef<BlockHash(int32_
       is_whole &=
           unbroken_from[part] <= group.first_line(end * config_.block_size, config_.block_size);
     }
-    if (shape_.state_blocks > 0)
-      is_whole &= pool_.find(key_of_part(hash, snapshot_part())).has_value();
+    if (shape_.state_blocks > 0) is_whole &= has(key_of_part(hash, snapshot_part()));
     if (is_whole) match.lines = end;
     if (is_whole || is_seen) match.seen = end;
   }
@@ -74,7 +82,10 @@ BlockHash PrefixIndex::key(Sequence& sequence, int32_t line, int32_t part) const
 }
 
 BlockHash PrefixIndex::root_of(const SequenceSpec& spec) const {
-  return root_hash(config_.hash_seed, spec.adapter, spec.cache_salt);
+  // Without prefix caching, a sequence finds only what it swapped out itself.
+  const uint64_t seed = config_.hash_seed + (config_.prefix_caching ? 0 : spec.id);
+  return root_hash(seed, spec.adapter_digest != 0 ? spec.adapter_digest : spec.adapter,
+                   spec.cache_salt);
 }
 
 BlockHash PrefixIndex::hash_after(const BlockHash& previous, const SequenceSpec& spec,

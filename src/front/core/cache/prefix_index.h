@@ -8,6 +8,7 @@
 #include "front/core/cache/block_pool.h"
 #include "front/core/replica.h"
 #include "front/core/sequence.h"
+#include "front/core/tiers/tiers.h"
 
 namespace relight::core {
 
@@ -20,13 +21,16 @@ class PrefixIndex {
     int32_t seen = 0;   // Up to here its text is known to have run before.
   };
 
-  PrefixIndex(const ReplicaConfig& config, const CacheShape& shape, const BlockPool& pool)
-      : config_(config), shape_(shape), pool_(pool) {}
+  PrefixIndex(const ReplicaConfig& config, const CacheShape& shape, const BlockPool& pool,
+              const Tiers& tiers)
+      : config_(config), shape_(shape), pool_(pool), tiers_(tiers) {}
 
   int32_t snapshot_part() const { return static_cast<int32_t>(shape_.groups.size()); }
 
+  // In any tier.
   Match match(Sequence& sequence) const;
   Match match(const SequenceSpec& spec) const;
+  int32_t lines_on_device(Sequence& sequence) const;
   // How many of their first `most` lines two sequences share.
   int32_t common_lines(Sequence& one, Sequence& other, int32_t most) const;
   bool share_line(Sequence& one, Sequence& other, int32_t line) const;
@@ -38,7 +42,7 @@ class PrefixIndex {
 
  private:
   // `hash_of` is asked for each line in turn.
-  Match match(int32_t most, FunctionRef<BlockHash(int32_t)> hash_of) const;
+  Match match(int32_t most, FunctionRef<BlockHash(int32_t)> hash_of, bool any_tier = true) const;
   BlockHash root_of(const SequenceSpec& spec) const;
   BlockHash hash_after(const BlockHash& previous, const SequenceSpec& spec, int32_t line) const;
   BlockHash hash_of(Sequence& sequence, int32_t line) const;
@@ -46,6 +50,7 @@ class PrefixIndex {
   const ReplicaConfig& config_;
   const CacheShape& shape_;
   const BlockPool& pool_;
+  const Tiers& tiers_;
 };
 
 }  // namespace relight::core

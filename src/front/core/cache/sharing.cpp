@@ -26,7 +26,8 @@ std::vector<Entry> KvCache::entries_of_hit(Sequence& sequence, int32_t lines) co
     const int32_t first =
         shape_.groups[part].first_line(lines * config_.block_size, config_.block_size);
     for (int32_t line = first; line < lines; ++line) {
-      entries.push_back(*index_.find(sequence, line, part));
+      if (const std::optional<Entry> entry = index_.find(sequence, line, part))
+        entries.push_back(*entry);
     }
   }
   return entries;
@@ -132,12 +133,14 @@ void KvCache::unpublish(Sequence& sequence) {
     for (int32_t part = 0; part <= index_.snapshot_part(); ++part) {
       if (const std::optional<Entry> entry = index_.find(sequence, line, part))
         pool_.uncache(*entry);
+      tiers_.withdraw(index_.key(sequence, line, part));
     }
   }
 }
 
 void KvCache::unpublish_all() {
-  for (Entry entry = 0; entry < pool_.size(); ++entry) pool_.uncache(entry);
+  pool_.uncache_all();
+  tiers_.withdraw_from_host();
 }
 
 void KvCache::add_checks(const Sequence& sequence, std::vector<BlockCheck>& checks) {
@@ -166,6 +169,9 @@ void KvCache::add_checks(const Sequence& sequence, std::vector<BlockCheck>& chec
 std::unordered_set<Entry> KvCache::condemn(std::span<const protocol::BlockId> damaged) {
   std::unordered_set<Entry> condemned;
   for (const protocol::BlockId block : damaged) condemned.insert(pool_.entry_of(block));
+  for (const Entry entry : condemned) {
+    if (pool_.key(entry)) tiers_.withdraw(*pool_.key(entry));
+  }
   for (const protocol::BlockId block : damaged) pool_.uncache(pool_.entry_of(block));
   return condemned;
 }

@@ -16,6 +16,20 @@ constexpr int32_t kAdapterPatience = 128;
 
 }  // namespace
 
+void announce(const Planner::Context& context, Sequence& sequence) {
+  if (std::exchange(sequence.has_run, true)) return;
+  context.events.emplace_back(
+      event::Scheduled{.id = sequence.id(), .cached_tokens = sequence.computed});
+  if (!context.config.prefix_caching) return;
+  const int32_t on_device = sequence.computed - sequence.holdings.restored;
+  context.totals.prefix_queries += sequence.length();
+  context.totals.prefix_hits += on_device;
+  context.totals.lost_prefix_hits += sequence.missed;
+  if (!context.config.tiers.keeps_evicted) return;
+  context.kv.tiers().totals().prefix_queries += sequence.length() - on_device;
+  context.kv.tiers().totals().prefix_hits += sequence.holdings.restored;
+}
+
 Admitter::Admitter(const Planner::Context& context, const StepPolicy& policy, bool steps_in_flight,
                    Wanted wanted)
     : context_(context),
@@ -145,12 +159,7 @@ std::vector<Sequence*> Admitter::victims_for(Sequence& sequence) {
 void Admitter::on_started(Sequence& sequence, bool overtook) {
   sequence.overtook = overtook;
   count(sequence);
-  if (std::exchange(sequence.has_run, true)) return;
-  context_.events.emplace_back(
-      event::Scheduled{.id = sequence.id(), .cached_tokens = sequence.computed});
-  if (context_.config.prefix_caching) context_.totals.prefix_queries += sequence.length();
-  context_.totals.prefix_hits += sequence.computed;
-  context_.totals.lost_prefix_hits += sequence.missed;
+  if (!sequence.is_restoring()) announce(context_, sequence);
 }
 
 void Admitter::on_blocked(Line& line, const Sequence& sequence) {

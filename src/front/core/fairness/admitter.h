@@ -11,6 +11,9 @@
 
 namespace relight::core {
 
+// Tells of an admitted sequence whose prefix hit is now certain, unless it has run before.
+void announce(const Planner::Context& context, Sequence& sequence);
+
 // Decides which waiting sequences get a slot and blocks before one step.
 //
 // The tenant that holds least for its weight goes next, with its request that has fewest slots, and

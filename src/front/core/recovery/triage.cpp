@@ -13,12 +13,12 @@ constexpr Duration kCulpritMemory = std::chrono::minutes(10);
 // One more than it takes to convict a request that runs by itself.
 constexpr int32_t kFaultsToForgetKv = 4;
 
+}  // namespace
+
 bool may_come_from_a_step(FaultCause cause) {
   return cause != FaultCause::kKilled && cause != FaultCause::kKeeperLost &&
          cause != FaultCause::kDeviceMemory;
 }
-
-}  // namespace
 
 // Bisecting n suspects that are all guilty takes under 4n faults, and halving a step under 32.
 Triage::Triage(int32_t max_step_tokens, int32_t max_suspects)

@@ -13,6 +13,9 @@
 
 namespace relight::core {
 
+// Whether what the workers were told to do could be the cause.
+bool may_come_from_a_step(protocol::FaultCause cause);
+
 // What the workers were doing when they failed.
 struct FatalWork {
   std::vector<Suspect> suspects;

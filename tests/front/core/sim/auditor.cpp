@@ -52,7 +52,7 @@ const SequenceSpec& Auditor::spec_of(const SequenceAccount& account) const {
 bool Auditor::is_plain(const SequenceAccount& account) const {
   const SequenceSpec& spec = spec_of(account);
   return !scenario_.requests[account.id].pauses && spec.adapter == protocol::kNoAdapter &&
-         !spec.needs_masks && !spec.indivisible;
+         !spec.needs_masks && !spec.indivisible && !account.restoring;
 }
 
 bool Auditor::may_wait_for_prefix(const SequenceAccount& waiting, const Accounts& all) const {

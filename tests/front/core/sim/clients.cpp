@@ -97,6 +97,17 @@ void Clients::evacuate_and_return(Time now) {
   for (SequenceSpec& spec : replica_.evacuate()) submit(now, std::move(spec));
 }
 
+void Clients::resume_all(Time now) {
+  for (size_t id = 0; id < clients_.size(); ++id) {
+    if (clients_[id].state != State::kOpen) continue;
+    SequenceSpec spec = scenario_.requests[id].spec;
+    event::Output& received = clients_[id].received;
+    if (received.tokens.empty()) received.prompt_scores.clear();
+    for (const ScoredToken& scored : received.tokens) spec.tokens.push_back(scored.token);
+    submit(now, std::move(spec));
+  }
+}
+
 int32_t Clients::open() const { return std::ranges::count(clients_, State::kOpen, &Client::state); }
 
 bool Clients::all_ended() const {

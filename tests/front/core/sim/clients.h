@@ -32,6 +32,8 @@ class Clients {
   void on_output(Time now, const event::Output& news);
   void on_failed(Time now, const event::Failed& news);
   void evacuate_and_return(Time now);
+  // To a new replica, with what they have received.
+  void resume_all(Time now);
 
   int32_t open() const;
   bool all_ended() const;

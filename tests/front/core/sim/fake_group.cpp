@@ -12,6 +12,8 @@ namespace {
 using protocol::FaultCause;
 
 constexpr Duration kReapingTime = std::chrono::milliseconds(5);
+constexpr Duration kEmptyStepTime = std::chrono::microseconds(50);
+constexpr Duration kLingerTime = std::chrono::milliseconds(2);
 
 std::optional<Mishap> accident_at(const std::vector<Accident>& accidents, int32_t step) {
   const auto found = std::ranges::find(accidents, step, &Accident::step);
@@ -57,19 +59,53 @@ void FakeGroup::start(Time now, protocol::Epoch epoch) {
 
 void FakeGroup::stop(Time now, bool discard_memory) {
   require(state_ != State::kStopped && state_ != State::kStopping, "workers were stopped twice");
-  // Dying workers may yet finish what they were sent, unheard.
-  while (has_steps() && random_.percent(50)) last_result_ = worker_->run_oldest();
-  if (has_steps()) worker_->tear_oldest();
-  worker_.reset();
-  if (discard_memory) memory_.clear();
+  kill_workers();
+  if (discard_memory) lose_memory();
   state_ = State::kStopping;
   done_at_ = now + kReapingTime;
 }
 
+void FakeGroup::lose_front(bool with_keeper) {
+  kill_workers();
+  if (with_keeper) lose_memory();
+  last_result_.reset();
+  state_ = State::kStopped;
+  epoch_ = 0;
+}
+
+void FakeGroup::kill_workers() {
+  // Dying workers may yet finish what they were sent, unheard.
+  while (has_steps() && random_.percent(50)) last_result_ = run_oldest();
+  if (has_steps() && (!worker_->queue().front().jobs.empty() || random_.percent(50))) {
+    tiers_.before_rows();
+    worker_->tear_oldest();
+  }
+  tiers_.on_death();
+  worker_.reset();
+}
+
+void FakeGroup::lose_memory() {
+  memory_.clear();
+  tiers_.lose_memory();
+}
+
+protocol::StepResult FakeGroup::run_oldest() {
+  tiers_.before_rows();
+  protocol::StepResult result = worker_->run_oldest();
+  result.copies = tiers_.after_rows();
+  return result;
+}
+
+Duration FakeGroup::time_of(const protocol::StepPlan& plan) const {
+  if (!plan.rows.empty()) return scenario_.step_time;
+  return plan.cache.lingers ? kLingerTime : kEmptyStepTime;
+}
+
 void FakeGroup::send(Time now, const protocol::StepPlan& plan) {
   require(worker_ && plan.epoch == epoch_, "a plan was sent to workers that are not ready");
-  if (!has_steps()) done_at_ = now + scenario_.step_time;
+  if (!has_steps()) done_at_ = now + time_of(plan);
   worker_->accept(plan);
+  tiers_.on_plan(plan);
 }
 
 std::optional<Time> FakeGroup::next_event() const {
@@ -100,6 +136,7 @@ void FakeGroup::finish_loading(Time now) {
   }
   WorkersReady ready = scenario_.workers;
   ready.kv_survived = !memory_.empty();
+  ready.inventory = tiers_.inventory();
   memory_.resize(size_t{1} * ready.blocks * scenario_.config.block_size);
   worker_.emplace(scenario_.config, scenario_.workers, memory_);
   state_ = State::kReady;
@@ -112,12 +149,15 @@ void FakeGroup::finish_step(Time now) {
     suffer(now, *mishap);
     return;
   }
-  done_at_ = now + scenario_.step_time;
-  last_result_ = worker_->run_oldest();
+  last_result_ = run_oldest();
+  if (has_steps()) done_at_ = now + time_of(worker_->queue().front().plan);
   replica_.on_result(now, *last_result_);
 }
 
 std::optional<Mishap> FakeGroup::mishap_for(const FakeWorker::Step& step) {
+  if (tiers_.is_copying()) {
+    if (auto mishap = accident_at(scenario_.faults.in_copies, steps_with_copies_++)) return mishap;
+  }
   if (step.jobs.empty()) return std::nullopt;
   const Faults& faults = scenario_.faults;
   const int32_t index = steps_++;
@@ -145,7 +185,7 @@ void FakeGroup::suffer(Time now, Mishap mishap) {
   frozen_ = mishap == Mishap::kFreeze;
   if (mishap == Mishap::kHang || frozen_) return;
   if (mishap == Mishap::kGarbage && has_steps()) {
-    replica_.on_result(now, garbled(worker_->run_oldest()));
+    replica_.on_result(now, garbled(run_oldest()));
     return;
   }
   if (mishap == Mishap::kDamageKvAndKill) damage_kv();
@@ -155,7 +195,7 @@ void FakeGroup::suffer(Time now, Mishap mishap) {
   }
   if (mishap == Mishap::kLoseKeeper) {
     worker_.reset();
-    memory_.clear();
+    lose_memory();
   }
   replica_.on_fault(now, {.cause = cause_of(mishap)});
 }
@@ -197,6 +237,7 @@ void FakeGroup::damage_states() {
 void FakeGroup::damage_kv() {
   const int32_t share = random_.percent(50) ? 3 : 40;
   for (KvSlot& slot : memory_) slot.value += random_.percent(share);
+  tiers_.damage_host(share);
 }
 
 }  // namespace relight::core::sim

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "front/core/replica.h"
+#include "tests/front/core/sim/fake_tiers.h"
 #include "tests/front/core/sim/fake_worker.h"
 #include "tests/front/core/sim/scenario.h"
 
@@ -16,6 +17,8 @@ class FakeGroup {
   void start(Time now, protocol::Epoch epoch);
   void stop(Time now, bool discard_memory);
   void send(Time now, const protocol::StepPlan& plan);
+  // The workers die with the front. The next one starts from epoch 1.
+  void lose_front(bool with_keeper);
 
   // When it next has something to report, and does.
   std::optional<Time> next_event() const;
@@ -30,6 +33,10 @@ class FakeGroup {
 
   void finish_loading(Time now);
   void finish_step(Time now);
+  Duration time_of(const protocol::StepPlan& plan) const;
+  protocol::StepResult run_oldest();
+  void kill_workers();
+  void lose_memory();
   std::optional<Mishap> mishap_for(const FakeWorker::Step& step);
   void suffer(Time now, Mishap mishap);
   protocol::StepResult garbled(protocol::StepResult result);
@@ -40,6 +47,7 @@ class FakeGroup {
   Replica& replica_;
   Random random_;
   KvMemory memory_;
+  FakeTiers tiers_{scenario_, memory_};
   std::optional<FakeWorker> worker_;
   std::optional<protocol::StepResult> last_result_;
 
@@ -48,6 +56,7 @@ class FakeGroup {
   Time done_at_;
   protocol::Epoch epoch_ = 0;
   int32_t steps_ = 0;
+  int32_t steps_with_copies_ = 0;
   int32_t late_decodes_ = 0;  // In this epoch.
   int32_t mishaps_ = 0;
 };

@@ -184,6 +184,38 @@ Scenario random_scenario(uint64_t seed) {
   return scenario;
 }
 
+void add_host_memory(Scenario& scenario, int32_t blocks) {
+  scenario.config.tiers = {.swaps = true, .keeps_evicted = scenario.config.prefix_caching};
+  scenario.workers.inventory.host_blocks = blocks;
+  scenario.workers.bytes_per_block = 1024;
+}
+
+void add_disk(Scenario& scenario, int32_t blocks) {
+  scenario.config.tiers.uses_disk = true;
+  scenario.workers.inventory.disk_blocks = blocks;
+}
+
+void add_random_tiers(Scenario& scenario) {
+  Random random(scenario.seed + 12);
+  if (!scenario.config.uses_kv) return;
+  const auto any_size = [&] { return random.between(1, random.percent(50) ? 16 : 200); };
+  for (size_t id = 0, earlier = scenario.requests.size(); id < earlier; ++id) {
+    if (random.percent(50)) continue;
+    Request again = scenario.requests[id];
+    again.spec.request = again.spec.id = scenario.requests.size();
+    again.arrives += milliseconds(random.between(200, 2000));
+    scenario.requests.push_back(std::move(again));
+  }
+  add_host_memory(scenario, any_size());
+  if (random.percent(20)) scenario.config.tiers.keeps_evicted = false;
+  if (!scenario.config.tiers.keeps_evicted || random.percent(30)) return;
+  add_disk(scenario, any_size());
+  Faults& faults = scenario.faults;
+  if (random.percent(30)) faults.disk_speed = random.between(0, 10);
+  if (random.percent(20)) faults.disk_damage = random.between(1, 50);
+  if (random.percent(20)) faults.disk_is_full_at = random.between(0, 20);
+}
+
 void add_accidents(Scenario& scenario, const std::vector<Mishap>& kinds, int32_t count) {
   Random random(~scenario.seed + scenario.faults.accidents.size());
   const auto any_kind = [&] { return kinds[random.between(0, std::ssize(kinds) - 1)]; };

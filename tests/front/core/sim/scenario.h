@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -62,6 +63,16 @@ struct Faults {
   Mishap above_tokens = Mishap::kCrash;
   bool crash_with_graphs = false;
   std::optional<int32_t> device_dies_at_step;
+
+  std::vector<Accident> in_copies;  // Here `step` counts the plans that end with copies under way.
+  int32_t disk_speed = 70;          // The chance, in percent, that it does one more copy.
+  int32_t disk_damage = 0;          // That a block is found damaged.
+  int32_t disk_is_full_at = std::numeric_limits<int32_t>::max();
+
+  // A new front gets the open requests, and the keeper's memory.
+  std::vector<Duration> front_deaths;
+  // The cache is saved, and then only the disk survives.
+  std::optional<Duration> restart;
 };
 
 struct Scenario {
@@ -86,6 +97,11 @@ std::vector<Token> text(uint64_t seed, int32_t length);
 
 // Any mix of settings, often too tight, and of requests, but with no faults.
 Scenario random_scenario(uint64_t seed);
+void add_host_memory(Scenario& scenario, int32_t blocks);
+void add_disk(Scenario& scenario, int32_t blocks);
+// Of any size and use, with a disk that may be slow, full or damaged, and with requests that
+// return.
+void add_random_tiers(Scenario& scenario);
 void add_accidents(Scenario& scenario, const std::vector<Mishap>& kinds, int32_t count);
 void add_poison(Scenario& scenario);
 

@@ -23,9 +23,10 @@ class Simulation {
 
   Outcome run() && {
     do {
+      replace_front_if_due();
       clients_.act(now_);
       std::vector<Event> events = replica_.advance(now_, group_.laggard());
-      if (has_planned_all(events)) auditor_.check_fairness(group_.mishaps() == 0);
+      if (has_planned_all(events)) auditor_.check_fairness(is_calm());
       handle(std::move(events));
       check_accounts();
 
@@ -50,6 +51,27 @@ class Simulation {
                fmt::format(format, std::forward<Args>(args)...));
   }
 
+  void replace_front_if_due() {
+    const Faults& faults = scenario_.faults;
+    const Duration age = now_.time_since_epoch();
+    if (front_deaths_ < faults.front_deaths.size() && age >= faults.front_deaths[front_deaths_]) {
+      ++front_deaths_;
+      replace_front(/*with_keeper=*/false);
+    }
+    if (!faults.restart || age < *faults.restart || has_restarted_) return;
+    replica_.save_cache();
+    has_restarted_ = !replica_.is_saving_cache();
+    if (has_restarted_) replace_front(/*with_keeper=*/true);
+  }
+
+  void replace_front(bool with_keeper) {
+    trace("a new front");
+    group_.lose_front(with_keeper);
+    replica_ = Replica(scenario_.config);
+    clients_.resume_all(now_);
+    down_ = false;
+  }
+
   // Whether it has just admitted whom it would, and is not merely probing new workers.
   bool has_planned_all(const std::vector<Event>& events) const {
     const auto has_rows = [](const Event& event) {
@@ -58,6 +80,8 @@ class Simulation {
     };
     return replica_.stats().phase == Phase::kServing && std::ranges::any_of(events, has_rows);
   }
+
+  bool is_calm() const { return group_.mishaps() == 0 && front_deaths_ == 0 && !has_restarted_; }
 
   bool is_over() const {
     const Phase phase = replica_.stats().phase;
@@ -92,6 +116,9 @@ class Simulation {
       trace("step {}: slot {} runs {} from {}", plan.id, row.slot, row.count, row.first);
     }
     group_.send(now_, plan);
+    outcome_.fenced_copies += std::ranges::count_if(plan.cache.copies, [&](const auto& copy) {
+      return lane_of(copy.route) == protocol::Lane::kMemory && copy.id <= plan.cache.fence;
+    });
     if (!plan.rows.empty()) outcome_.plans.push_back(std::move(plan));
   }
 
@@ -139,6 +166,8 @@ class Simulation {
   Auditor auditor_{scenario_, replica_, clients_};
   Time now_;
   bool down_ = false;
+  size_t front_deaths_ = 0;
+  bool has_restarted_ = false;
   std::map<uint64_t, int32_t> lone_kills_;
   Outcome outcome_;
 };

@@ -14,6 +14,7 @@ struct Outcome {
   std::vector<event::FaultSeen> faults;
   std::vector<Time> fault_times;
   int32_t mishaps = 0;
+  int64_t fenced_copies = 0;  // Those that their own step's rows had to wait for.
   bool was_degraded = false;
   std::optional<Time> gave_up_at;
   ReplicaStats stats;  // At the end.

@@ -1,7 +1,8 @@
 #include "worker/backend/cpu/storage/block_memory.h"
 
 #include <algorithm>
-#include <utility>
+#include <atomic>
+#include <cstring>
 
 namespace relight::backend::cpu {
 
@@ -25,7 +26,7 @@ void BlockMemory::will_write(int32_t block) {
   const int64_t last = (offset + size_.bytes - 1) / kHugePage;
   huge_pages_used_ = std::max(huge_pages_used_, last + 1);
   for (int64_t huge = offset / kHugePage; huge <= last; ++huge) {
-    if (std::exchange(is_huge_[huge], 1) == 0) fresh_.push_back(huge);
+    if (std::atomic_ref(is_huge_[huge]).exchange(1) == 0) fresh_.push_back(huge);
   }
 }
 
@@ -42,11 +43,22 @@ bool BlockMemory::get_memory_ahead() {
   constexpr int64_t kMostAhead = 256 * kMiB / kHugePage;
   const std::span rest = is_huge_.subspan(huge_pages_used_);
   const std::span ahead = rest.first(std::min({huge_pages_used_, kMostAhead, std::ssize(rest)}));
-  const auto next = std::ranges::find(ahead, 0);
+  const auto next = std::ranges::find_if(
+      ahead, [](uint8_t& is_huge) { return std::atomic_ref(is_huge).exchange(1) == 0; });
   if (next == ahead.end()) return false;
-  *next = 1;
   request_huge_page(values_ + (huge_pages_used_ + (next - ahead.begin())) * kHugePage);
   return true;
+}
+
+void BlockMemory::copy_out(int32_t block, std::byte* to) const {
+  std::memcpy(to, values(block), size_.bytes);
+  std::memcpy(to + size_.bytes, checksums(block), size_.checksums * sizeof(uint32_t));
+}
+
+void BlockMemory::copy_in(int32_t block, const std::byte* from) const {
+  request_huge_pages(values_, is_huge_.data(), block * size_.bytes, size_.bytes);
+  std::memcpy(values(block), from, size_.bytes);
+  std::memcpy(checksums(block), from + size_.bytes, size_.checksums * sizeof(uint32_t));
 }
 
 }  // namespace relight::backend::cpu

@@ -34,6 +34,10 @@ class BlockMemory {
   // Gets one more huge page for the blocks that will be used next, unless there are enough.
   bool get_memory_ahead();
 
+  // The values and then the checksums. Another thread may call these while a step runs.
+  void copy_out(int32_t block, std::byte* to) const;
+  void copy_in(int32_t block, const std::byte* from) const;
+
  private:
   Context& context_;
   Vault& vault_;

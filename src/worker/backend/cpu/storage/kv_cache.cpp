@@ -106,6 +106,16 @@ Result<std::vector<int32_t>> KvCache::find_damaged(std::span<const BlockCheck> c
   return damaged;
 }
 
+Result<void> KvCache::copy_out(std::span<const BlockCopy> copies) {
+  for (const BlockCopy& copy : copies) memory_.copy_out(copy.block, copy.host);
+  return {};
+}
+
+Result<void> KvCache::copy_in(std::span<const BlockCopy> copies) {
+  for (const BlockCopy& copy : copies) memory_.copy_in(copy.block, copy.host);
+  return {};
+}
+
 Result<void> KvCache::damage(int32_t block) {
   if (bytes_per_block() > 0) std::memset(memory_.values(block), kDamageByte, kDamagedBytes);
   return {};

@@ -30,6 +30,8 @@ class KvCache final : public CacheStorage {
   Result<bool> attach(int32_t blocks) override { return memory_.attach(blocks); }
   Result<std::vector<int32_t>> find_damaged(std::span<const BlockCheck> checks) override;
   Result<void> damage(int32_t block) override;
+  Result<void> copy_out(std::span<const BlockCopy> copies) override;
+  Result<void> copy_in(std::span<const BlockCopy> copies) override;
 
   // Gets the memory of the blocks that the batch will write.
   void prepare(const Batch& batch);

@@ -38,12 +38,4 @@ Result<void*> Memory::allocate_bytes(size_t bytes) {
 
 void Memory::Unmap::operator()(void* address) const { ::munmap(address, bytes); }
 
-void request_huge_page(const std::byte* address) {
-  constexpr int kCollapse = 25;  // MADV_COLLAPSE, since Linux 6.1.
-  const std::byte* start = address - reinterpret_cast<uintptr_t>(address) % kHugePage;
-  // A range without any page is not collapsed.
-  [[maybe_unused]] const std::byte touched = *static_cast<const volatile std::byte*>(start);
-  ::madvise(const_cast<std::byte*>(start), kHugePage, kCollapse);
-}
-
 }  // namespace relight::backend::cpu

@@ -7,11 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/memory/host_memory.h"
 #include "common/base/result.h"
 
 namespace relight::backend::cpu {
-
-inline constexpr size_t kHugePage = size_t{2} << 20;
 
 enum class Purpose : uint8_t { kWeights, kBuffers, kKv };
 
@@ -43,9 +42,5 @@ class Memory {
   int64_t charged_[3] = {};
   std::vector<std::unique_ptr<void, Unmap>> buffers_;
 };
-
-// Asks for the huge page of shared memory that holds `address`. Most systems give a memfd none
-// unless asked in this way, and asking before it is written saves its 512 faults as well.
-void request_huge_page(const std::byte* address);
 
 }  // namespace relight::backend::cpu

@@ -6,7 +6,8 @@ relight_library(cuda
     runtime/blas.cpp runtime/card.cpp runtime/card_address_space.cpp
     runtime/counters.cpp runtime/errors.cpp runtime/graphs.cpp runtime/nccl_communicator.cpp
     runtime/stream.cpp
-    vendor/attender.cpp vendor/memory.cpp vendor/products.cpp vendor/queue.cpp vendor/vendor.cpp
+    vendor/attender.cpp vendor/ferry.cpp vendor/memory.cpp vendor/products.cpp vendor/queue.cpp
+    vendor/vendor.cpp
   USES gpu)
 relight_hot(relight_cuda)
 target_include_directories(relight_cuda SYSTEM PUBLIC ${RELIGHT_CUDA_INCLUDES})

@@ -167,6 +167,32 @@ Result<void> KvCache::add_damaged(std::span<const BlockCheck> checks, int32_t co
   return {};
 }
 
+Result<void> KvCache::prepare_copies() {
+  ferry_ = TRY(context_.vendor->open_ferry());
+  return {};
+}
+
+Result<void> KvCache::copy_out(std::span<const BlockCopy> copies) {
+  return ferry_->to_host(crossings_of(copies));
+}
+
+Result<void> KvCache::copy_in(std::span<const BlockCopy> copies) {
+  return ferry_->to_device(crossings_of(copies));
+}
+
+std::vector<Crossing> KvCache::crossings_of(std::span<const BlockCopy> copies) const {
+  std::vector<Crossing> crossings;
+  if (bytes_per_block() == 0) return crossings;
+  const size_t checksum_bytes = block_checksums_ * sizeof(uint32_t);
+  for (const auto& [index, host] : copies) {
+    std::byte* piece = reinterpret_cast<std::byte*>(checksums_) + shifts_[index / piece_blocks_];
+    crossings.push_back({block(index), host, static_cast<size_t>(block_bytes_)});
+    crossings.push_back(
+        {piece + index % piece_blocks_ * checksum_bytes, host + block_bytes_, checksum_bytes});
+  }
+  return crossings;
+}
+
 Result<void> KvCache::damage(int32_t index) {
   context_.queue.fill(block(index), kDamageByte, std::min(kDamagedBytes, block_bytes_));
   return context_.queue.finish();

@@ -40,6 +40,9 @@ class KvCache final : public CacheStorage {
 
   Result<std::vector<int32_t>> find_damaged(std::span<const BlockCheck> checks) override;
   Result<void> damage(int32_t index) override;
+  Result<void> prepare_copies() override;
+  Result<void> copy_out(std::span<const BlockCopy> copies) override;
+  Result<void> copy_in(std::span<const BlockCopy> copies) override;
 
  private:
   // Where a layer starts in its block.
@@ -67,6 +70,7 @@ class KvCache final : public CacheStorage {
   }
   PoolPieces pieces() const { return {shift_table_.data<int64_t>(), piece_blocks_}; }
   StateMemory state_memory() const;
+  std::vector<Crossing> crossings_of(std::span<const BlockCopy> copies) const;
 
   Context& context_;
   CacheLayout layout_;
@@ -86,6 +90,7 @@ class KvCache final : public CacheStorage {
   int32_t blocks_ = 0;
   DeviceBuffer checks_;
   DeviceBuffer verdicts_;
+  std::unique_ptr<Ferry> ferry_;
 };
 
 }  // namespace relight::backend::gpu
