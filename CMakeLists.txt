@@ -27,7 +27,7 @@ set(folders
   worker/backend worker/models worker/loop worker)
 if(RELIGHT_FRONT)
   list(APPEND folders
-    common/options common/client
+    common/options common/calls common/client
     front/hosts front/hub front/text front/threads front/budget front/request front/deployment
     front/intake front/telemetry front/fleet front/runs front/engine
     edge/status_page front/api edge/http

@@ -69,7 +69,7 @@ Result<Channel> join(const HeadlessConfig& config, const std::string& build) {
 // Runs a keeper until it or its link ends, and then kills all that is left of it: a host that was
 // cut off comes back with nothing from the old epoch. Returns whether the front dismissed it.
 Result<bool> keep(const KeeperConfig& config, const Channel& front) {
-  const ProcessTree keeper = TRY(start_keeper(config, front.fd()));
+  const ProcessTree keeper = TRY(ProcessTree::start(TRY(keeper_command(config, front.fd()))));
   pollfd link{.fd = front.fd(), .events = POLLRDHUP};
   while (!keeper.exit_status() && ::poll(&link, 1, kKeeperCheckPeriod / 1ms) <= 0) {
   }
@@ -80,7 +80,8 @@ Result<bool> keep(const KeeperConfig& config, const Channel& front) {
 
 Result<void> run_headless(const HeadlessConfig& config) {
   // Both outlast every keeper, so each starts from the same programs and files.
-  const auto programs = TRY(HostPrograms::open(config.program_folder));
+  Estate none;
+  const auto programs = TRY(HostPrograms::open(config.program_folder, none));
   const auto shelf = TRY(Shelf::create());
   const KeeperConfig keeper{.programs = programs,
                             .shelf_door = shelf->door(),

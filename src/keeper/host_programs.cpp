@@ -8,6 +8,7 @@
 
 #include "common/base/files/file.h"
 #include "common/base/memory/host_memory.h"
+#include "common/ipc/remember.h"
 
 namespace relight::ipc {
 namespace {
@@ -38,21 +39,32 @@ Result<void> add_bundled_libraries(const Program& program, std::set<std::string>
 
 }  // namespace
 
-Result<std::shared_ptr<const HostPrograms>> HostPrograms::open(
-    const std::filesystem::path& folder) {
+Result<std::vector<Program>> open_bundled_libraries(std::span<const Program* const> programs,
+                                                    Estate& estate) {
+  using Paths = std::vector<std::string>;
+  const auto ask_loader = [&]() -> Result<Paths> {
+    std::set<std::string> paths;
+    for (const Program* program : programs) TRY(add_bundled_libraries(*program, paths));
+    return Paths(paths.begin(), paths.end());
+  };
+  std::vector<Program> libraries;
+  for (const std::string& path : TRY(remember<Paths>(estate, "libraries", ask_loader))) {
+    libraries.push_back(TRY(Program::open(path, estate)));
+    if (libraries.back().fd() < 0) return configuration_error("{} is missing.", path);
+  }
+  return libraries;
+}
+
+Result<std::shared_ptr<const HostPrograms>> HostPrograms::open(const std::filesystem::path& folder,
+                                                               Estate& estate) {
   auto programs = std::make_shared<HostPrograms>();
-  programs->keeper_ = TRY(Program::open(folder / kKeeperProgram));
-  std::set<std::string> paths;
-  TRY(add_bundled_libraries(programs->keeper_, paths));
+  programs->keeper_ = TRY(Program::open(folder / kKeeperProgram, estate));
+  std::vector<const Program*> all = {&programs->keeper_};
   for (size_t i = 0; i < kDevices.size(); ++i) {
-    programs->workers_[i] = TRY(Program::open(folder / kDevices[i].worker));
-    TRY(add_bundled_libraries(programs->workers_[i], paths));
+    programs->workers_[i] = TRY(Program::open(folder / kDevices[i].worker, estate));
+    all.push_back(&programs->workers_[i]);
   }
-  for (const std::string& path : paths) {
-    if (!programs->libraries_.emplace_back(::open(path.c_str(), O_RDONLY | O_CLOEXEC))) {
-      return errno_error("read " + path);
-    }
-  }
+  programs->libraries_ = TRY(open_bundled_libraries(all, estate));
   return programs;
 }
 
@@ -65,20 +77,21 @@ std::shared_ptr<const HostPrograms> HostPrograms::inherit(const std::filesystem:
   for (int index = kFirstLibrary;; ++index) {
     UniqueFd library = take_bequest(index);
     if (!library) break;
-    programs->libraries_.push_back(std::move(library));
+    programs->libraries_.push_back(Program::adopt({}, std::move(library)));
   }
   return programs;
 }
 
-Result<Command> HostPrograms::command(const Program& program, int shelf_door) const {
+Result<Command> HostPrograms::command(const Program& program) const {
   TRY(program.check_unchanged());
-  Command command{.program = program.path(), .image = program.fd(), .bequests = {shelf_door}};
-  for (const UniqueFd& library : libraries_) command.libraries.push_back(library.get());
+  Command command{.program = program.path(), .image = program.fd()};
+  for (const Program& library : libraries_) command.libraries.push_back(library.fd());
   return command;
 }
 
 Result<Command> HostPrograms::keeper_command(int shelf_door) const {
-  Command keeper = TRY(command(keeper_, shelf_door));
+  Command keeper = TRY(command(keeper_));
+  keeper.bequests = {shelf_door};
   // The keeper would take whatever it is given for the original.
   for (const Program& worker : workers_) {
     keeper.bequests.push_back(worker.check_unchanged() ? worker.fd() : -1);
@@ -86,8 +99,8 @@ Result<Command> HostPrograms::keeper_command(int shelf_door) const {
   return keeper;
 }
 
-Result<Command> HostPrograms::worker_command(DeviceKind device, int shelf_door) const {
-  return command(worker(device), shelf_door);
+Result<Command> HostPrograms::worker_command(DeviceKind device) const {
+  return command(worker(device));
 }
 
 }  // namespace relight::ipc

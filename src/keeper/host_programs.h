@@ -3,34 +3,41 @@
 #include <array>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <vector>
 
+#include "common/ipc/estate.h"
 #include "common/ipc/process.h"
 #include "common/ipc/program.h"
 #include "common/ipc/programs.h"
 
 namespace relight::ipc {
 
+// The libraries that were installed with these programs, as in a wheel.
+Result<std::vector<Program>> open_bundled_libraries(std::span<const Program* const> programs,
+                                                    Estate& estate);
+
 // A host's programs, as start-up opened them.
 class HostPrograms {
  public:
-  static Result<std::shared_ptr<const HostPrograms>> open(const std::filesystem::path& folder);
+  static Result<std::shared_ptr<const HostPrograms>> open(const std::filesystem::path& folder,
+                                                          Estate& estate);
   // In a keeper: those that `keeper_command` passed on. `folder` only names them.
   static std::shared_ptr<const HostPrograms> inherit(const std::filesystem::path& folder);
 
   const Program& keeper() const { return keeper_; }
   const Program& worker(DeviceKind device) const { return workers_[static_cast<size_t>(device)]; }
 
-  // The shelf's door is the first bequest of each.
+  // The shelf's door is the keeper's first bequest.
   Result<Command> keeper_command(int shelf_door) const;
-  Result<Command> worker_command(DeviceKind device, int shelf_door) const;
+  Result<Command> worker_command(DeviceKind device) const;
 
  private:
-  Result<Command> command(const Program& program, int shelf_door) const;
+  Result<Command> command(const Program& program) const;
 
   Program keeper_;
   std::array<Program, kDevices.size()> workers_;
-  std::vector<UniqueFd> libraries_;  // That were installed with them, as in a wheel.
+  std::vector<Program> libraries_;
 };
 
 }  // namespace relight::ipc

@@ -1,11 +1,11 @@
 #include "keeper/keeper.h"
 
-#include <fcntl.h>
 #include <sys/signalfd.h>
 
 #include <csignal>
 #include <map>
 #include <optional>
+#include <thread>
 
 #include "common/base/machine.h"
 #include "common/base/overloaded.h"
@@ -35,7 +35,7 @@ class Keeper {
       if (std::holds_alternative<Dismiss>(*order)) return false;
       std::visit([&](const auto& each) { obey(each); }, *order);
     }
-    if (!front_.is_open()) return make_error(ErrorKind::kUnavailable, "The front has gone.");
+    if (!front_.is_open()) TRY(await_next_front());
     return true;
   }
 
@@ -53,6 +53,31 @@ class Keeper {
     protocol::Epoch epoch = 0;
     UniqueFd memory;
   };
+
+  // The weights and caches wait for it. The workers hold the old front's sequences, so they go.
+  Result<void> await_next_front() {
+    const Error gone = make_error(ErrorKind::kUnavailable, "The front has gone.");
+    if (!next_fronts_.is_open()) return gone;
+    for (auto& [seat, place] : places_) {
+      if (place.worker) place.worker->kill();
+    }
+    for (auto& [seat, place] : places_) {
+      for (tend(seat, place); place.worker; tend(seat, place)) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+    }
+    exchanges_.clear();  // Its epochs count from the start.
+    if (!next_fronts_.await<NextFront>()) return gone;
+    front_ = Channel(next_fronts_.take_descriptor());
+    front_.watch(poller_);
+    return {};
+  }
+
+  void obey(const Introduction&) {
+    shelf_door_ = front_.take_descriptor();
+    config_.shelf_door = shelf_door_.get();
+    if (UniqueFd socket = front_.take_descriptor()) next_fronts_ = Channel(std::move(socket));
+  }
 
   void obey(const StartWorker& order) {
     Place& place = places_[order.seat];
@@ -96,7 +121,7 @@ class Keeper {
 
   Result<WorkerProcess> start_process(const StartWorker& order) const {
     const CpuShare share = share_cpus(cpus_, cpu_quota_, order.seat, order.seats);
-    Command command = TRY(config_.programs->worker_command(order.device, config_.shelf_door));
+    Command command = TRY(config_.programs->worker_command(order.device));
     return WorkerProcess::start(
         std::move(command),
         {.seat = order.seat, .seats = order.seats, .cpus = share.cpus, .shares_cpus = share.shared},
@@ -107,6 +132,7 @@ class Keeper {
     const StartWorker& order = place.order;
     Assignment assignment{.model_folder = config_.model_folder};
     std::vector<UniqueFd> fds = descriptors(TRY(exchange_memory(order)));
+    fds.push_back(TRY(duplicate(config_.shelf_door)));
     if (order.ticket.empty()) {
       fds.push_back(front_.take_descriptor());
     } else {
@@ -128,9 +154,7 @@ class Keeper {
     if (!exchange.memory || exchange.epoch != order.epoch) {
       exchange = {.epoch = order.epoch, .memory = TRY(create_shared_memory("exchange", 0))};
     }
-    UniqueFd copy(::fcntl(exchange.memory.get(), F_DUPFD_CLOEXEC, 0));
-    if (!copy) return errno_error("share memory among the workers");
-    return copy;
+    return duplicate(exchange.memory.get());
   }
 
   void tend(Seat seat, Place& place) {
@@ -156,6 +180,8 @@ class Keeper {
   KeeperConfig config_;
   const Poller& poller_;
   Channel front_;
+  Channel next_fronts_;
+  UniqueFd shelf_door_;
   std::vector<Cpu> cpus_;
   int cpu_quota_;
   std::map<Seat, Place> places_;
@@ -175,14 +201,14 @@ Result<UniqueFd> child_signals() {
 
 }  // namespace
 
-Result<ProcessTree> start_keeper(const KeeperConfig& config, int socket) {
+Result<Command> keeper_command(const KeeperConfig& config, int socket) {
   Command command = TRY(config.programs->keeper_command(config.shelf_door));
   command.socket = socket;
   if (!config.model_folder.empty()) command.arguments = {"--model", config.model_folder};
   for (const int cpu : config.cpus) {
     command.arguments.insert(command.arguments.end(), {"--cpu", std::to_string(cpu)});
   }
-  return ProcessTree::start(command);
+  return command;
 }
 
 Result<void> run_keeper(const std::filesystem::path& program_folder,

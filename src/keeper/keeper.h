@@ -23,11 +23,11 @@ struct KeeperConfig {
 // The keeper's exit status when the front has finished with it.
 inline constexpr int kDismissed = 0;
 
-// Starts relight-keeper, connected to the front through `socket`.
-Result<ProcessTree> start_keeper(const KeeperConfig& config, int socket);
+// For relight-keeper, connected to the front through `socket`.
+Result<Command> keeper_command(const KeeperConfig& config, int socket);
 
 // The keeper's side of that: holds the workers' memory and starts and stops them, until the front
-// dismisses it (which is success) or goes.
+// dismisses it (which is success) or goes with no other to follow.
 Result<void> run_keeper(const std::filesystem::path& program_folder,
                         const std::vector<std::string>& arguments);
 

@@ -57,7 +57,8 @@ Result<std::shared_ptr<PinnedFolder>> find_model(const ReplayFlags& flags,
                                folder);
   }
   // The workers would refuse tokens that the model lacks, and that would pass for the fault.
-  const engine::PinnedModel model = TRY(engine::pin_model(folder, report.worker.config_overrides));
+  const engine::PinnedModel model = TRY(
+      engine::pin_model(std::make_shared<PinnedFolder>(folder), report.worker.config_overrides));
   const int32_t vocabulary = model.config.vocabulary;
   if (vocabulary != report.vocabulary) {
     return configuration_error("{} is not the report's model: it has {} tokens, not {}.", folder,

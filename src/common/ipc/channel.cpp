@@ -1,5 +1,6 @@
 #include "common/ipc/channel.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -15,7 +16,7 @@ namespace relight::ipc {
 namespace {
 
 constexpr uint32_t kMagic = 0x54474c52;  // "RLGT"
-constexpr size_t kMaxDescriptors = 4;
+constexpr size_t kMaxDescriptors = 253;  // The kernel's limit.
 constexpr size_t kFirstReadBytes = size_t{64} * 1024;
 
 struct alignas(cmsghdr) ControlBuffer {
@@ -49,6 +50,12 @@ Result<SocketPair> make_socket_pair() {
     return errno_error("create a socket");
   }
   return SocketPair{.near = UniqueFd(fds[0]), .far = UniqueFd(fds[1])};
+}
+
+Result<UniqueFd> duplicate(int fd) {
+  UniqueFd copy(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  if (!copy) return errno_error("pass a descriptor on");
+  return copy;
 }
 
 // Member by member, the socket would be closed before its watch is removed.

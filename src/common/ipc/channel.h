@@ -22,6 +22,9 @@ struct SocketPair {
 
 Result<SocketPair> make_socket_pair();
 
+// Another descriptor of the same file, as `send` takes them.
+Result<UniqueFd> duplicate(int fd);
+
 template <typename... Fds>
 std::vector<UniqueFd> descriptors(Fds... fds) {
   std::vector<UniqueFd> all;

@@ -25,7 +25,6 @@ Result<Channel> dial_front(const Invitation& invitation) {
 Result<KeeperLink> KeeperLink::open() {
   KeeperLink link;
   link.keeper_ = Channel(TRY(join_parent()));
-  link.shelf_door_ = take_bequest(0);
   link.welcome_ = std::get<Welcome>(TRY(link.keeper_.await<KeeperToWorker>()));
   link.page_ = TRY(Mapping::of(link.keeper_.take_descriptor().get(), Access::kReadWrite));
   prepare_for_death(link.page());
@@ -35,6 +34,7 @@ Result<KeeperLink> KeeperLink::open() {
 Result<KeeperLink::Duty> KeeperLink::await_duty() {
   const auto assignment = std::get<Assignment>(TRY(keeper_.await<KeeperToWorker>()));
   Duty duty{.exchange_memory = keeper_.take_descriptor(), .model_folder = assignment.model_folder};
+  shelf_door_ = keeper_.take_descriptor();
   if (assignment.invitation.ticket.empty()) {
     duty.front = Channel(keeper_.take_descriptor());
   } else {

@@ -13,5 +13,6 @@ inline constexpr FaultCause kLastOf<FaultCause> = FaultCause::kKeeperLost;
 
 RELIGHT_DEFINE_CODEC(relight::ipc::ToKeeper);
 RELIGHT_DEFINE_CODEC(relight::ipc::FromKeeper);
+RELIGHT_DEFINE_CODEC(relight::ipc::NextFront);
 RELIGHT_DEFINE_CODEC(relight::ipc::KeeperToWorker);
 RELIGHT_DEFINE_CODEC(relight::ipc::VaultRequest);

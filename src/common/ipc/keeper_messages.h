@@ -45,9 +45,14 @@ struct StopWorker {
 };
 struct Probe {};
 struct Dismiss {};
+// From a front on the keeper's own host, first of all. With it comes the door of its shelf and, to
+// a new keeper, the socket on which to await the next front if this one goes.
+struct Introduction {};
+struct NextFront {};  // The empty message that brings that front's link.
 
 // A Retain is for the host's shelf.
-using ToKeeper = std::variant<StartWorker, StartStandby, StopWorker, Probe, Dismiss, Retain>;
+using ToKeeper =
+    std::variant<StartWorker, StartStandby, StopWorker, Probe, Dismiss, Retain, Introduction>;
 
 // To the front. A keeper answers in order and a seat is started only once it has been reaped, so
 // these need no epoch.
@@ -98,7 +103,7 @@ struct Welcome {
   bool shares_cpus = false;
 };
 // What a standby waits for. With it come the memory that the group's workers on this host share,
-// and then the socket to the front, unless the invitation has a ticket.
+// the shelf's door, and then the socket to the front, unless the invitation has a ticket.
 struct Assignment {
   Invitation invitation;
   std::string model_folder;  // This host's copy, if it is not where the front has its own.

@@ -43,7 +43,7 @@ std::string preloaded_libraries(const Command& command) {
 std::vector<std::string> child_environment(const Command& command) {
   std::vector<std::string> environment = command.variables;
   environment.push_back(fmt::format("{}={}", kParentVariable, ::getpid()));
-  if (!command.libraries.empty())
+  if (!command.libraries.empty() || environment_variable("LD_PRELOAD"))
     environment.push_back("LD_PRELOAD=" + preloaded_libraries(command));
   const auto given = std::ssize(environment);
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -158,6 +158,11 @@ ProcessTree::ProcessTree(ProcessTree&& other) noexcept
 
 ProcessTree::~ProcessTree() {
   poll_until(kExitPatience, [this] { return kill_and_reap(); });
+}
+
+bool ProcessTree::is_frozen() const {
+  siginfo_t info{};
+  return ::waitid(P_PID, root_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid != 0;
 }
 
 std::optional<int> ProcessTree::exit_status() const {

@@ -50,6 +50,10 @@ class ProcessTree {
   ProcessTree& operator=(ProcessTree&&) = delete;
   ~ProcessTree();
 
+  pid_t pid() const { return root_; }
+  // By a signal or a debugger.
+  bool is_frozen() const;
+
   // The root's exit status once it has ended, or 128 + the signal that ended it.
   std::optional<int> exit_status() const;
   std::optional<int> await_exit_status(Duration patience) const;

@@ -1,19 +1,22 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <filesystem>
+#include <string>
 
 #include "common/base/result.h"
 #include "common/base/unique_fd.h"
 
 namespace relight::ipc {
 
+class Estate;
+
 // A program that is run from its open file, so that an upgrade or a removal cannot affect it.
 class Program {
  public:
   // It is no error if there is none.
   static Result<Program> open(const std::filesystem::path& path);
+  // The file that the estate's first front opened at that path.
+  static Result<Program> open(const std::filesystem::path& path, Estate& estate);
   // One that the parent opened. `path` only names it.
   static Program adopt(std::filesystem::path path, UniqueFd file);
 
@@ -28,7 +31,7 @@ class Program {
  private:
   std::filesystem::path path_;
   UniqueFd file_;
-  struct stat first_status_{};
+  std::string first_stamp_;
 };
 
 }  // namespace relight::ipc

@@ -11,6 +11,7 @@ namespace relight::ipc {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda, kVulkan };
 
+inline constexpr std::string_view kFrontProgram = "relight-front";
 inline constexpr std::string_view kKeeperProgram = "relight-keeper";
 inline constexpr std::string_view kRayProgram = "relight-ray.py";
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // How workers get files without a path. The process that outlives a host's keepers, which is the
-// front or a headless host's launcher, has a shelf of pinned folders. Keepers and workers inherit
+// front or a headless host's launcher, has a shelf of pinned folders. Keepers and workers are given
 // its door, and a worker borrows a folder by its manifest: see borrowed_folder.h.
 
 #include <cstdint>

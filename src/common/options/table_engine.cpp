@@ -255,10 +255,11 @@ FlagGroup recovery_flags(RecoverySettings& s) {
           {"--crash-report-dir", text(s.crash_report_dir, "FOLDER"),
            "Gets a report of each fault, with no text or token, for `relight replay`."},
           {"--inject-fault", injected_faults(s.injected_faults),
-           "Causes a real fault in the worker, and may be repeated. The kinds are crash-on-token, "
+           "Causes a real fault in a worker or the front, and may be repeated. The kinds are "
+           "crash-on-token, "
            "hang-on-token, crash-at-position, crash-above-batch-tokens, oom-above-batch-tokens, "
-           "crash-always-after-step, corrupt-kv-then-crash, corrupt-state-then-crash and "
-           "slow-disk."},
+           "crash-always-after-step, corrupt-kv-then-crash, corrupt-state-then-crash, slow-disk, "
+           "front-crash-on-token and front-hang-on-token."},
       }};
 }
 

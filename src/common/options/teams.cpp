@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "common/base/files/held_file.h"
 #include "common/options/bindings.h"
 
 namespace relight::options {
@@ -99,6 +100,11 @@ std::vector<Team> all_teams(const HttpSettings& http) {
   }
   if (all.empty()) all.push_back({.name = "anonymous"});
   return all;
+}
+
+uint64_t identity_of(const Team& team) {
+  const bool is_lone_key = team.name.starts_with(kNameOfLoneKey) && !team.keys.empty();
+  return digest_bytes(is_lone_key ? "key " + team.keys.front() : "team " + team.name) | 1;
 }
 
 }  // namespace relight::options

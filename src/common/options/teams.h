@@ -2,6 +2,7 @@
 
 // API keys, and the teams that hold them.
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -20,5 +21,8 @@ Result<void> finish_teams(HttpSettings& http);
 
 // Everyone who may call: the teams, then one for each other key, or else one with no key.
 std::vector<Team> all_teams(const HttpSettings& http);
+
+// Of a team's name, or of a key that has no team. It is never 0.
+uint64_t identity_of(const Team& team);
 
 }  // namespace relight::options

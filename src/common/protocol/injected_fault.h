@@ -19,6 +19,8 @@ struct InjectedFault {
     kCorruptKvThenCrash,     // At step N, once.
     kCorruptStateThenCrash,  // The same, for a recurrent state.
     kSlowDisk,               // Each block takes N ms longer to write to --kv-cache-dir, or to read.
+    kFrontCrashOnToken,      // The front, as it takes in a prompt or a reply with token N.
+    kFrontHangOnToken,       // The same.
   };
 
   Kind kind = Kind::kCrashOnToken;

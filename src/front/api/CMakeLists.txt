@@ -1,7 +1,7 @@
 find_package(OpenSSL 3 REQUIRED GLOBAL)
 
 relight_library(api
-  SOURCES errors.cpp ids.cpp routes.cpp service.cpp teams.cpp
+  SOURCES ids.cpp journal.cpp routes.cpp service.cpp teams.cpp
           reading/constraint_fields.cpp reading/content.cpp reading/conversation.cpp
           reading/fields.cpp reading/reply_plan.cpp reading/request_fields.cpp
           reading/tool_list.cpp
@@ -17,5 +17,5 @@ relight_library(api
           anthropic/signature.cpp
           vllm/generate.cpp vllm/tokenize.cpp
           operations/openapi.cpp operations/probes.cpp operations/status.cpp
-  USES engine status_page
+  USES calls engine status_page
   PRIVATE OpenSSL::Crypto)

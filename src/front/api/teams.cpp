@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "front/api/journal.h"
 #include "front/budget/budget.h"
 
 namespace relight::api {
@@ -49,6 +50,8 @@ std::optional<Response> enrol(const Context& context, engine::Request& request,
   engine::Receipt& receipt = request.account->receipt;
   receipt.id = request.id;
   receipt.model = request.model.empty() ? context.engine.model().names.front() : request.model;
+  if (const Journal* journal = Journal::current()) request.resumption = journal->resumption();
+  if (request.resumption) return std::nullopt;
   if (const Result<void> allowed = check_may_use(context, receipt.model); !allowed) {
     return error_response(allowed.error(), delivery.errors);
   }

@@ -46,6 +46,19 @@ std::shared_ptr<Account> Budget::open(size_t tenant) {
   return std::make_shared<Account>(shared_from_this(), tenants_.at(tenant));
 }
 
+std::optional<size_t> Budget::find_tenant(uint64_t identity) const {
+  const auto found =
+      std::ranges::find(tenants_.begin() + 1, tenants_.end(), identity, &Tenant::identity);
+  return found == tenants_.end() ? std::nullopt : std::optional(found->id());
+}
+
+void Budget::share_buckets(Mapping buckets) {
+  buckets_ = std::move(buckets);
+  const std::span all(reinterpret_cast<Tenant::Bucket*>(buckets_.bytes().data()),
+                      buckets_.bytes().size() / sizeof(Tenant::Bucket));
+  for (Tenant& tenant : tenants_) tenant.share_bucket(all);
+}
+
 void Budget::fit_to(int64_t free_bytes) {
   const int64_t fitted = std::max(free_bytes / kFreeBytesPerBudgetByte, kSmallestFittedBudget);
   if (limit_was_given_ || fitted >= usage().limit) return;
@@ -69,6 +82,7 @@ int64_t Budget::request_limit() const { return usage().limit / kLargestRequestsI
 
 Result<void> Budget::take(Account& account, int64_t bytes, Need need, std::string_view what) {
   const std::scoped_lock lock(mutex_);
+  if (account.was_accepted && need == Need::kNew) need = Need::kUnconditional;
   const int64_t total = account.bytes_ + bytes;
   const int64_t most = limit_ / kLargestRequestsInBudget;
   if (need != Need::kUnconditional && total > most) {
@@ -107,6 +121,15 @@ Account::Account(std::shared_ptr<Budget> budget, Tenant& tenant)
 
 Account::~Account() {
   if (on_closed) on_closed(*this);
+}
+
+Result<std::string> Account::remember(std::string_view key,
+                                      FunctionRef<Result<std::string>()> fetch) {
+  if (!keepsakes) return fetch();
+  if (std::optional<std::string> known = keepsakes->recall(key)) return *std::move(known);
+  std::string value = TRY(fetch());
+  keepsakes->keep(key, value);
+  return value;
 }
 
 Charge::Charge(std::shared_ptr<Account> account) : account_(std::move(account)) {}

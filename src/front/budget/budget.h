@@ -17,6 +17,8 @@
 #include <string_view>
 
 #include "common/base/clock.h"
+#include "common/base/function_ref.h"
+#include "common/base/memory/host_memory.h"
 #include "common/base/result.h"
 #include "common/options/settings.h"
 #include "front/budget/shared_pool.h"
@@ -39,9 +41,14 @@ class Budget : public std::enable_shared_from_this<Budget> {
 
   // For one request, or for anything else that a tenant keeps in memory.
   std::shared_ptr<Account> open(size_t tenant);
+  // The id of the tenant with that identity.
+  std::optional<size_t> find_tenant(uint64_t identity) const;
+  // See Tenant::share_bucket. Call it before any request comes.
+  void share_buckets(Mapping buckets);
 
   // Unless the limit was given, shrinks it to a part of this much free memory.
   void fit_to(int64_t free_bytes);
+  void set_limit(int64_t limit);
 
   Usage usage() const;
   int64_t request_limit() const;
@@ -54,8 +61,8 @@ class Budget : public std::enable_shared_from_this<Budget> {
 
   Result<void> take(Account& account, int64_t bytes, Need need, std::string_view what);
   bool is_overdrawn_by(const Account& account) const;
-  void set_limit(int64_t limit);
 
+  Mapping buckets_;
   std::deque<Tenant> tenants_;
   const bool limit_was_given_;
   mutable std::mutex mutex_;
@@ -77,6 +84,15 @@ struct Receipt {
   int32_t faults_survived = 0;
 };
 
+// What a request learned from outside, and must be told again if another front resumes it.
+class Keepsakes {
+ public:
+  virtual ~Keepsakes() = default;
+  // What an earlier front kept under that key. Each value is given once, in order.
+  virtual std::optional<std::string> recall(std::string_view key) = 0;
+  virtual void keep(std::string_view key, std::string_view value) = 0;
+};
+
 // One request's standing, from its first byte until the last of those who work on it lets go.
 class Account {
  public:
@@ -88,6 +104,13 @@ class Account {
   Tenant& tenant() const { return tenant_; }
   // The most that it may be charged.
   int64_t limit() const { return budget_->request_limit(); }
+
+  // What `fetch` gives; or, if the request is being resumed, what it gave before. For any thread.
+  Result<std::string> remember(std::string_view key, FunctionRef<Result<std::string>()> fetch);
+
+  // These two are set before the account is shared.
+  std::shared_ptr<Keepsakes> keepsakes;  // Null without an edge.
+  bool was_accepted = false;             // By an earlier front, so no limit may refuse it now.
 
   // Only whoever has the request at the time writes to it.
   Receipt receipt;

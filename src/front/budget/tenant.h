@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -27,9 +27,16 @@ class Tenant {
     std::atomic<int64_t> rate_limited = 0;
   };
 
+  struct Bucket {
+    std::atomic<uint64_t> owner;   // Its identity, or 0.
+    std::atomic<int64_t> full_at;  // In nanoseconds of the steady clock, which processes share.
+  };
+
   Tenant(size_t id, options::Team team);
 
   size_t id() const { return id_; }
+  // Unlike the id, it stays the same when other keys come and go.
+  uint64_t identity() const { return identity_; }
   const std::string& name() const { return team_.name; }
   double weight() const { return team_.share; }
   bool may_use(std::string_view model) const;
@@ -40,14 +47,17 @@ class Tenant {
   void spend(Time now, int64_t tokens);
   // Zero if a request may come in now.
   Duration time_in_debt(Time now);
+  // Finds its bucket among these, or takes a free one, so that one limit covers every front.
+  void share_bucket(std::span<Bucket> buckets);
 
   Totals totals;
 
  private:
   const size_t id_;
+  const uint64_t identity_;
   options::Team team_;
-  std::mutex mutex_;
-  Time full_at_;  // When the bucket will be full again.
+  Bucket own_bucket_{};
+  Bucket* bucket_ = &own_bucket_;
 };
 
 }  // namespace relight::engine

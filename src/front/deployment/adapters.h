@@ -13,8 +13,9 @@
 #include "front/request/status.h"
 
 namespace relight::ipc {
+class Estate;
 class Shelf;
-}
+}  // namespace relight::ipc
 
 namespace relight::engine {
 
@@ -32,7 +33,12 @@ using AdapterRef = std::shared_ptr<const Adapter>;
 class Adapters {
  public:
   Adapters(const options::Settings& settings, std::vector<std::string> model_names,
-           ipc::Shelf& shelf);
+           ipc::Shelf& shelf, ipc::Estate& estate);
+
+  // Whether an earlier front has loaded those of the settings, and perhaps others since.
+  Result<bool> has_past() const;
+  // Takes over what that front left. From then on each change is left to the next.
+  Result<void> take_over();
 
   // Finds or downloads an adapter and checks it. Requests cannot name it until it is published.
   Result<AdapterRef> prepare(const AdapterInfo& info, bool replace);
@@ -43,16 +49,27 @@ class Adapters {
 
   // Null for the model itself.
   Result<AdapterRef> find(const std::string& name) const;
+  // For a request that is resumed, even if the adapter was unloaded while it ran.
+  Result<AdapterRef> find(protocol::AdapterId id) const;
   std::vector<AdapterInfo> list() const;
   // What a new worker must load: every one that is published, being loaded or held by a request.
   std::vector<protocol::Adapter> in_use() const;
   std::vector<protocol::AdapterId> ids_in_use() const;  // In ascending order.
 
  private:
+  AdapterRef make(const AdapterInfo& info, protocol::AdapterId id,
+                  const std::shared_ptr<PinnedFolder>& files);
+  void bequeath() const;
+
   const options::Settings& settings_;
   const std::vector<std::string> model_names_;
   ipc::Shelf& shelf_;
+  ipc::Estate& estate_;
   mutable std::mutex mutex_;
+  bool has_taken_over_ = false;
+  // Unloaded, but held by requests of the last front, which have until then to be resumed.
+  mutable std::vector<AdapterRef> orphans_;
+  Time orphans_kept_until_;
   protocol::AdapterId last_id_ = protocol::kNoAdapter;
   std::vector<AdapterRef> published_;
   std::vector<std::weak_ptr<const Adapter>> prepared_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/base/json.h"
+#include "common/ipc/remember.h"
 #include "common/ipc/shelf.h"
 #include "front/deployment/tier_plan.h"
 #include "front/request/request.h"
@@ -153,6 +154,18 @@ KvWishes kv_wishes(const options::Settings& settings, const protocol::WorkerConf
           .step_tokens = worker.max_num_batched_tokens};
 }
 
+// With the server's other models. On a host, what they have taken is missing from what is free.
+void share_memory(const ipc::Estate::Terms& terms, const options::ParallelSettings& parallel,
+                  protocol::WorkerConfig& worker, KvWishes& kv) {
+  if (kv.owns_memory) {
+    worker.memory_utilization = terms.device_share.value_or(worker.memory_utilization);
+    return;
+  }
+  const int32_t ranks =
+      parallel.tensor_parallel_size * parallel.pipeline_parallel_size * parallel.data_parallel_size;
+  kv.promised_bytes = terms.promised_bytes / std::max(ranks / parallel.nnodes, 1);
+}
+
 }  // namespace
 
 Result<void> check_flags_fit(const options::Settings& settings,
@@ -163,16 +176,22 @@ Result<void> check_flags_fit(const options::Settings& settings,
 }
 
 Result<Deployment> plan_deployment(const options::Settings& settings, const ServedModel& model,
-                                   const std::filesystem::path& program_folder) {
+                                   const std::filesystem::path& program_folder,
+                                   const std::shared_ptr<ipc::Estate>& estate) {
   const options::ParallelSettings& parallel = settings.parallel;
   TRY(check_flags_fit(settings, model.config));
-  const DeviceKind device = choose_device(settings.model.device, program_folder);
+  const DeviceKind device =
+      TRY(ipc::remember<DeviceKind>(*estate, "device", [&]() -> Result<DeviceKind> {
+        return choose_device(settings.model.device, program_folder);
+      }));
   const StepLimits step = TRY(step_limits(settings.scheduler, model, device));
   core::ReplicaConfig replica = replica_config(settings, model, step);
   const int32_t max_logprobs = settings.sampling.max_logprobs == options::kUnlimited
                                    ? model.config.vocabulary
                                    : settings.sampling.max_logprobs;
   protocol::WorkerConfig worker = TRY(worker_config(settings, model, replica, max_logprobs));
+  KvWishes kv = kv_wishes(settings, worker, device);
+  share_memory(estate->terms(), parallel, worker, kv);
   const int32_t can_run = step.sequences * parallel.data_parallel_size;
   // Last, since it reads all the weights.
   const auto shelf = TRY(ipc::Shelf::create());
@@ -185,6 +204,7 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
                   .worker = worker,
                   .shelf = shelf,
                   .model_files = model.files->manifest(),
+                  .estate = estate,
                   .groups = parallel.data_parallel_size,
                   .cpus = parallel.cpus,
                   .keeper_timeout = settings.recovery.hang_timeout,
@@ -194,7 +214,7 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
                   .master_port = parallel.master_port,
                   .secret = parallel.cluster_secret},
       .replica = replica,
-      .kv = kv_wishes(settings, worker, device),
+      .kv = kv,
       .overlap_steps = settings.scheduler.async_scheduling,
       .max_logprobs = max_logprobs,
       .max_queued_requests =

@@ -28,6 +28,7 @@ Result<void> check_flags_fit(const options::Settings& settings,
                              const checkpoint::ModelConfig& config);
 
 Result<Deployment> plan_deployment(const options::Settings& settings, const ServedModel& model,
-                                   const std::filesystem::path& program_folder);
+                                   const std::filesystem::path& program_folder,
+                                   const std::shared_ptr<ipc::Estate>& estate);
 
 }  // namespace relight::engine

@@ -20,12 +20,13 @@ struct Room {
   int64_t blocks = std::numeric_limits<int32_t>::max();
 };
 
-Room find_room(std::span<const protocol::RankReport> ranks) {
+Room find_room(std::span<const protocol::RankReport> ranks, int64_t promised_bytes) {
   Room room;
   for (const protocol::RankReport& rank : ranks) {
     if (rank.kv_bytes_per_block <= 0) continue;
     room.bytes_per_block = std::max(room.bytes_per_block, rank.kv_bytes_per_block);
-    room.blocks = std::clamp<int64_t>(rank.bytes_left / rank.kv_bytes_per_block, 0, room.blocks);
+    const int64_t left = rank.bytes_left - promised_bytes;
+    room.blocks = std::clamp<int64_t>(left / rank.kv_bytes_per_block, 0, room.blocks);
   }
   return room;
 }
@@ -77,7 +78,7 @@ int32_t KvPlan::whole_lines() const {
 }
 
 Result<KvPlan> plan_kv(const KvWishes& wishes, std::span<const protocol::RankReport> ranks) {
-  const Room room = find_room(ranks);
+  const Room room = find_room(ranks, wishes.promised_bytes);
   if (room.bytes_per_block == 0) return KvPlan{.max_model_len = wishes.max_model_len};
 
   const CacheShape& shape = ranks.front().cache;

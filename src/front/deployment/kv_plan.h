@@ -20,6 +20,8 @@ struct KvWishes {
   std::optional<int32_t> blocks;  // As vLLM counts them: see KvPlan::whole_lines.
   std::optional<int64_t> bytes;   // For each rank.
   int32_t step_tokens = 1;
+  int64_t promised_bytes =
+      0;  // Of each rank's memory: it looks free, but another model may touch it.
 };
 
 struct KvPlan {

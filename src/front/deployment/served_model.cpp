@@ -7,6 +7,7 @@
 #include "common/base/json.h"
 #include "common/base/logging/log.h"
 #include "common/checkpoint/mistral_files.h"
+#include "common/ipc/remember.h"
 #include "common/options/file_formats.h"
 #include "front/deployment/deployment.h"
 #include "front/deployment/pinning.h"
@@ -143,7 +144,7 @@ uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapter
   return digest_bytes(digests);
 }
 
-Result<ServedModel> load_served_model(const options::Settings& settings) {
+Result<ServedModel> load_served_model(const options::Settings& settings, Pins& pins) {
   const options::ModelSettings& asked = settings.model;
   const std::vector<std::string> hidden = options::hidden_files(asked);
   const auto can_be_served = [&](const std::filesystem::path& configs) -> Result<void> {
@@ -151,22 +152,34 @@ Result<ServedModel> load_served_model(const options::Settings& settings) {
     const auto config = TRY(models::read_model_config(visible, to_json(asked.hf_overrides)));
     return check_flags_fit(settings, config);
   };
-  const auto folder = TRY(hub::fetch({.name = asked.model,
-                                      .revision = asked.revision,
-                                      .download_dir = asked.download_dir,
-                                      .token = asked.hf_token,
-                                      .hidden = hidden},
-                                     hub::Contents::kModel, can_be_served));
-  const std::filesystem::path tokenizer_path = TRY(fetch_tokenizer(asked, folder));
-  TRY(check_mistral_files(asked, folder, tokenizer_path));
-  auto [files, config] = TRY(pin_model(folder, to_json(asked.hf_overrides), hidden));
+  const auto find_model = [&] {
+    return hub::fetch({.name = asked.model,
+                       .revision = asked.revision,
+                       .download_dir = asked.download_dir,
+                       .token = asked.hf_token,
+                       .hidden = hidden},
+                      hub::Contents::kModel, can_be_served);
+  };
+  const auto model_files = TRY(pins.pin("model", find_model, hidden));
+  const std::filesystem::path folder = model_files->path();
+  const auto find_tokenizer = [&]() -> Result<std::filesystem::path> {
+    std::filesystem::path path = TRY(fetch_tokenizer(asked, folder));
+    TRY(check_mistral_files(asked, folder, path));
+    return path;
+  };
+  const auto tokenizer_files = TRY(pins.pin("tokenizer", find_tokenizer, hidden));
+  auto [files, config] = TRY(pin_model(model_files, to_json(asked.hf_overrides)));
   TRY(apply_pooler_flags(asked, config));
 
-  const auto defaults = std::make_shared<PinnedFolder>(folder, hidden);
-  auto generation = TRY(
-      checkpoint::read_generation_config(Folder(defaults), settings.sampling.generation_config,
-                                         to_json(settings.sampling.override_generation_config)));
-  const auto tokenizer_files = std::make_shared<PinnedFolder>(tokenizer_path, hidden);
+  const auto defaults =
+      TRY(pins.pin("defaults", [&] { return Result<std::filesystem::path>(folder); }, hidden));
+  // The flag may name yet another folder.
+  auto generation =
+      TRY(ipc::remember<checkpoint::GenerationConfig>(*pins.estate(), "generation", [&] {
+        return checkpoint::read_generation_config(
+            Folder(defaults), settings.sampling.generation_config,
+            to_json(settings.sampling.override_generation_config));
+      }));
   const Folder tokenizer_folder(tokenizer_files);
   auto tokenizer = TRY(text::Tokenizer::load(tokenizer_folder, config.pooler.text.lowercase));
   auto chat_template =

@@ -12,6 +12,7 @@
 #include "common/checkpoint/configs/model_config.h"
 #include "common/options/settings.h"
 #include "front/deployment/adapters.h"
+#include "front/deployment/pinning.h"
 #include "front/text/chat_template.h"
 #include "front/text/reply_format.h"
 #include "front/text/tokenizer.h"
@@ -41,6 +42,6 @@ struct ServedModel {
 uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapters);
 
 // Downloads the model if need be. Of the weights it reads only headers and small tensors.
-Result<ServedModel> load_served_model(const options::Settings& settings);
+Result<ServedModel> load_served_model(const options::Settings& settings, Pins& pins);
 
 }  // namespace relight::engine

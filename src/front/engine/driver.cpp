@@ -46,7 +46,7 @@ Commons::Commons(options::Settings given, ServedModel served, Deployment planned
     : settings(std::move(given)),
       model(std::move(served)),
       deployment(std::move(planned)),
-      adapters(settings, model.names, *deployment.cluster.shelf),
+      adapters(settings, model.names, *deployment.cluster.shelf, *deployment.cluster.estate),
       budget(std::make_shared<Budget>(settings)),
       admission(deployment.max_queued_requests, deployment.max_queued_tokens,
                 budget->has_rival_tenants()),
@@ -68,7 +68,8 @@ Driver::Driver(Commons& commons, std::unique_ptr<ipc::Cluster> cluster)
                 .masks = masks_,
                 .metrics = commons.metrics,
                 .shared_prompt_tokens = shared_prompt_tokens(commons.deployment.replica)},
-      runs_(workshop_, commons.loop, commons.request_log, tracer_.get()),
+      runs_(workshop_, commons.loop, commons.request_log, tracer_.get(),
+            commons.settings.recovery.injected_faults),
       stats_line_(commons.settings.logs, commons.deployment.cluster.device, commons.metrics),
       clock_(real_now()),
       now_(clock_.at(real_now())),
@@ -158,6 +159,7 @@ void Driver::publish() {
 void Driver::become_ready() {
   was_ready_ = true;
   for (const ReplicaRunner& runner : fleet_.runners()) {
+    if (!commons_.deployment.kv.owns_memory) commons_.host_kv_bytes += runner.kv_bytes();
     if (runner.kv())
       commons_.context = std::min(commons_.context.load(), runner.kv()->max_model_len);
   }

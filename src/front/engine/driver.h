@@ -47,6 +47,7 @@ struct Commons {
   const RequestLog request_log;
   EventLoop loop;
   std::atomic<int32_t> context;  // The longest sequence. It is final once the engine is ready.
+  std::atomic<int64_t> host_kv_bytes = 0;
 };
 
 // The engine's thread. It owns the workers and every running request, so none of them needs a lock;

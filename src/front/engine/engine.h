@@ -18,6 +18,10 @@
 #include "front/text/reply_format.h"
 #include "front/text/tokenizer.h"
 
+namespace relight::ipc {
+class Estate;
+}
+
 namespace relight::engine {
 
 struct ModelInfo {
@@ -27,6 +31,7 @@ struct ModelInfo {
   std::string device;              // As --device spells it.
   bool is_batch_invariant = true;
   int32_t max_model_len = 0;  // Final once the engine is ready.
+  int64_t host_kv_bytes = 0;  // What its caches may take of the host's memory. Likewise.
   int32_t vocabulary = 0;
   bool generates = false;
   PoolingInfo pooling;
@@ -39,9 +44,11 @@ struct ModelInfo {
 class Engine {
  public:
   // Finds or downloads the model, checks it and the settings, and returns while the workers load.
-  // `program_folder` holds relight-keeper and the workers.
+  // `program_folder` holds relight-keeper and the workers. Only a front under an edge has an
+  // estate.
   static Result<std::unique_ptr<Engine>> start(const options::Settings& settings,
-                                               const std::filesystem::path& program_folder);
+                                               const std::filesystem::path& program_folder,
+                                               std::shared_ptr<ipc::Estate> estate = nullptr);
 
   // Fails what is still open, and leaves no process behind.
   virtual ~Engine() = default;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "common/base/logging/log.h"
+#include "common/protocol/serial.h"
 #include "front/engine/driver.h"
 #include "front/engine/engine.h"
 #include "front/intake/cost.h"
@@ -19,6 +20,7 @@ namespace relight::engine {
 namespace {
 
 constexpr int kIntakeThreads = 4;
+constexpr size_t kBucketsBytes = 65536 * sizeof(Tenant::Bucket);
 
 class Service final : public Engine {
  public:
@@ -32,14 +34,21 @@ class Service final : public Engine {
     if (thread_.joinable()) thread_.join();
   }
 
-  Result<void> launch() {
+  Result<void> launch(uint64_t digest_of_folders) {
+    ipc::Estate& estate = *commons_.deployment.cluster.estate;
+    commons_.budget->share_buckets(TRY(estate.memory("server/buckets-v1", kBucketsBytes)));
+    const bool has_past = TRY(commons_.adapters.has_past());
     std::vector<AdapterRef> adapters;
     for (const options::LoraModule& module : commons_.settings.lora.modules) {
+      if (has_past) break;
       const AdapterInfo info{.name = module.name, .path = module.path};
       adapters.push_back(TRY(commons_.adapters.prepare(info, false)));
       commons_.adapters.publish(adapters.back());
     }
     files_digest_ = digest_of(commons_.model, adapters);
+    TRY(estate.await_turn(digest_bytes(protocol::encode_own(commons_.model.generation),
+                                       files_digest_ ^ digest_of_folders)));
+    TRY(commons_.adapters.take_over());
     std::promise<Result<void>> launched;
     std::future<Result<void>> outcome = launched.get_future();
     thread_ = std::thread([this, launched = std::move(launched)]() mutable { drive(launched); });
@@ -99,6 +108,7 @@ class Service final : public Engine {
             .is_batch_invariant = device.is_always_batch_invariant ||
                                   commons_.deployment.cluster.worker.batch_invariant,
             .max_model_len = commons_.context,
+            .host_kv_bytes = commons_.host_kv_bytes,
             .vocabulary = model.config.vocabulary,
             .generates = model.generates,
             .pooling = {.labels = model.config.pooler.labels,
@@ -153,7 +163,8 @@ class Service final : public Engine {
 
   Result<void> queue(Request request, const std::shared_ptr<Mailbox>& mailbox) {
     const Tenant& tenant = request.account->tenant();
-    Result<std::unique_ptr<Admission::Ticket>> ticket = commons_.admission.admit(tenant);
+    Result<std::unique_ptr<Admission::Ticket>> ticket =
+        commons_.admission.admit(tenant, request.account->was_accepted);
     if (!ticket) {
       count_rejection(ticket.error(), Admission::kTooManyRequests);
       return ticket.error();
@@ -195,7 +206,8 @@ class Service final : public Engine {
     Job job = TRY(intake_.prepare(arrival.request, commons_.context));
     int64_t tokens = 0;
     for (const JobPrompt& prompt : job.prompts) tokens += std::ssize(prompt.tokens);
-    if (const Result<void> queued = arrival.ticket->queue_tokens(tokens); !queued) {
+    if (const Result<void> queued = arrival.ticket->queue_tokens(tokens, job.account->was_accepted);
+        !queued) {
       count_rejection(queued.error(), Admission::kTooManyTokens);
       return queued.error();
     }
@@ -222,11 +234,14 @@ class Service final : public Engine {
 }  // namespace
 
 Result<std::unique_ptr<Engine>> Engine::start(const options::Settings& settings,
-                                              const std::filesystem::path& program_folder) {
-  ServedModel model = TRY(load_served_model(settings));
-  Deployment deployment = TRY(plan_deployment(settings, model, program_folder));
+                                              const std::filesystem::path& program_folder,
+                                              std::shared_ptr<ipc::Estate> estate) {
+  Pins pins(estate ? std::move(estate) : std::make_shared<ipc::Estate>());
+  ServedModel model = TRY(load_served_model(settings, pins));
+  Deployment deployment = TRY(plan_deployment(settings, model, program_folder, pins.estate()));
+  TRY(pins.bequeath());
   auto service = std::make_unique<Service>(settings, std::move(model), std::move(deployment));
-  TRY(service->launch());
+  TRY(service->launch(pins.digest()));
   return service;
 }
 

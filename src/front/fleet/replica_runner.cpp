@@ -189,20 +189,22 @@ std::vector<WorkerStatus> ReplicaRunner::workers() const {
   return workers;
 }
 
+int64_t ReplicaRunner::kv_bytes() const {
+  int64_t per_block = 0;
+  for (const protocol::RankReport& rank : ranks_) per_block += rank.kv_bytes_per_block;
+  return kv_ ? per_block * kv_->blocks : 0;
+}
+
 void ReplicaRunner::log_layout() const {
   int64_t weight_bytes = 0;
-  int64_t kv_bytes = 0;
-  for (const protocol::RankReport& rank : ranks_) {
-    weight_bytes += rank.weight_bytes;
-    kv_bytes += rank.kv_bytes_per_block * kv_->blocks;
-  }
+  for (const protocol::RankReport& rank : ranks_) weight_bytes += rank.weight_bytes;
   log::info(
       "{} on {}{} in {}: {} MiB of weights, a KV cache of {} tokens ({} MiB), and a context of {} "
       "tokens.",
       deployment_.cluster.groups > 1 ? fmt::format("Replica {} runs", index_) : "The model runs",
       ranks_.size() > 1 ? fmt::format("{} ranks of ", ranks_.size()) : "", ranks_.front().device,
       ranks_.front().dtype, ceil_div(weight_bytes, kMiB),
-      int64_t{kv_->whole_lines()} * deployment_.kv.block_size, ceil_div(kv_bytes, kMiB),
+      int64_t{kv_->whole_lines()} * deployment_.kv.block_size, ceil_div(kv_bytes(), kMiB),
       kv_->max_model_len);
 }
 

@@ -47,6 +47,7 @@ class ReplicaRunner {
   const std::optional<Error>& obstacle() const { return obstacle_; }
   // Known once the first workers have loaded.
   const std::optional<KvPlan>& kv() const { return kv_; }
+  int64_t kv_bytes() const;
   std::vector<WorkerStatus> workers() const;
 
  private:

@@ -18,14 +18,14 @@ int32_t ranks_per_group(const ClusterConfig& config) {
   return config.worker.tensor_parallel_size * config.worker.pipeline_parallel_size;
 }
 
-Result<void> check(const ClusterConfig& config) {
+Result<void> check(const ClusterConfig& config, const HostPrograms& programs) {
   for (const std::string& fault : config.worker.injected_faults) {
     TRY(protocol::parse_injected_fault(fault));
   }
-  for (const std::string_view program : {kKeeperProgram, worker_program(config.device)}) {
-    if (::access((config.program_folder / program).c_str(), X_OK) != 0) {
-      return configuration_error("{} is not in {}. Build it with `{}`.", program,
-                                 config.program_folder.string(),
+  for (const Program* each : {&programs.keeper(), &programs.worker(config.device)}) {
+    if (each->fd() < 0) {
+      return configuration_error("{} is not in {}. Build it with `{}`.",
+                                 each->path().filename().string(), config.program_folder.string(),
                                  facts_of(config.device).build_command);
     }
   }
@@ -46,7 +46,9 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
   explicit ProcessCluster(Poller poller) : poller_(std::move(poller)) {}
 
   Result<void> set_up(const ClusterConfig& config) {
-    programs_ = TRY(HostPrograms::open(config.program_folder));
+    estate_ = config.estate;
+    programs_ = TRY(HostPrograms::open(config.program_folder, *estate_));
+    TRY(check(config, *programs_));
     shelf_ = config.shelf;
     if (config.use_ray) {
       ray_.emplace(TRY(RayDriver::start(config, config.groups * ranks_per_group(config))));
@@ -59,7 +61,8 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
     for (int32_t node = 0; node < (ray_ ? ray_->hosts() : config.hosts); ++node) {
       std::optional<KeeperConfig> local;
       if (node == 0 && !ray_) local = {programs_, shelf_->door(), config.cpus};
-      hosts_.push_back(std::make_unique<Host>(node, local, config.keeper_timeout, poller_));
+      hosts_.push_back(
+          std::make_unique<Host>(node, local, config.keeper_timeout, *estate_, poller_));
     }
     seat_groups(config);
     return {};
@@ -152,6 +155,7 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
   }
 
   Poller poller_;
+  std::shared_ptr<Estate> estate_;
   std::shared_ptr<const HostPrograms> programs_;
   std::shared_ptr<Shelf> shelf_;
   Time retain_due_;
@@ -164,7 +168,6 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
 }  // namespace
 
 Result<std::unique_ptr<Cluster>> Cluster::create(const ClusterConfig& config) {
-  TRY(check(config));
   auto cluster = std::make_unique<ProcessCluster>(TRY(Poller::create()));
   TRY(cluster->set_up(config));
   return cluster;

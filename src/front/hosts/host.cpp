@@ -15,10 +15,17 @@ constexpr Duration kReapPeriod = 2ms;
 // A new keeper waits for the old tree's memory to be freed, but not for ever.
 constexpr Duration kLostTreePatience = 10s;
 
+constexpr const char* kKeeperDoor = "keeper";
+
 }  // namespace
 
-Host::Host(int32_t node_rank, std::optional<KeeperConfig> local, Duration timeout, Poller& poller)
-    : node_rank_(node_rank), local_(std::move(local)), timeout_(timeout), poller_(poller) {}
+Host::Host(int32_t node_rank, std::optional<KeeperConfig> local, Duration timeout, Estate& estate,
+           Poller& poller)
+    : node_rank_(node_rank),
+      local_(std::move(local)),
+      timeout_(timeout),
+      estate_(estate),
+      poller_(poller) {}
 
 Host::~Host() { send(Dismiss{}); }
 
@@ -28,10 +35,35 @@ bool Host::is_quiet() const {
 
 Result<void> Host::summon_keeper() {
   if (!is_local() || tree_) return {};
-  SocketPair sockets = TRY(make_socket_pair());
-  tree_.emplace(TRY(start_keeper(*local_, sockets.far.get())));
-  keeper_ = Channel(std::move(sockets.near));
+  if (!std::exchange(has_summoned_, true)) tree_ = estate_.inherited_keeper();
+  if (!tree_) return start_keeper();
+  // One that has died is reaped like any other, and is no fault of this front's.
+  if (!take_over_keeper()) poller_.set_alarm({});
+  lost_at_ = now_;
+  return {};
+}
+
+Result<void> Host::start_keeper() {
+  SocketPair link = TRY(make_socket_pair());
+  SocketPair door = TRY(make_socket_pair());
+  TRY(estate_.keep(kKeeperDoor, door.near.get()));
+  tree_ = TRY(estate_.start_keeper(TRY(keeper_command(*local_, link.far.get()))));
+  return introduce(std::move(link.near), std::move(door.far));
+}
+
+Result<void> Host::take_over_keeper() {
+  SocketPair link = TRY(make_socket_pair());
+  const UniqueFd door = TRY(estate_.find(kKeeperDoor));
+  TRY(Channel::send_empty(door.get(), std::move(link.far)));
+  return introduce(std::move(link.near), {});
+}
+
+Result<void> Host::introduce(UniqueFd link, UniqueFd next_fronts) {
+  std::vector<UniqueFd> fds = descriptors(TRY(duplicate(local_->shelf_door)));
+  if (next_fronts) fds.push_back(std::move(next_fronts));
+  keeper_ = Channel(std::move(link));
   keeper_.watch(poller_);
+  send(Introduction{}, std::move(fds));
   return {};
 }
 
@@ -103,7 +135,7 @@ void Host::probe() {
 void Host::reap() {
   if (!tree_->kill_and_reap()) {
     if (now_ - lost_at_ < kLostTreePatience) return poller_.set_alarm(kReapPeriod);
-    unkillable_.push_back(std::make_unique<ProcessTree>(std::move(*tree_)));
+    unkillable_.push_back(std::move(tree_));
   }
   tree_.reset();
 }

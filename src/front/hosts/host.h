@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/ipc/channel.h"
+#include "common/ipc/estate.h"
 #include "common/ipc/keeper_messages.h"
 #include "keeper/keeper.h"
 
@@ -20,7 +21,8 @@ class Host {
   };
 
   // The front starts the keeper of its own host. Other hosts have no `local` and bring theirs.
-  Host(int32_t node_rank, std::optional<KeeperConfig> local, Duration timeout, Poller& poller);
+  Host(int32_t node_rank, std::optional<KeeperConfig> local, Duration timeout, Estate& estate,
+       Poller& poller);
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host();
@@ -35,7 +37,8 @@ class Host {
   const std::string& address() const { return address_; }
   const std::string& front_address() const { return front_address_; }
 
-  // Starts the local keeper if there is none, once the last one's tree has been reaped.
+  // Takes over the last front's keeper, or starts one if there is none, once the last one's tree
+  // has been reaped.
   Result<void> summon_keeper();
   void adopt_keeper(Channel keeper);
   // The loss is reported by the next `service`.
@@ -45,6 +48,9 @@ class Host {
   News service(Time now);
 
  private:
+  Result<void> start_keeper();
+  Result<void> take_over_keeper();
+  Result<void> introduce(UniqueFd link, UniqueFd next_fronts);
   void hear(News& news);
   void probe();
   void reap();
@@ -52,6 +58,7 @@ class Host {
   int32_t node_rank_;
   std::optional<KeeperConfig> local_;
   Duration timeout_;
+  Estate& estate_;
   Poller& poller_;
 
   Channel keeper_;
@@ -59,8 +66,9 @@ class Host {
   std::string front_address_;
   std::optional<std::string> loss_;
 
-  std::optional<ProcessTree> tree_;
-  std::vector<std::unique_ptr<ProcessTree>> unkillable_;
+  bool has_summoned_ = false;
+  std::unique_ptr<Estate::Keeper> tree_;
+  std::vector<std::unique_ptr<Estate::Keeper>> unkillable_;
   Time now_;
   Time lost_at_;
   Time probed_at_;

@@ -10,6 +10,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
+#include "common/ipc/estate.h"
 #include "common/ipc/programs.h"
 #include "common/protocol/fault.h"
 #include "common/protocol/setup.h"
@@ -25,6 +26,7 @@ struct ClusterConfig {
   protocol::WorkerConfig worker;
   std::shared_ptr<Shelf> shelf;  // It has the model's files, and each adapter's.
   FolderManifest model_files;
+  std::shared_ptr<Estate> estate = std::make_shared<Estate>();
   int32_t groups = 1;     // Data-parallel replicas.
   std::vector<int> cpus;  // For this host's workers to share; empty is all that may be used.
   Duration keeper_timeout{};

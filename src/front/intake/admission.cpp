@@ -7,13 +7,14 @@ namespace relight::engine {
 Admission::Admission(int64_t max_requests, int64_t max_tokens, bool has_rival_tenants)
     : requests_(max_requests, has_rival_tenants), tokens_(max_tokens, has_rival_tenants) {}
 
-Result<std::unique_ptr<Admission::Ticket>> Admission::admit(const Tenant& tenant) {
+Result<std::unique_ptr<Admission::Ticket>> Admission::admit(const Tenant& tenant,
+                                                            bool was_accepted) {
   const std::scoped_lock lock(mutex_);
   if (refusal_) return *refusal_;
   if (!opened_) {
     return make_error(ErrorKind::kUnavailable, "The model is still loading. Try again shortly.");
   }
-  if (!requests_.has_room(tenant, 1, 1)) {
+  if (!was_accepted && !requests_.has_room(tenant, 1, 1)) {
     return make_error(
         ErrorKind::kOverloaded,
         "The server is busy: {} requests are open of {} (--max-num-queued-reqs){}. Try again "
@@ -46,10 +47,10 @@ Admission::Ticket::~Ticket() {
   admission_.tokens_.take(tenant_, -tokens_);
 }
 
-Result<void> Admission::Ticket::queue_tokens(int64_t tokens) {
+Result<void> Admission::Ticket::queue_tokens(int64_t tokens, bool was_accepted) {
   const std::scoped_lock lock(admission_.mutex_);
   SharedPool& pool = admission_.tokens_;
-  if (pool.used() > 0 && !pool.has_room(tenant_, tokens, tokens)) {
+  if (!was_accepted && pool.used() > 0 && !pool.has_room(tenant_, tokens, tokens)) {
     return make_error(ErrorKind::kOverloaded,
                       "The server is busy: {} prompt tokens are waiting, and {} more would leave "
                       "too little of its "

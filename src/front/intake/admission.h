@@ -28,7 +28,7 @@ class Admission {
     ~Ticket();
 
     // With no token waiting it always succeeds, so that a large request is not refused for ever.
-    Result<void> queue_tokens(int64_t tokens);
+    Result<void> queue_tokens(int64_t tokens, bool was_accepted = false);
     void release_tokens(int64_t tokens);
 
    private:
@@ -39,7 +39,8 @@ class Admission {
 
   Admission(int64_t max_requests, int64_t max_tokens, bool has_rival_tenants);
 
-  Result<std::unique_ptr<Ticket>> admit(const Tenant& tenant);
+  // One that an earlier front had accepted is past the bounds.
+  Result<std::unique_ptr<Ticket>> admit(const Tenant& tenant, bool was_accepted = false);
 
   // Requests are admitted from `open` until `close`, which is final and says what they are told.
   void open();

@@ -87,6 +87,11 @@ Result<TokenMask> Guide::next(Token last) {
   return mask();
 }
 
+Result<void> Guide::skip(Token token) {
+  if (stage_ == Stage::kChoosing) TRY(mask());  // Only there does taking a token need its mask.
+  return consume(token);
+}
+
 Result<void> Guide::consume(Token token) {
   if (rules_->grammar && std::ranges::count(rules_->model.eos_tokens, token) > 0) {
     enter(Stage::kEnded);

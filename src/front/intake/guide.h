@@ -28,6 +28,8 @@ class Guide {
 
   // The mask for the next token, having taken `last` unless that is kNoToken. Empty allows all.
   Result<TokenMask> next(Token last);
+  // Takes a token that was sampled under an earlier front's mask. Call `next(kNoToken)` afterwards.
+  Result<void> skip(Token token);
 
  private:
   enum class Stage : uint8_t {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <span>
 #include <utility>
 
@@ -34,6 +35,18 @@ Result<void> add_prompt(EncodedPrompt encoded, Job& job) {
   return {};
 }
 
+int64_t tokens_in_a_delta(const Request& request, const options::Settings& settings) {
+  // A front's death costs a reply that is not streamed at most this many tokens a choice.
+  constexpr int64_t kTokensBetweenEntries = 32;
+  if (request.streamed) {
+    return std::max<int64_t>(request.stream_interval, settings.reply.stream_interval);
+  }
+  // The log has a line for each delta.
+  return request.account->keepsakes && !settings.logs.log_outputs
+             ? kTokensBetweenEntries
+             : std::numeric_limits<int64_t>::max();
+}
+
 Result<int32_t> resolve_min_tokens(const Request& request, int32_t context) {
   const int64_t asked = request.sampling.min_tokens;
   const int64_t most = request.sampling.max_tokens.value_or(context);
@@ -57,7 +70,10 @@ Intake::Intake(const options::Settings& settings, const ServedModel& model,
              .max_logprobs = deployment.max_logprobs,
              .max_stop_strings = settings.sampling.max_stop_strings,
              .logprobs_mode = settings.sampling.logprobs_mode},
-      grammars_(model.tokenizer, model.config.vocabulary, model.eos_tokens) {}
+      grammars_(model.tokenizer, model.config.vocabulary, model.eos_tokens) {
+  // Or a new front would deal the seeds that the last one dealt.
+  seeds_given_ = uint64_t{deployment.cluster.estate->terms().earlier_fronts} << 40;
+}
 
 Result<Job> Intake::prepare(const Request& request, int32_t context) {
   Job job{.id = request.id,
@@ -69,9 +85,10 @@ Result<Job> Intake::prepare(const Request& request, int32_t context) {
           .rendering = request.rendering,
           .task = request.task,
           .streamed = request.streamed,
-          .stream_interval =
-              std::max<int64_t>(request.stream_interval, settings_.reply.stream_interval)};
-  job.adapter = TRY(adapters_.find(request.model));
+          .stream_interval = tokens_in_a_delta(request, settings_)};
+  job.resumption = request.resumption;
+  job.adapter =
+      TRY(job.resumption ? adapters_.find(job.resumption->adapter) : adapters_.find(request.model));
   if (job.adapter) {
     job.pattern.adapter = job.adapter->for_workers.id;
     job.pattern.adapter_digest = job.adapter->digest;
@@ -90,8 +107,11 @@ Result<Job> Intake::prepare(const Request& request, int32_t context) {
 
   const uint64_t of_parameters = fingerprint_parameters(request, job.pattern);
   for (JobPrompt& prompt : job.prompts) {
+    if (job.resumption) prompt.seed = job.resumption->seeds.at(job.accepted.seeds.size());
+    job.accepted.seeds.push_back(prompt.seed);
     prompt.fingerprint = fingerprint_prompt(of_parameters, prompt.tokens);
   }
+  job.accepted.adapter = job.pattern.adapter;
   job.accepted.choices = job.n * std::ssize(job.prompts);
   return job;
 }

@@ -15,6 +15,7 @@
 #include "front/intake/pooling.h"
 #include "front/request/mailbox.h"
 #include "front/request/request.h"
+#include "front/request/resumption.h"
 #include "front/text/stop_strings.h"
 
 namespace relight::engine {
@@ -36,6 +37,7 @@ struct Job {
   std::shared_ptr<Mailbox> mailbox;
   std::unique_ptr<Admission::Ticket> ticket;
   Accepted accepted;
+  std::shared_ptr<const Resumption> resumption;
 
   Charge charge;         // For the job itself, and its lanes.
   Charge prompt_charge;  // These two last as long as the reader does.
@@ -45,7 +47,7 @@ struct Job {
 
   Task task = Task::kGenerate;
   bool streamed = true;
-  int64_t stream_interval = 1;
+  int64_t stream_interval = 1;  // Tokens to gather in a delta, streamed or not.
   std::vector<JobPrompt> prompts;
   int32_t n = 1;
   bool use_beam_search = false;
@@ -59,6 +61,13 @@ struct Job {
   Token unreported_stop = kNoToken;  // The model's own end of text is no `stop_reason`.
   Detokenizing detokenizing;
   OutputShape output;
+
+  // Null unless an earlier front had reported some of that choice.
+  const ChoiceSoFar* so_far(int32_t index) const {
+    if (!resumption) return nullptr;
+    const auto found = resumption->choices.find(index);
+    return found == resumption->choices.end() ? nullptr : &found->second;
+  }
 };
 
 }  // namespace relight::engine

@@ -24,12 +24,24 @@ struct Accepted {
   std::vector<EncodedPrompt> prompts;
   int32_t choices = 0;
   int32_t token_width = 0;  // Unless 0, an embedding has this many values for each token.
+  // What the engine chose, and would have to choose again: see Resumption.
+  std::vector<uint64_t> seeds;
+  int32_t adapter = 0;
 };
 
 enum class FinishReason : uint8_t { kStop, kLength };
 
 // The stop string or the request's own stop token; nothing for the model's end of text.
 using StopReason = std::variant<std::monostate, std::string, Token>;
+
+// What the request's line in the log will say of its past.
+struct Standing {
+  Duration queued{};
+  Duration first_token{};
+  int32_t faults = 0;
+
+  bool operator==(const Standing&) const = default;
+};
 
 // What one choice added since its last delta.
 struct Delta {
@@ -45,6 +57,8 @@ struct Delta {
   // In its last only.
   std::optional<FinishReason> finish;
   StopReason stop_reason;
+
+  std::optional<Standing> standing;  // When it has changed.
 };
 
 // Every choice has finished.

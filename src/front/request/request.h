@@ -17,6 +17,7 @@
 namespace relight::engine {
 
 class Account;
+struct Resumption;
 
 using Prompt = std::variant<std::string, std::vector<Token>, text::Chat>;
 
@@ -116,7 +117,7 @@ struct Request {
   std::string id;     // For logs and traces.
   std::string model;  // A served name or an adapter's; empty is the model itself.
   Task task = Task::kGenerate;
-  bool streamed = true;  // If not, each choice comes in one delta, and the reader sleeps till then.
+  bool streamed = true;  // If not, and unless it is journalled, each choice comes in one delta.
   int64_t stream_interval = 1;  // Tokens to gather in a delta, if the server's own is lower.
 
   std::vector<Prompt> prompts;  // Choice index = prompt × n + i.
@@ -134,6 +135,7 @@ struct Request {
 
   std::shared_ptr<Account> account;  // Whose it is. Without one, the embedding program's.
   Rendering rendering;
+  std::shared_ptr<const Resumption> resumption;  // If an earlier front had accepted it.
 };
 
 }  // namespace relight::engine

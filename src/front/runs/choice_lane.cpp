@@ -29,10 +29,13 @@ class ChoiceLane final : public Lane {
     spec.second_segment = prompt_.second_segment;
     spec.max_length = spec.prompt_length + prompt_.max_tokens;
     spec.sampling.seed = prompt_.seed + choice;
+    const ChoiceSoFar* so_far = job_.so_far(writer_.pending().index);
+    if (so_far != nullptr) resume(*so_far, spec);
     id_ = workshop.fleet.add(std::move(spec), *this);
     if (job_.pattern.needs_masks) {
       guide_ = std::make_shared<GuidedChoice>(
           GuidedChoice{.pattern = job_.guide, .prompt = prompt_.tokens});
+      if (so_far != nullptr) guide_->earlier = so_far->tokens;
       workshop.masks.request(id_, job_.account->tenant(), guide_, kNoToken);
     }
   }
@@ -42,6 +45,18 @@ class ChoiceLane final : public Lane {
   void set_paused(bool paused) override { workshop_.fleet.set_paused(id_, paused); }
 
  private:
+  // The writer comes to hold back what it held back before.
+  void resume(const ChoiceSoFar& so_far, core::SequenceSpec& spec) {
+    spec.tokens.insert(spec.tokens.end(), so_far.tokens.begin(), so_far.tokens.end());
+    spec.sampling.prompt_logprobs = kNoLogprobs;  // They came with the first delta.
+    for (const Token token : so_far.tokens) writer_.append({{.token = token}}, std::nullopt);
+    writer_.take();
+    meter_.resume(so_far);
+    hold(sequence_bytes_, kBytesPerRunningToken * std::ssize(so_far.tokens));
+    if (!job_.streamed)
+      hold(unsent_bytes_, reply_bytes_per_token(job_) * std::ssize(so_far.tokens));
+  }
+
   void on_output(core::event::Output output) override {
     Delta& pending = writer_.pending();
     hold(unsent_bytes_, reply_bytes(job_, output.prompt_scores) + reply_bytes(job_, output.tokens));
@@ -49,11 +64,10 @@ class ChoiceLane final : public Lane {
     std::ranges::move(output.prompt_scores, std::back_inserter(pending.prompt_scores));
     if (output.tokens.empty() && !output.finish) return;
 
-    const bool is_first = !timeline().first_output;
-    if (is_first) {
-      pending.cached_tokens = static_cast<int32_t>(timeline().cached_tokens);
+    const bool is_first = writer_.generated() == 0;
+    if (is_first) pending.cached_tokens = static_cast<int32_t>(timeline().cached_tokens);
+    if (!timeline().first_output)
       owner_.on_prompt_computed(prompt_index_, timeline().cached_tokens);
-    }
     const int32_t generated_before = writer_.generated();
     const std::optional<FinishReason> finish = finish_of(output);
     writer_.append(std::move(output.tokens), finish);
@@ -68,8 +82,8 @@ class ChoiceLane final : public Lane {
     } else if (guide_) {
       workshop_.masks.request(id_, job_.account->tenant(), guide_, pending.tokens.back().token);
     }
-    const bool has_enough = is_first || std::ssize(pending.tokens) >= job_.stream_interval;
-    if (!pending.finish && !(job_.streamed && has_enough)) return;
+    const bool has_enough = std::ssize(pending.tokens) >= job_.stream_interval;
+    if (!pending.finish && !has_enough && !(job_.streamed && is_first)) return;
     owner_.on_delta(writer_.take());
     // The reader keeps a whole reply to the end. A stream's mailbox charges for what is unread.
     if (job_.streamed) hold(unsent_bytes_, -unsent_bytes_);

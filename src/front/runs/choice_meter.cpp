@@ -15,7 +15,13 @@ void ChoiceMeter::on_scheduled(int32_t replica, int32_t cached_tokens) {
   if (timeline_.scheduled) return;
   timeline_.scheduled = std::chrono::steady_clock::now();
   timeline_.replica = replica;
-  timeline_.cached_tokens = cached_tokens;
+  if (!is_resumed_) timeline_.cached_tokens = cached_tokens;
+}
+
+void ChoiceMeter::resume(const ChoiceSoFar& so_far) {
+  is_resumed_ = true;
+  timeline_.cached_tokens = so_far.cached_tokens;
+  timeline_.generated_tokens = std::ssize(so_far.tokens);
 }
 
 void ChoiceMeter::on_output(int64_t tokens) {
@@ -24,7 +30,7 @@ void ChoiceMeter::on_output(int64_t tokens) {
     metrics_.on_token_gap(timeline_.replica, now - timeline_.last_output);
   } else {
     timeline_.first_output = now;
-    metrics_.on_first_output(timeline_);
+    if (!is_resumed_) metrics_.on_first_output(timeline_);
   }
   timeline_.last_output = now;
   timeline_.generated_tokens += tokens;

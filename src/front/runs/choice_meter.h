@@ -15,6 +15,8 @@ class ChoiceMeter {
 
   // Only the first call counts: a sequence that moves to another replica is scheduled again.
   void on_scheduled(int32_t replica, int32_t cached_tokens);
+  // An earlier front counted its prompt and these tokens.
+  void resume(const ChoiceSoFar& so_far);
   void on_output(int64_t tokens);
   void end(Outcome outcome);
 
@@ -24,6 +26,7 @@ class ChoiceMeter {
   Metrics& metrics_;
   Tenant& tenant_;
   Timeline timeline_;
+  bool is_resumed_ = false;
 };
 
 }  // namespace relight::engine

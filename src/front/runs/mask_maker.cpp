@@ -14,6 +14,7 @@ constexpr int kSpareMaskThreads = 2;
 
 Result<TokenMask> next_mask(GuidedChoice& choice, Token last) {
   if (!choice.guide) choice.guide.emplace(choice.pattern->begin(std::exchange(choice.prompt, {})));
+  for (const Token token : std::exchange(choice.earlier, {})) TRY(choice.guide->skip(token));
   const Time began = std::chrono::steady_clock::now();
   Result<TokenMask> mask = choice.guide->next(last);
   choice.last_mask_took = std::chrono::steady_clock::now() - began;

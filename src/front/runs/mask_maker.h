@@ -20,6 +20,7 @@ struct GuidedChoice {
   // A large grammar is slow to copy, so the choice gets its own guide with its first mask.
   std::shared_ptr<const Guide> pattern;
   std::vector<Token> prompt;
+  std::vector<Token> earlier;  // That an earlier front generated.
   std::optional<Guide> guide;
   Duration last_mask_took{};
 };

@@ -23,6 +23,11 @@ Run::Run(Job job, const Workshop& workshop, std::function<void()> wake)
       computed_(job_.prompts.size()),
       timeline_{.max_tokens = job_.prompts.front().max_tokens, .arrived = job_.arrived} {
   for (const JobPrompt& prompt : job_.prompts) timeline_.prompt_tokens += std::ssize(prompt.tokens);
+  if (job_.resumption) {
+    standing_ = job_.resumption->standing;
+    if (standing_) faults_ = standing_->faults;
+    return;
+  }
   Tenant& tenant = job_.account->tenant();
   ++tenant.totals.requests;
   tenant.totals.prompt_tokens += timeline_.prompt_tokens;
@@ -53,19 +58,34 @@ void Run::settle() {
 bool Run::start_next_lane() {
   if (!followers_.empty()) {
     Followers& next = followers_.front();
-    lanes_.push_back(start_choice(workshop_, *this, next.prompt, next.next_choice));
+    start_choice_of(next.prompt, next.next_choice);
     if (++next.next_choice == job_.n) followers_.pop_front();
     return true;
   }
   if (next_prompt_ == std::ssize(job_.prompts)) return false;
   const int32_t prompt = next_prompt_++;
-  if (job_.use_beam_search) {
+  // A search is reported only at its end, so one that was cut short begins again.
+  if (job_.use_beam_search && !has_finished_before(((prompt + 1) * job_.n) - 1)) {
     lanes_.push_back(start_beam_search(workshop_, *this, prompt));
     return true;
   }
-  lanes_.push_back(start_choice(workshop_, *this, prompt, 0));
+  start_choice_of(prompt, 0);
   if (job_.n > 1 && !followers_wait(prompt)) followers_.push_back({.prompt = prompt});
   return true;
+}
+
+void Run::start_choice_of(int32_t prompt, int32_t choice) {
+  const int32_t index = (prompt * job_.n) + choice;
+  if (!has_finished_before(index)) {
+    return lanes_.push_back(start_choice(workshop_, *this, prompt, choice));
+  }
+  timeline_.generated_tokens += std::ssize(job_.so_far(index)->tokens);
+  on_prompt_computed(prompt, job_.so_far(index)->cached_tokens);
+}
+
+bool Run::has_finished_before(int32_t index) const {
+  const ChoiceSoFar* so_far = job_.so_far(index);
+  return so_far != nullptr && so_far->finished;
 }
 
 bool Run::followers_wait(int32_t prompt) const {
@@ -97,7 +117,21 @@ void Run::on_held(int64_t bytes) {
 
 void Run::on_fault(uint64_t number) { faults_ += std::exchange(last_fault_, number) != number; }
 
+Standing Run::find_standing() const {
+  if (standing_) return {standing_->queued, standing_->first_token, faults_};
+  std::optional<Time> scheduled;
+  std::optional<Time> first_output;
+  for (const std::unique_ptr<Lane>& lane : lanes_) {
+    scheduled = earlier(scheduled, lane->timeline().scheduled);
+    first_output = earlier(first_output, lane->timeline().first_output);
+  }
+  return {scheduled.value_or(job_.arrived) - job_.arrived,
+          first_output.value_or(job_.arrived) - job_.arrived, faults_};
+}
+
 void Run::on_delta(Delta delta) {
+  if (has_finished_before(delta.index)) return;
+  if (const Standing now = find_standing(); now != standing_) delta.standing = standing_ = now;
   deltas_.push_back(std::move(delta));
   wake_();
 }
@@ -139,6 +173,10 @@ void Run::write_receipt() const {
   receipt.generated_tokens = timeline_.generated_tokens;
   receipt.queued = timeline_.scheduled.value_or(timeline_.ended) - timeline_.arrived;
   if (timeline_.first_output) receipt.first_token = *timeline_.first_output - timeline_.arrived;
+  if (job_.resumption && job_.resumption->standing) {
+    receipt.queued = standing_->queued;
+    receipt.first_token = standing_->first_token;
+  }
   receipt.faults_survived = faults_;
 }
 

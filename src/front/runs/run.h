@@ -52,6 +52,9 @@ class Run final : LaneOwner {
   void on_failed(const Error& error) override { stop(Outcome::kError, error); }
 
   bool start_next_lane();
+  bool has_finished_before(int32_t index) const;
+  void start_choice_of(int32_t prompt, int32_t choice);
+  Standing find_standing() const;
   bool followers_wait(int32_t prompt) const;
   void add_to_timeline(const Timeline& lane);
   void finish();
@@ -71,6 +74,7 @@ class Run final : LaneOwner {
   int64_t held_bytes_ = 0;
   uint64_t last_fault_ = 0;
   int32_t faults_ = 0;
+  std::optional<Standing> standing_;  // As the reader was last told.
   Timeline timeline_;
   int64_t longest_lane_ = 0;
   std::optional<Error> error_;

@@ -1,6 +1,9 @@
 #include "front/runs/runs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <string>
 #include <utility>
 
@@ -13,8 +16,24 @@ void refuse(Job job, const Error& error) {
   job.mailbox->put(error);
 }
 
-Runs::Runs(const Workshop& workshop, EventLoop& loop, const RequestLog& log, Tracer* tracer)
-    : workshop_(workshop), loop_(loop), log_(log), tracer_(tracer) {}
+Runs::Runs(const Workshop& workshop, EventLoop& loop, const RequestLog& log, Tracer* tracer,
+           const std::vector<std::string>& injected_faults)
+    : workshop_(workshop), loop_(loop), log_(log), tracer_(tracer) {
+  for (const std::string& spelling : injected_faults) {
+    const Result<protocol::InjectedFault> fault = protocol::parse_injected_fault(spelling);
+    if (fault && fault->kind >= protocol::InjectedFault::Kind::kFrontCrashOnToken) {
+      injected_faults_.push_back(*fault);
+    }
+  }
+}
+
+void Runs::suffer_injected_faults(Token token) const {
+  for (const protocol::InjectedFault& fault : injected_faults_) {
+    if (fault.number != token) continue;
+    if (fault.kind == protocol::InjectedFault::Kind::kFrontCrashOnToken) std::raise(SIGSEGV);
+    while (true) ::pause();
+  }
+}
 
 void Runs::start(Job job) {
   const auto kills_workers = [&](const JobPrompt& prompt) {
@@ -23,6 +42,9 @@ void Runs::start(Job job) {
   if (std::ranges::any_of(job.prompts, kills_workers)) {
     workshop_.metrics.on_culprit_refused();
     return refuse(std::move(job), core::culprit_error());
+  }
+  if (!injected_faults_.empty()) {
+    for (const Token token : job.prompts.front().tokens) suffer_injected_faults(token);
   }
   const RunId id = ++last_id_;
   job.pattern.request = id;
@@ -50,6 +72,7 @@ void Runs::deliver() {
   for (const RunId id : std::exchange(undelivered_, {})) {
     Run& run = runs_.at(id);
     for (Delta& delta : run.take_deltas()) {
+      for (const ScoredToken& scored : delta.tokens) suffer_injected_faults(scored.token);
       log_.on_delta(run.job(), delta);
       const int64_t bytes = run.job().streamed ? reply_bytes(run.job(), delta) : 0;
       run.job().mailbox->put(std::move(delta), bytes);

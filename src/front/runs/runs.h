@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <set>
+#include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "common/base/result.h"
+#include "common/protocol/injected_fault.h"
 #include "front/intake/job.h"
 #include "front/runs/lane.h"
 #include "front/runs/run.h"
@@ -17,7 +20,8 @@ namespace relight::engine {
 // Every request that is being served. Only those to which something happened cost any time.
 class Runs {
  public:
-  Runs(const Workshop& workshop, EventLoop& loop, const RequestLog& log, Tracer* tracer);
+  Runs(const Workshop& workshop, EventLoop& loop, const RequestLog& log, Tracer* tracer,
+       const std::vector<std::string>& injected_faults);
 
   // Accepts the job, unless it is known to kill workers.
   void start(Job job);
@@ -33,10 +37,13 @@ class Runs {
  private:
   using RunId = uint64_t;
 
+  void suffer_injected_faults(Token token) const;
+
   const Workshop& workshop_;
   EventLoop& loop_;
   const RequestLog& log_;
-  Tracer* const tracer_;  // Null if traces are off.
+  Tracer* const tracer_;                                  // Null if traces are off.
+  std::vector<protocol::InjectedFault> injected_faults_;  // Only those of the front.
   std::unordered_map<RunId, Run> runs_;
   std::set<RunId> unsettled_;
   std::set<RunId> undelivered_;

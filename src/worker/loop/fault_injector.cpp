@@ -81,6 +81,8 @@ bool FaultInjector::is_due(const protocol::InjectedFault& fault,
     case Kind::kCorruptStateThenCrash:
       return step_ == fault.number && !batch.tokens.empty();
     case Kind::kSlowDisk:
+    case Kind::kFrontCrashOnToken:
+    case Kind::kFrontHangOnToken:
       break;
   }
   return false;

@@ -60,6 +60,14 @@ Result<HeldFile> HeldFile::open(const std::filesystem::path& path) {
   return file;
 }
 
+HeldFile HeldFile::adopt(std::filesystem::path path, UniqueFd fd, const Stamp& first_stamp) {
+  HeldFile file;
+  file.path_ = std::move(path);
+  file.fd_ = std::move(fd);
+  file.first_stamp_ = first_stamp;
+  return file;
+}
+
 Result<HeldFile::Stamp> HeldFile::stamp() const {
   const UniqueFd fd = TRY(descriptor());
   return stamp_of(fd.get(), path_);

@@ -28,7 +28,10 @@ class HeldFile {
   };
 
   static Result<HeldFile> open(const std::filesystem::path& path);
+  // One that another process opened. Without a descriptor, it had let go of it.
+  static HeldFile adopt(std::filesystem::path path, UniqueFd fd, const Stamp& first_stamp);
 
+  int fd() const { return fd_.get(); }
   const std::filesystem::path& path() const { return path_; }
   const Stamp& first_stamp() const { return first_stamp_; }
   uint64_t size() const { return first_stamp_.size; }

@@ -70,6 +70,31 @@ PinnedFolder::PinnedFolder(const std::filesystem::path& path, std::vector<std::s
   hidden_ = std::move(hidden);
 }
 
+PinnedFolder::PinnedFolder(Deed deed, std::vector<UniqueFd> descriptors)
+    : root_(deed.root),
+      large_files_(deed.large_files),
+      hidden_(std::move(deed.hidden)),
+      manifest_(std::move(deed.manifest)),
+      copies_(std::move(descriptors.at(0))),
+      is_sealed_(deed.is_sealed) {
+  for (const auto& [name, stamp] : deed.held) {
+    UniqueFd fd = std::move(descriptors.at(1 + large_.size()));
+    large_.emplace(name, Large{HeldFile::adopt(root_ / name, std::move(fd), stamp), stamp});
+  }
+}
+
+PinnedFolder::Deed PinnedFolder::deed() const {
+  Deed deed{root_, large_files_, hidden_, manifest_, {}, is_sealed_};
+  for (const auto& [name, large] : large_) deed.held[name] = large.file.first_stamp();
+  return deed;
+}
+
+std::vector<int> PinnedFolder::descriptors() const {
+  std::vector<int> all = {copies_.get()};
+  for (const auto& [name, large] : large_) all.push_back(large.file.fd());
+  return all;
+}
+
 std::vector<std::string> PinnedFolder::find(const std::string& pattern) {
   if (const FolderManifest::Search* earlier = manifest_.find_search(pattern)) return earlier->names;
   RELIGHT_CHECK(!is_sealed_);
@@ -136,6 +161,7 @@ Result<const FolderManifest::Copy*> PinnedFolder::add_copy(std::string_view name
 }
 
 Result<void> PinnedFolder::seal() {
+  if (is_sealed_) return {};
   ReadingProgress progress;
   return finish(progress);
 }

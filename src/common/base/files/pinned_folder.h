@@ -24,9 +24,25 @@ class PinnedFolder final : public Folder::Source {
  public:
   enum class LargeFiles : uint8_t { kHeld, kCopied };
 
+  // With its descriptors, all that another process needs to take it over.
+  struct Deed {
+    std::string root;
+    LargeFiles large_files = LargeFiles::kHeld;
+    std::vector<std::string> hidden;
+    FolderManifest manifest;
+    std::map<std::string, HeldFile::Stamp> held;
+    bool is_sealed = false;
+  };
+
   explicit PinnedFolder(const std::filesystem::path& path, LargeFiles large = LargeFiles::kHeld);
   // Readers will not find the files that match these patterns, which are as in a shell.
   PinnedFolder(const std::filesystem::path& path, std::vector<std::string> hidden);
+  // `descriptors` are in the order in which `descriptors()` gave them.
+  PinnedFolder(Deed deed, std::vector<UniqueFd> descriptors);
+
+  Deed deed() const;
+  // That of the copies, then one for each file that is held. Any may be -1.
+  std::vector<int> descriptors() const;
 
   const std::string& path() const override { return manifest_.path; }
   std::vector<std::string> find(const std::string& pattern) override;
@@ -34,7 +50,7 @@ class PinnedFolder final : public Folder::Source {
   Result<MappedBytes> map(std::string_view name) override;
   bool holds(std::string_view name) const override { return large_.contains(name); }
 
-  // Ends the reading. It reads all of each file that is held.
+  // Ends the reading. The first time, it reads all of each file that is held.
   Result<void> seal();
   // In place of reading and sealing: pins here what another host pinned, which must be the same.
   // Once that has succeeded it does nothing.

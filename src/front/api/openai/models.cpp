@@ -2,6 +2,7 @@
 
 #include "front/api/handlers.h"
 #include "front/api/ids.h"
+#include "front/api/journal.h"
 #include "front/api/reading/request_fields.h"
 #include "front/api/teams.h"
 #include "front/api/writing/json_text.h"
@@ -56,6 +57,9 @@ Result<void> check_adapter_call(const Context& context) {
                     "This route needs a server started with VLLM_ALLOW_RUNTIME_LORA_UPDATING=1.");
 }
 
+// The front that died may have done what the call asks, and not lived to say so.
+bool may_be_done() { return Journal::current() != nullptr && Journal::current()->link().is_retry; }
+
 std::string require_text(Fields& body, std::string_view name) {
   auto text = body.require<std::string>(name);
   if (text.empty()) body.fail(name, "must not be empty");
@@ -92,7 +96,7 @@ Result<Answer> load_adapter(const Context& context) {
   context.body.refuse({"is_3d_lora_weight"});
   TRY(check_adapter_call(context));
   TRY(check_may_use(context, adapter.name));
-  TRY(context.engine.load_adapter(adapter, replace));
+  TRY(context.engine.load_adapter(adapter, replace || may_be_done()));
   return success(adapter.name, "added");
 }
 
@@ -100,7 +104,8 @@ Result<Answer> unload_adapter(const Context& context) {
   const std::string name = require_text(context.body, "lora_name");
   TRY(check_adapter_call(context));
   TRY(check_may_use(context, name));
-  TRY(context.engine.unload_adapter(name));
+  const Result<void> unloaded = context.engine.unload_adapter(name);
+  if (!unloaded && !may_be_done()) return unloaded.error();
   return success(name, "removed");
 }
 

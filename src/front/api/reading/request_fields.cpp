@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "front/api/ids.h"
+#include "front/api/journal.h"
 #include "front/api/limits.h"
 #include "front/api/reading/constraint_fields.h"
 #include "front/api/teams.h"
@@ -184,6 +185,9 @@ Result<std::string> resolve_model(const engine::Engine& engine, const std::strin
   if (requested.empty() || std::ranges::count(model.names, requested) > 0) {
     return std::move(model.names.front());
   }
+  // An adapter that was unloaded while the request ran.
+  if (const Journal* journal = Journal::current(); journal != nullptr && journal->resumption())
+    return requested;
   return Error{.kind = ErrorKind::kNotFound,
                .message = fmt::format("The model {} does not exist. This server has '{}'.",
                                       quote(requested), model.names.front()),

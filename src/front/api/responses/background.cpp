@@ -10,6 +10,8 @@
 namespace relight::api {
 namespace {
 
+constexpr std::string_view kEventEnd = "\n\n";
+
 // Passes on text that a ResponsesWriter has already written.
 class RelayWriter final : public Writer {
  public:
@@ -26,8 +28,18 @@ class RelayWriter final : public Writer {
 
 }  // namespace
 
+void BackgroundResponses::Follower::resume() {
+  Journal* journal = Journal::current();
+  if (journal == nullptr || !journal->past(Journal::Track::kReply)) return;
+  for (const engine::Delta& sent : *journal->past(Journal::Track::kReply)) {
+    for (size_t at = 0; (at = sent.text.find(kEventEnd, at)) != std::string::npos;
+         at += kEventEnd.size()) {
+      ++events_to_skip;
+    }
+  }
+}
+
 void BackgroundResponses::Follower::send(std::string_view events) {
-  constexpr std::string_view kEventEnd = "\n\n";
   for (; events_to_skip > 0 && !events.empty(); --events_to_skip) {
     events.remove_prefix(events.find(kEventEnd) + kEventEnd.size());
   }
@@ -35,12 +47,14 @@ void BackgroundResponses::Follower::send(std::string_view events) {
 }
 
 Generation BackgroundResponses::Follower::answer(bool streamed) const {
+  const Journal::Scope scope(streamed ? Journal::current() : nullptr);
   return {engine::Reply(mailbox), std::make_unique<RelayWriter>(), {.streamed = streamed}};
 }
 
 Generation BackgroundResponses::start(KeyNumber key, StoredResponse stored, engine::Reply reply,
                                       std::unique_ptr<ResponsesWriter> writer) {
-  const Follower creator;
+  Follower creator;
+  creator.resume();
   Generation answer = creator.answer(stored.events.has_value());
   const std::scoped_lock lock(mutex_);
   const uint64_t number = next_job_++;
@@ -62,6 +76,7 @@ Generation BackgroundResponses::start(KeyNumber key, StoredResponse stored, engi
 
 Result<Generation> BackgroundResponses::follow(KeyNumber key, std::string_view id, int64_t after) {
   Follower follower{.events_to_skip = after + 1};
+  follower.resume();
   follower.mailbox->put(engine::Accepted{});
   bool was_streamed = false;
   const auto send_past_events = [&](const StoredResponse& stored) {
@@ -111,9 +126,15 @@ void BackgroundResponses::read_until(const std::stop_token& stop) {
 
 // Whether it goes on.
 bool BackgroundResponses::advance(Job& job) {
+  const Journal::Scope scope(job.journal.get());
   std::string events;
   bool goes_on = true;
   for (engine::Update& update : job.reply.take()) {
+    if (job.journal && !job.journal->past(Journal::Track::kBackground)) {
+      std::string entry;
+      Journal::write(entry, Journal::Track::kBackground, update);
+      job.journal->link().append(std::move(entry));
+    }
     if (auto* accepted = std::get_if<engine::Accepted>(&update)) {
       accept(job, std::move(*accepted), events);
     } else if (const auto* delta = std::get_if<engine::Delta>(&update)) {
@@ -142,19 +163,26 @@ void BackgroundResponses::accept(Job& job, engine::Accepted accepted, std::strin
   job.writer->begin(std::move(accepted));
   job.writer->open(events);
   Follower& creator = job.followers.front();
-  creator.mailbox->put(engine::Accepted{});
   const bool streamed = job.unaccepted.events.has_value();
   job.unaccepted.running = true;
   job.unaccepted.body = job.writer->response("in_progress").take();
   job.serial = store_.put(job.key, std::move(job.unaccepted));
+  if (job.journal) job.journal->link().detach();
+  creator.mailbox->put(engine::Accepted{});
   job.writer->on_end([this, &job](const Object& response, const Array& output) {
     store_.edit(job.key, *job.serial,
                 [&](StoredResponse& stored) { stored.end(response, output); });
   });
-  if (streamed) return;
-  creator.send(job.writer->response("queued").text());
-  creator.mailbox->put(engine::Finished{});
-  job.followers.clear();
+  if (!streamed) {
+    creator.send(job.writer->response("queued").text());
+    creator.mailbox->put(engine::Finished{});
+    job.followers.clear();
+  }
+  if (!job.journal) return;
+  if (const auto past =
+          std::exchange(job.journal->past(Journal::Track::kBackground), std::nullopt)) {
+    job.writer->add(events, *past);
+  }
 }
 
 // Whether the store still holds the response.

@@ -42,6 +42,8 @@ class BackgroundResponses {
     std::shared_ptr<engine::Mailbox> mailbox = std::make_shared<engine::Mailbox>();
     int64_t events_to_skip = 0;
 
+    // Skips also the events that an earlier front sent to this call.
+    void resume();
     void send(std::string_view events);
     Generation answer(bool streamed) const;
   };
@@ -53,6 +55,7 @@ class BackgroundResponses {
     StoredResponse unaccepted;
     std::optional<ResponseSerial> serial;  // Once it is accepted.
     std::vector<Follower> followers;
+    std::shared_ptr<Journal> journal = Journal::share_current();
   };
 
   using Jobs = std::map<uint64_t, Job>;

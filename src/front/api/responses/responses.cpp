@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "common/protocol/serial.h"
 #include "front/api/handlers.h"
 #include "front/api/ids.h"
 #include "front/api/reading/constraint_fields.h"
@@ -40,15 +41,19 @@ Result<Keeping> read_keeping(const Context& context) {
   }
   const auto previous = body.get<std::string>("previous_response_id");
   if (!previous) return keeping;
-  Result<ResponseStore::History> history = context.responses.store.history(
-      context.call.key, *previous,
-      context.settings.http.max_request_bytes - std::ssize(context.call.body));
+  // The store may have dropped those turns by the time that another front resumes the call.
+  const auto look_up = [&]() -> Result<std::string> {
+    const int64_t room = context.settings.http.max_request_bytes - std::ssize(context.call.body);
+    return protocol::encode_own(
+        TRY(context.responses.store.history(context.call.key, *previous, room)));
+  };
+  const Result<std::string> history = context.call.account->remember("history", look_up);
   if (!history) {
     return Error{.kind = history.error().kind,
                  .message = history.error().message,
                  .param = "previous_response_id"};
   }
-  keeping.history = *std::move(history);
+  keeping.history = TRY(protocol::decode_own<ResponseStore::History>(*history));
   return keeping;
 }
 

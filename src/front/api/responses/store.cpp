@@ -1,13 +1,23 @@
 #include "front/api/responses/store.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 #include <vector>
 
+#include "common/protocol/serial.h"
 #include "front/api/errors.h"
 
 namespace relight::api {
 namespace {
+
+constexpr uint32_t kStoreFormat = 1;
+
+struct StoreRecord {
+  uint32_t format = 0;
+  KeyNumber key = 0;
+  StoredResponse response;
+};
 
 int64_t bytes_held_by(const StoredResponse& response) {
   constexpr size_t kBookkeepingBytes = 512;
@@ -29,16 +39,50 @@ void StoredResponse::end(const Object& response, const Array& output) {
   running = false;
 }
 
+// The time in nanoseconds, so that no other front has dealt the same.
+ResponseStore::ResponseStore(const options::ReplySettings& settings)
+    : settings_(settings),
+      next_serial_(Duration(std::chrono::system_clock::now().time_since_epoch()).count()) {}
+
 ResponseSerial ResponseStore::put(KeyNumber key, StoredResponse response) {
   const std::scoped_lock lock(mutex_);
-  Shelf& shelf = shelves_[key];
   const ResponseSerial serial = next_serial_++;
+  insert(key, serial, std::move(response));
+  announce(key, serial);
+  return serial;
+}
+
+void ResponseStore::insert(KeyNumber key, ResponseSerial serial, StoredResponse response) {
+  Shelf& shelf = shelves_[key];
   shelf.by_id[response.id] = serial;
   shelf.entries[serial] = {.response = std::move(response),
                            .place = shelf.by_use.insert(shelf.by_use.end(), serial)};
   shelf.mark_used(serial);
   settle(shelf, serial);
-  return serial;
+}
+
+// One that is running is made again from its call's journal.
+void ResponseStore::announce(KeyNumber key, ResponseSerial serial) {
+  const Entry* entry = shelves_[key].find(serial);
+  if (!on_change_ || entry == nullptr || entry->response.running) return;
+  on_change_(serial, protocol::encode_own(StoreRecord{kStoreFormat, key, entry->response}));
+}
+
+void ResponseStore::apply_change(ResponseSerial serial, std::string_view bytes) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [key, shelf] : shelves_) {
+    if (!shelf.entries.contains(serial)) continue;
+    const OnChange notify = std::exchange(on_change_, nullptr);  // The others know.
+    drop(shelf, serial);
+    on_change_ = notify;
+  }
+  if (bytes.empty()) return;
+  Result<StoreRecord> record = protocol::decode_own<StoreRecord>(bytes);
+  if (record && record->format == kStoreFormat) {
+    insert(record->key, serial, std::move(record->response));
+  } else if (on_change_) {
+    on_change_(serial, {});
+  }
 }
 
 bool ResponseStore::edit(KeyNumber key, ResponseSerial serial,
@@ -49,7 +93,9 @@ bool ResponseStore::edit(KeyNumber key, ResponseSerial serial,
   if (entry == nullptr) return false;
   change(entry->response);
   shelf.mark_used(serial);
-  return settle(shelf, serial);
+  if (!settle(shelf, serial)) return false;
+  announce(key, serial);
+  return true;
 }
 
 Result<ResponseSerial> ResponseStore::read(KeyNumber key, std::string_view id,
@@ -137,6 +183,7 @@ void ResponseStore::drop(Shelf& shelf, ResponseSerial serial) {
   const auto named = shelf.by_id.find(entry.response.id);
   if (named != shelf.by_id.end() && named->second == serial) shelf.by_id.erase(named);
   shelf.entries.erase(serial);
+  if (on_change_) on_change_(serial, {});
 }
 
 }  // namespace relight::api

@@ -20,6 +20,7 @@ namespace relight::api {
 // Names one stored response for ever. An id cannot, since a client may choose one twice.
 using ResponseSerial = uint64_t;
 
+// Other builds read these in an upgrade: with a new member, raise kStoreFormat.
 struct StoredResponse {
   std::string id;
   std::optional<ResponseSerial> previous;
@@ -41,7 +42,14 @@ class ResponseStore {
     std::string items;  // Of every turn, as StoredResponse has them.
   };
 
-  explicit ResponseStore(const options::ReplySettings& settings) : settings_(settings) {}
+  // Called under the store's lock when a response ends, and with no bytes when it is dropped.
+  using OnChange = std::function<void(ResponseSerial, std::string bytes)>;
+
+  explicit ResponseStore(const options::ReplySettings& settings);
+
+  // These two copy the store to other fronts, later or running beside this one.
+  void on_change(OnChange notify) { on_change_ = std::move(notify); }
+  void apply_change(ResponseSerial serial, std::string_view bytes);
 
   ResponseSerial put(KeyNumber key, StoredResponse response);
   // False if it is gone, or has now outgrown the store.
@@ -71,13 +79,16 @@ class ResponseStore {
 
   Result<ResponseSerial> look_up(KeyNumber key, std::string_view id) const;
   bool settle(Shelf& shelf, ResponseSerial serial);
+  void insert(KeyNumber key, ResponseSerial serial, StoredResponse response);
+  void announce(KeyNumber key, ResponseSerial serial);
   void drop(Shelf& shelf, ResponseSerial serial);
 
   const options::ReplySettings& settings_;
   std::mutex mutex_;
   std::map<KeyNumber, Shelf> shelves_;
   int64_t bytes_ = 0;
-  ResponseSerial next_serial_ = 0;
+  ResponseSerial next_serial_;
+  OnChange on_change_;
 };
 
 }  // namespace relight::api

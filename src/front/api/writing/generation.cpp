@@ -1,6 +1,8 @@
 #include "front/api/writing/generation.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 namespace relight::api {
 namespace {
@@ -30,7 +32,7 @@ Generation::Generation(engine::Reply reply, std::unique_ptr<Writer> writer, Deli
 
 int64_t Generation::collect() {
   std::ranges::move(reply_.take(), std::back_inserter(updates_));
-  int64_t values = held_values_ + prompt_values_;
+  int64_t values = prompt_values_ + (is_ending() ? held_values_ : 0);
   for (const engine::Update& update : updates_) {
     if (const auto* delta = std::get_if<engine::Delta>(&update)) {
       values += count_values(*delta);
@@ -38,15 +40,32 @@ int64_t Generation::collect() {
       values += accepted->choices + count_prompt_tokens(*accepted);
     }
   }
+  if (journal_ && journal_->past(Journal::Track::kReply)) {
+    for (const engine::Delta& delta : *journal_->past(Journal::Track::kReply))
+      values += count_values(delta);
+  }
   return values;
 }
 
+bool Generation::is_ending() const {
+  return !updates_.empty() && (std::holds_alternative<engine::Finished>(updates_.back()) ||
+                               std::holds_alternative<Error>(updates_.back()));
+}
+
 std::variant<Piece, Response> Generation::render() {
+  const Journal::Scope scope(journal_.get());
+  const bool is_journalled = journal_ && !is_ending();
   std::string out;
+  std::string entries;
+  bool has_tokens = false;
   for (engine::Update& update : std::exchange(updates_, {})) {
+    // A past is there only until the Accepted that it follows, which has its entry already.
+    if (is_journalled && !journal_->past(Journal::Track::kReply)) {
+      Journal::write(entries, Journal::Track::kReply, update);
+    }
     if (auto* delta = std::get_if<engine::Delta>(&update)) {
-      if (!delivery_.streamed) held_values_ += count_values(*delta);
-      deltas_.push_back(std::move(*delta));
+      has_tokens = true;
+      gather(std::move(*delta));
     } else if (auto* accepted = std::get_if<engine::Accepted>(&update)) {
       begin(std::move(*accepted), out);
     } else if (const auto* error = std::get_if<Error>(&update)) {
@@ -61,7 +80,7 @@ std::variant<Piece, Response> Generation::render() {
     }
   }
   flush(out);
-  return Piece{.bytes = std::move(out)};
+  return Piece{.bytes = std::move(out), .entries = std::move(entries), .has_tokens = has_tokens};
 }
 
 Response Generation::wait() {
@@ -80,6 +99,36 @@ void Generation::begin(engine::Accepted accepted, std::string& out) {
   writer_->begin(std::move(accepted));
   stream_is_open_ = delivery_.streamed;
   if (stream_is_open_) writer_->open(out);
+  if (journal_ && journal_->past(Journal::Track::kReply)) resume(out);
+}
+
+// Writes again, for nobody, what the client has been sent.
+void Generation::resume(std::string& out) {
+  constexpr size_t kDeltasAtOnce = 256;
+  auto past = *std::exchange(journal_->past(Journal::Track::kReply), std::nullopt);
+  for (engine::Delta& delta : past) {
+    gather(std::move(delta));
+    if (deltas_.size() < kDeltasAtOnce) continue;
+    flush(out);
+    out.clear();
+  }
+  flush(out);
+  std::string().swap(out);
+}
+
+void Generation::gather(engine::Delta delta) {
+  if (delivery_.streamed) return deltas_.push_back(std::move(delta));
+  held_values_ += count_values(delta);
+  const auto place = places_.find(delta.index);
+  if (place == places_.end()) {
+    if (!delta.finish) places_[delta.index] = deltas_.size();
+    return deltas_.push_back(std::move(delta));
+  }
+  engine::Delta& choice = deltas_[place->second];
+  choice.text += delta.text;
+  std::ranges::move(delta.tokens, std::back_inserter(choice.tokens));
+  choice.finish = delta.finish;
+  choice.stop_reason = std::move(delta.stop_reason);
 }
 
 std::variant<Piece, Response> Generation::fail(const Error& error, std::string out) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "front/api/call.h"
 #include "front/api/errors.h"
+#include "front/api/journal.h"
 #include "front/request/reply.h"
 
 namespace relight::api {
@@ -43,6 +45,8 @@ struct Delivery {
 struct Piece {
   std::string bytes;
   bool last = false;
+  std::string entries;  // For the journal, which must get them with these bytes or not at all.
+  bool has_tokens = false;
 };
 
 // A request that the engine is working on. Destroying it cancels the work.
@@ -70,12 +74,17 @@ class Generation {
 
  private:
   void begin(engine::Accepted accepted, std::string& out);
+  bool is_ending() const;
   std::variant<Piece, Response> fail(const Error& error, std::string out);
+  void resume(std::string& out);
+  void gather(engine::Delta delta);
   void flush(std::string& out);
 
   engine::Reply reply_;
   std::unique_ptr<Writer> writer_;
   Delivery delivery_;
+  std::shared_ptr<Journal> journal_ = Journal::share_current();
+  std::map<int32_t, size_t> places_;  // Of a whole reply's unfinished choices, in `deltas_`.
   std::vector<engine::Update> updates_;
   std::vector<engine::Delta> deltas_;  // Not yet written.
   int64_t held_values_ = 0;            // That a whole reply will hold.

@@ -1,6 +1,6 @@
-#include "front/api/errors.h"
+#include "common/calls/response.h"
 
-#include "front/api/writing/json_text.h"
+#include "common/base/json.h"
 
 namespace relight::api {
 namespace {
@@ -47,15 +47,16 @@ std::string_view type_of(int status, ErrorStyle style) {
 
 Response respond(int status, std::string_view type, std::string_view message,
                  std::string_view param, ErrorStyle style) {
-  Object error;
-  error.add("message", message).add("type", type);
-  Object body;
+  json::object error{{"message", message}, {"type", type}};
+  json::object body;
   if (style == ErrorStyle::kOpenAi) {
-    error.add("param", unless_empty(param)).add("code", status);
+    error["param"] = param.empty() ? json::value() : json::value(param);
+    error["code"] = status;
   } else {
-    body.add("type", "error");
+    body["type"] = "error";
   }
-  Response response{.status = status, .body = body.add("error", error).take()};
+  body["error"] = std::move(error);
+  Response response{.status = status, .body = to_json(body)};
   if (status == 503) response.headers.emplace_back("Retry-After", "1");
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;

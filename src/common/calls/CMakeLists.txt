@@ -1,0 +1,1 @@
+relight_library(calls SOURCES response.cpp USES ipc options)
