@@ -30,7 +30,7 @@ if(RELIGHT_FRONT)
     common/options common/calls common/client
     front/hosts front/hub front/text front/threads front/budget front/request front/deployment
     front/intake front/telemetry front/fleet front/runs front/engine
-    edge/status_page front/api edge/http
+    front/api front/program edge/status_page edge/http edge/fronts edge/server
     commands/batch commands/bench commands/replay commands/drill commands/cli)
 endif()
 if(RELIGHT_PYTHON_MODULE)

@@ -103,8 +103,8 @@ fuzz:
 	done
 
 # The checks and measurements of docs/reliability.md and docs/operating.md.
-.PHONY: soak bench-recovery bench-overhead bench-speculation bench-fairness planted-bugs check-deploy
-soak bench-recovery bench-overhead bench-speculation bench-fairness: all
+.PHONY: soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness planted-bugs check-deploy
+soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness: all
 	@scripts/setup test
 	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/reliability/$(subst -,_,$@).py $(ARGS)
 

@@ -58,6 +58,12 @@ def is_alive(process):
     return False
 
 
+def parent_of(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.ppid()
+    return None
+
+
 def environment(changes=None):
     """This process's, without settings that would change a server. A value of None unsets."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("VLLM_", "OTEL_"))}
@@ -232,7 +238,7 @@ class Server:
     stops the server, and checks that no process is left and that no sanitizer complained.
     `prefix` is a command to run it under, and `client` has more arguments for httpx.Client.
     It makes a Gate of its own, unless it must share one with other hosts. With `output`, a file
-    or a pipe, its log goes there.
+    or a pipe, its log goes there. With `model=None`, the flags name the models.
     """
 
     def __init__(
@@ -262,7 +268,8 @@ class Server:
         self._folder = tempfile.TemporaryDirectory(prefix="relight-test-")
         self._log = Path(self._folder.name) / "server.log"
         self.gate = gate or Gate(self._folder.name)
-        command = [*prefix, program, "serve", model, "--host", "127.0.0.1", "--port", self.port]
+        command = [*prefix, program, "serve", *([] if model is None else [model])]
+        command += ["--host", "127.0.0.1", "--port", self.port]
         if PATIENCE > 1:
             command += ["--hang-timeout", 5 * PATIENCE, "--recovery-timeout", 60 * PATIENCE]
         with self._log.open("wb") as log:
@@ -348,6 +355,13 @@ class Server:
     def restarts(self, **labels):
         return self.metric("relight:worker_restarts_total", **labels)
 
+    def front_restarts(self, **labels):
+        return self.metric("relight:front_restarts_total", **labels)
+
+    def reload(self):
+        """The CompletedProcess of `relight reload`."""
+        return relight("reload", self.process.pid)
+
     def open_requests(self):
         return self.http.get("/load").json()["server_load"]
 
@@ -380,6 +394,10 @@ class Server:
     def keepers(self):
         return self._named("relight-keeper")
 
+    def fronts(self):
+        """Not the forks in which one tries a grammar."""
+        return [p for p in self._named("relight-front") if parent_of(p) == self.process.pid]
+
     # Faults. Open the streams that one must strike inside `with server.held():`, and strike there.
 
     def held(self):
@@ -393,14 +411,20 @@ class Server:
         """Likewise."""
         self._strike(lambda: self.keepers()[0], streams, sig)
 
-    def _strike(self, find_victim, streams, sig):
+    def kill_front(self, *streams, index=0, sig=signal.SIGKILL):
+        """Likewise, and waits until the next is ready."""
+        self._strike(lambda: self.fronts()[index], streams, sig, self.front_restarts)
+        wait_until(lambda: self.http.get("/health").json()["detail"] is None, "a front is ready")
+
+    def _strike(self, find_victim, streams, sig, count=None):
+        count = count or self.restarts
         assert self.gate.is_held or not streams, "This would race: use `with server.held():`."
-        restarts = self.restarts()
+        restarts = count()
         for stream in streams:
             stream.started()
         find_victim().send_signal(sig)
         assert all(s.is_open for s in streams), "A stream ended before its fault."
-        self.gate.run_until(lambda: self.restarts() > restarts, "the workers are replaced")
+        self.gate.run_until(lambda: count() > restarts, "it is replaced")
 
     # Requests. None of them names a model unless the caller does.
 

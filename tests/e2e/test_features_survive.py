@@ -1,4 +1,4 @@
-"""No feature's answer changes with its batch, or when its worker is killed half-way."""
+"""No feature's answer changes with its batch, or when its worker or its front is killed half-way."""
 
 import json
 import re
@@ -110,7 +110,8 @@ def test_in_small_steps_with_too_little_memory(alone):
         assert tight.metric("vllm:num_preemptions_total") > 0
 
 
-def test_with_the_worker_killed(alone):
+@pytest.mark.parametrize("kill", [Server.kill_worker, Server.kill_front])
+def test_with_a_process_killed(alone, kill):
     with Server(*EVERY_FEATURE, model=TINY) as server, ThreadPoolExecutor() as pool:
         with server.held():
             struck = pool.submit(answers, server)
@@ -121,5 +122,5 @@ def test_with_the_worker_killed(alone):
 
             server.gate.run_until(lambda: generated() >= 50 * len(FEATURES), "half-way", generated)
             assert server.open_requests() == len(FEATURES)
-            server.kill_worker()
+            kill(server)
         assert struck.result() == alone

@@ -109,7 +109,7 @@ def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve, t
 
 
 def test_a_replica_that_cannot_restart_holds_nothing_up_and_may_return_at_any_time(serve, tmp_path):
-    for name in ("relight", "relight-keeper", "relight-worker"):
+    for name in ("relight", "relight-front", "relight-keeper", "relight-worker"):
         shutil.copy(RELIGHT.with_name(name), tmp_path)
     flags = ["-dp", 2, "--enable-lora", "--recovery-timeout", 2 * PATIENCE]
     env = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": 1}

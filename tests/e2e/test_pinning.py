@@ -17,6 +17,7 @@ from second_host import SECRET, host_flags, second_host
 
 FIXTURES = ROOT / "tests/fixtures"
 WEIGHTS = "model.safetensors"
+CHILDREN = ("relight-front", "relight-keeper", "relight-worker")
 RUNTIME_ADAPTERS = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": 1}
 
 
@@ -75,11 +76,11 @@ def truncate(model):
 @pytest.mark.parametrize(
     "change", [shutil.rmtree, save_over, put_another_model, edit_config_and_touch_weights]
 )
-def test_a_new_worker_and_a_new_keeper_need_no_path(serve, model, change):
+def test_a_new_worker_front_and_keeper_need_no_path(serve, model, change):
     server = serve(model=model)
     calm = outcome(start(server, 40))
     change(model)
-    for kill in (server.kill_worker, server.kill_keeper):
+    for kill in (server.kill_worker, server.kill_front, server.kill_keeper):
         with held_open(server, 40) as streams:
             kill(*streams)
         assert outcome(streams) == calm
@@ -147,6 +148,7 @@ def test_adapters_outlast_their_files_and_are_freed_when_unloaded(serve, tmp_pat
     before = copied_folders(server.process.pid)
     load_b_and_spoil_both(server, tmp_path)
     calm = adapted(server)
+    server.kill_front()
     server.kill_keeper()
     assert adapted(server) == calm
 
@@ -186,7 +188,7 @@ def test_an_upgrade_changes_no_replacement(serve, tmp_path):
     programs, libraries = tmp_path / "bin", tmp_path / "bin/../libs"
     programs.mkdir()
     libraries.mkdir()
-    for name in ("relight", "relight-keeper", "relight-worker"):
+    for name in ("relight", *CHILDREN):
         shutil.copy(RELIGHT.with_name(name), programs)
     # A wheel's programs find their libraries by such a path.
     needed = subprocess.check_output(["ldd", programs / "relight-worker"], text=True)
@@ -195,14 +197,16 @@ def test_an_upgrade_changes_no_replacement(serve, tmp_path):
     calm = outcome(start(server, 40))
 
     (programs / "relight-keeper").unlink()
+    (programs / "relight-front").unlink()
     for replaced in (programs / "relight-worker", library):
         replaced.unlink()
         replaced.write_text("Another build")
     with held_open(server, 40) as streams:
+        server.kill_front(*streams)
         server.kill_keeper(*streams)
     assert outcome(streams) == calm
     names = {(each.name(), each.cmdline()[0]) for each in server.descendants()}
-    assert names == {(name, str(programs / name)) for name in ("relight-keeper", "relight-worker")}
+    assert names == {(name, str(programs / name)) for name in CHILDREN}
 
 
 def split_into_shards(model, count):
@@ -228,6 +232,7 @@ def test_hundreds_of_shards_fit_the_limit_of_open_files(serve, model, limits, ho
     assert ("Raise `ulimit -n`" in server.log()) != holds_all
     if holds_all:
         shutil.rmtree(model)
+    server.kill_front()
     server.kill_keeper()
     assert server.complete([5, 6, 7], logprobs=0)["choices"] == calm
 

@@ -254,7 +254,7 @@ def test_work_that_outlasts_the_shutdown_timeout_gets_an_error(tiny):
     assert server.exited() == 0
 
 
-def test_no_child_outlives_a_killed_front(tiny):
+def test_no_child_outlives_a_killed_edge(tiny):
     server = tiny()
     endless(server)
     server.workers()[0].suspend()
@@ -329,10 +329,11 @@ def test_a_report_that_cannot_be_replayed_is_not_a_recurrence(report, tmp_path, 
     assert result.returncode == 2 and named in result.stderr
 
 
-def test_the_drill_strikes_four_times_and_loses_nothing():
+def test_the_drill_strikes_six_times_and_loses_nothing():
     result = relight("drill", TINY, "--streams", 4, "--hang-timeout", 0.5, "--api-key", "unused")
     assert result.returncode == 0, result.stderr
     rounds = re.findall(r"^(.+?) +\d+ +0 +0 +\d+ ms$", result.stdout, re.MULTILINE)
-    assert len(rounds) == 5
+    assert len(rounds) == 7
     causes = re.findall(r"Worker fault .*?: (\w+) \(", result.stderr)
     assert causes == ["killed", "killed", "hang", "keeper_lost"]
+    assert re.findall(r"Front fault .*?: (\w+) \(", result.stderr) == ["killed", "hang"]

@@ -8,6 +8,7 @@
 #include "commands/cli/collect_env.h"
 #include "commands/cli/doctor.h"
 #include "commands/cli/program_folder.h"
+#include "commands/cli/reload.h"
 #include "commands/cli/run_batch.h"
 #include "commands/cli/serve.h"
 #include "commands/cli/talk.h"
@@ -82,11 +83,12 @@ Result<int> run_bench(options::Arguments arguments) {
 
 constexpr std::array kCommands = {
     Command{"serve", run_serve, "Serve a model over HTTP"},
+    Command{"reload", run_reload, "Have a running server take up changes, and drop no request"},
     Command{"run-batch", run_batch, "Answer a file of requests"},
     Command{"chat", run_chat, "Chat with a running server"},
     Command{"complete", run_complete, "Have a running server continue text"},
     Command{"drill", with_programs<drill::run_command>,
-            "Kill workers under load, and show the cost"},
+            "Kill processes under load, and show the cost"},
     Command{"replay", with_programs<replay::run_command>, "Run a crash report's steps again"},
     Command{"bench", run_bench, "Measure speed"},
     Command{"doctor", run_doctor, "Check that this machine can run Relight"},

@@ -65,7 +65,8 @@ Result<int> run_doctor(options::Arguments arguments) {
   const fs::path folder = program_folder();
   const fs::path cpu_worker = folder / ipc::worker_program(ipc::DeviceKind::kCpu);
   Findings findings;
-  for (const fs::path& program : {folder / ipc::kKeeperProgram, cpu_worker}) {
+  for (const fs::path& program :
+       {folder / ipc::kFrontProgram, folder / ipc::kKeeperProgram, cpu_worker}) {
     if (is_present(program)) continue;
     findings.problem("Programs", fmt::format("{} is missing. Run `make`, or install Relight again.",
                                              program.string()));

@@ -7,9 +7,9 @@
 #include "common/base/version.h"
 #include "common/options/file_formats.h"
 #include "common/options/parse.h"
-#include "edge/http/server.h"
-#include "front/engine/engine.h"
+#include "edge/server/server.h"
 #include "front/hub/hub.h"
+#include "front/program/plan.h"
 #include "keeper/headless.h"
 
 namespace relight::cli {
@@ -33,21 +33,24 @@ Result<void> lend_host(const options::Settings& settings) {
                             .model_folder = folder});
 }
 
-Result<void> serve(const options::Settings& settings) {
-  const auto server = TRY(http::Server::listen(settings));
-  const auto engine = TRY(engine::Engine::start(settings, program_folder()));
-  return server->run(*engine);
+Result<void> serve(const std::vector<options::Settings>& models, options::Arguments arguments) {
+  calls::Plan plan = TRY(front::make_plan(models, program_folder()));
+  const auto server = TRY(http::Server::listen(
+      {std::move(plan), {arguments.begin(), arguments.end()}, program_as_started()}));
+  return server->run();
 }
 
 }  // namespace
 
 Result<int> run_serve(options::Arguments arguments) {
-  const auto settings = TRY(options::parse_settings(options::serve_command(), arguments));
-  if (!settings) return 0;
+  const auto models = TRY(options::parse_served_models(options::serve_command(), arguments));
+  if (models.empty()) return 0;
   // A log that nobody reads any more must not end the server.
   std::signal(SIGPIPE, SIG_IGN);
-  log::info("Relight {} is starting with {}.", version(), settings->model.model);
-  TRY(settings->parallel.headless ? lend_host(*settings) : serve(*settings));
+  for (const options::Settings& settings : models) {
+    log::info("Relight {} is starting with {}.", version(), settings.model.model);
+  }
+  TRY(models.front().parallel.headless ? lend_host(models.front()) : serve(models, arguments));
   return 0;
 }
 

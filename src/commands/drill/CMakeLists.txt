@@ -1,1 +1,1 @@
-relight_library(drill SOURCES command.cpp drill.cpp load.cpp USES http client)
+relight_library(drill SOURCES command.cpp drill.cpp load.cpp USES client front_program server)

@@ -6,7 +6,8 @@
 #include "commands/drill/drill.h"
 #include "common/options/bindings.h"
 #include "common/options/parse.h"
-#include "edge/http/server.h"
+#include "edge/server/server.h"
+#include "front/program/plan.h"
 
 namespace relight::drill {
 namespace {
@@ -14,17 +15,18 @@ namespace {
 constexpr int32_t kTokensEach = 128;
 
 options::Syntax drill_syntax(Load& load) {
-  return {
-      .usage = "relight drill MODEL [FLAGS]",
-      .summary =
-          "Starts a server of its own, runs a load calmly, and runs it again while it kills "
-          "and freezes that server's workers. Exits with 1 if a request is lost or, on the CPU, "
-          "a token changes.\n\n"
-          "It takes the flags of `relight serve`. Those for HTTP and access logs do not "
-          "apply: it listens on a free loopback port, so it can run beside a real server.",
-      .groups = {{"Drill",
-                  {{"--streams", options::integer(load.streams, 1, 1024),
-                    "How many requests run at once."}}}}};
+  return {.usage = "relight drill MODEL [FLAGS]",
+          .summary =
+              "Starts a server of its own, runs a load calmly, and runs it again while it kills "
+              "and freezes that server's workers and its front. Exits with 1 if a request is lost "
+              "or, on the CPU, "
+              "a token changes.\n\n"
+              "It takes the flags of `relight serve`. Those for HTTP and access logs do not "
+              "apply: it listens on a free loopback port, so it can run beside a real server. Of "
+              "several models it strikes the first.",
+          .groups = {{"Drill",
+                      {{"--streams", options::integer(load.streams, 1, 1024),
+                        "How many requests run at once."}}}}};
 }
 
 void print_rounds(const std::string& model, const Load& load, const std::vector<Round>& rounds) {
@@ -54,16 +56,15 @@ Verdict judge(const std::vector<Round>& rounds, bool promises_same_bits) {
           "fault\nchanges the batch, so logprobs and later tokens may differ: see docs/cuda.md."};
 }
 
-Result<int> drill_server(engine::Engine& engine, Load load) {
-  while (!TRY(engine.wait_until_ready(std::chrono::seconds(1)))) {
-  }
-  const engine::ModelInfo model = engine.model();
-  if (!model.generates) return configuration_error("The drill needs a model that generates text.");
-  load.tokens_each = std::min(kTokensEach, model.max_model_len / 2);
+Result<int> drill_server(Load load) {
+  const json::object model = TRY(await_service(load.url));
+  if (!model.at("generates").as_bool())
+    return configuration_error("The drill needs a model that generates text.");
+  load.tokens_each = std::min(kTokensEach, model.at("max_model_len").to_number<int32_t>() / 2);
 
-  const std::vector<Round> rounds = TRY(run_drill(engine, load));
-  print_rounds(model.names.front(), load, rounds);
-  const Verdict verdict = judge(rounds, model.is_batch_invariant);
+  const std::vector<Round> rounds = TRY(run_drill(load));
+  print_rounds(model.at("model").as_string().c_str(), load, rounds);
+  const Verdict verdict = judge(rounds, model.at("batch_invariant").as_bool());
   fmt::print("\n{}\n", verdict.sentence);
   return verdict.passed ? 0 : 1;
 }
@@ -72,18 +73,20 @@ Result<int> drill_server(engine::Engine& engine, Load load) {
 
 Result<int> run_command(options::Arguments arguments, const std::filesystem::path& program_folder) {
   Load load{.streams = 16};
-  auto settings = TRY(options::parse_settings(drill_syntax(load), arguments));
-  if (!settings) return 0;
-  settings->http = {.host = "127.0.0.1", .port = 0};
-  settings->logs.access_log = settings->logs.log_stats = false;
+  auto models = TRY(options::parse_served_models(drill_syntax(load), arguments));
+  if (models.empty()) return 0;
+  for (options::Settings& settings : models) {
+    settings.http = {.host = "127.0.0.1", .port = 0};
+    settings.logs.access_log = settings.logs.log_stats = false;
+  }
 
-  const auto server = TRY(http::Server::listen(*settings));
-  const auto engine = TRY(engine::Engine::start(*settings, program_folder));
+  calls::Plan plan = TRY(front::make_plan(models, program_folder));
+  auto server =
+      TRY(http::Server::listen({.plan = std::move(plan), .program = program_folder / "relight"}));
   load.url = server->url();
-  std::future<Result<void>> serving =
-      std::async(std::launch::async, [&] { return server->run(*engine); });
-  Result<int> status = drill_server(*engine, load);
-  engine->drain();
+  std::future<Result<void>> serving = std::async(std::launch::async, [&] { return server->run(); });
+  Result<int> status = drill_server(load);
+  server->drain();
   TRY(serving.get());
   return status;
 }

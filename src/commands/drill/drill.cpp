@@ -5,34 +5,57 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <thread>
 
 #include "common/base/files/file.h"
 #include "common/base/logging/log.h"
+#include "common/client/openai.h"
 
 namespace relight::drill {
 namespace {
 
+constexpr Duration kPollPeriod = std::chrono::milliseconds(10);
+constexpr Duration kAnswerPatience = std::chrono::seconds(5);
+
+enum class Victim : uint8_t { kWorker, kKeeper, kFront };
+
 struct Blow {
   std::string_view name;
   int signal = 0;
-  bool hits_keeper = false;
+  Victim victim = Victim::kWorker;
 };
 
 constexpr std::array kBlows = {
     Blow{"worker killed (SIGKILL)", SIGKILL},
     Blow{"worker crashed (SIGSEGV)", SIGSEGV},
     Blow{"worker frozen (SIGSTOP)", SIGSTOP},
-    Blow{"weights and KV lost", SIGKILL, true},
+    Blow{"weights and KV lost", SIGKILL, Victim::kKeeper},
+    Blow{"front killed (SIGKILL)", SIGKILL, Victim::kFront},
+    Blow{"front frozen (SIGSTOP)", SIGSTOP, Victim::kFront},
 };
 
-Result<engine::WorkerStatus> local_worker(const engine::Engine& engine) {
-  for (const engine::WorkerStatus& worker : engine.status().workers) {
-    if (worker.host == "localhost" && worker.pid > 0) return worker;
+// The processes of a server that serves.
+struct Targets {
+  pid_t front = 0;
+  pid_t worker = 0;
+};
+
+// Nothing while a worker is missing.
+Result<std::optional<Targets>> find_targets(const json::object& status) {
+  const json::value* workers = status.if_contains("workers");
+  if (workers == nullptr || workers->as_array().empty() || status.at("front_pid").is_null())
+    return std::nullopt;
+  Targets targets{.front = status.at("front_pid").to_number<pid_t>()};
+  for (const json::value& worker : workers->as_array()) {
+    if (worker.at("state") != "serving" || worker.at("pid").is_null()) return std::nullopt;
+    if (targets.worker == 0 && worker.at("host") == "localhost")
+      targets.worker = worker.at("pid").to_number<pid_t>();
   }
-  return configuration_error("The drill needs a worker on this host.");
+  if (targets.worker == 0) return configuration_error("The drill needs a worker on this host.");
+  return targets;
 }
 
 // /proc/PID/stat reads "PID (NAME) STATE PARENT ...".
@@ -45,20 +68,12 @@ Result<pid_t> parent_of(pid_t pid) {
   return make_error(ErrorKind::kSystem, "Worker {} has no keeper.", pid);
 }
 
-// The engine's own deadlines bound this wait.
-Result<void> await_replacement(const engine::Engine& engine, const engine::WorkerStatus& struck) {
-  const auto replaces_it = [&](const engine::WorkerStatus& worker) {
-    return worker.replica == struck.replica && worker.epoch > struck.epoch &&
-           worker.state == engine::State::kServing;
-  };
+// Each blow costs the worker. The server's own deadlines bound this wait.
+Result<Targets> await_targets(const std::string& url, pid_t struck_worker) {
   while (true) {
-    const engine::Status status = engine.status();
-    if (status.health.state == engine::State::kDraining ||
-        status.health.state == engine::State::kFailed) {
-      return make_error(ErrorKind::kUnavailable, "The server stopped before the drill's end.");
-    }
-    if (std::ranges::any_of(status.workers, replaces_it)) return {};
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    const std::optional<Targets> targets = TRY(find_targets(TRY(await_service(url))));
+    if (targets && targets->worker != struck_worker) return *targets;
+    std::this_thread::sleep_for(kPollPeriod);
   }
 }
 
@@ -75,35 +90,49 @@ void compare(Round& round, const std::vector<Transcript>& calm,
   }
 }
 
-Result<Round> run_round(const engine::Engine& engine, const Load& load, const Blow& blow,
+Result<Round> run_round(const Load& load, const Blow& blow, const Targets& targets,
                         const std::vector<Transcript>& calm) {
   log::info("Drill: {}.", blow.name);
   Round round{.name = blow.name};
-  std::optional<Result<engine::WorkerStatus>> struck;
-  const auto strike = [&]() -> Result<engine::WorkerStatus> {
-    engine::WorkerStatus worker = TRY(local_worker(engine));
-    const pid_t victim = blow.hits_keeper ? TRY(parent_of(worker.pid)) : worker.pid;
-    if (::kill(victim, blow.signal) != 0) return errno_error("signal a worker");
-    return worker;
-  };
+  pid_t victim = blow.victim == Victim::kFront ? targets.front : targets.worker;
+  if (blow.victim == Victim::kKeeper) victim = TRY(parent_of(targets.worker));
+  Result<void> struck = make_error(ErrorKind::kUnavailable, "The server stopped answering.");
   compare(round, calm, run_load(load, [&](int32_t open) {
             round.streams_open = open;
-            struck = strike();
+            struck =
+                ::kill(victim, blow.signal) == 0 ? Result<void>() : errno_error("signal a process");
           }));
-  if (!struck) return make_error(ErrorKind::kUnavailable, "The server stopped answering.");
-  TRY(await_replacement(engine, TRY(*struck)));
+  TRY(struck);
   return round;
 }
 
 }  // namespace
 
-Result<std::vector<Round>> run_drill(const engine::Engine& engine, const Load& load) {
+Result<json::object> await_service(const std::string& url) {
+  client::Client http;
+  for (const client::Endpoint server{.url = url};; std::this_thread::sleep_for(kPollPeriod)) {
+    client::Request request = server.get("/status");
+    request.timeout = kAnswerPatience;
+    const Result<json::value> status = client::json_reply(http.send(std::move(request)));
+    const std::string_view state = status ? client::text_at(*status, "/state") : "failed";
+    if (state == "serving" && status->as_object().contains("workers")) return status->as_object();
+    if (state == "draining" || state == "failed") {
+      return make_error(ErrorKind::kUnavailable, "The server stopped before the drill's end.");
+    }
+  }
+}
+
+Result<std::vector<Round>> run_drill(const Load& load) {
   std::vector<Round> rounds = {{.name = "none", .streams_open = load.streams}};
   log::info("Drill: a calm run.");
   const std::vector<Transcript> calm = run_load(load, [](int32_t) {});
   for (const Transcript& transcript : calm) TRY(transcript.end);
   compare(rounds.front(), calm, calm);
-  for (const Blow& blow : kBlows) rounds.push_back(TRY(run_round(engine, load, blow, calm)));
+  Targets targets = TRY(await_targets(load.url, 0));
+  for (const Blow& blow : kBlows) {
+    rounds.push_back(TRY(run_round(load, blow, targets, calm)));
+    targets = TRY(await_targets(load.url, targets.worker));
+  }
   return rounds;
 }
 

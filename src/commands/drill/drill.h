@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "commands/drill/load.h"
 #include "common/base/clock.h"
+#include "common/base/json.h"
 #include "common/base/result.h"
-#include "front/engine/engine.h"
 
 namespace relight::drill {
 
@@ -20,8 +21,11 @@ struct Round {
   Duration longest_pause{};
 };
 
-// Runs the load calmly, and then once for each kind of fault. The load goes through HTTP, and the
-// engine, which must be ready, is asked only for the ids of its processes and for its health.
-Result<std::vector<Round>> run_drill(const engine::Engine& engine, const Load& load);
+// The server's /status, once it says that it serves.
+Result<json::object> await_service(const std::string& url);
+
+// Runs the load calmly, and then once for each kind of fault. /status names the processes to
+// strike.
+Result<std::vector<Round>> run_drill(const Load& load);
 
 }  // namespace relight::drill

@@ -1,1 +1,1 @@
-relight_library(calls SOURCES response.cpp USES ipc options)
+relight_library(calls SOURCES messages.cpp response.cpp USES ipc options)

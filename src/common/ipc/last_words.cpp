@@ -13,6 +13,7 @@ namespace relight::ipc {
 namespace {
 
 WorkerPage* shared_page = nullptr;
+std::atomic<bool>* signalled_from_outside = nullptr;
 std::array<struct sigaction, NSIG> earlier_actions;
 
 void on_fatal_signal(int signal, siginfo_t* info, void* /*context*/) {
@@ -20,7 +21,7 @@ void on_fatal_signal(int signal, siginfo_t* info, void* /*context*/) {
   ::prctl(PR_SET_DUMPABLE, 0);
   const bool was_sent = info->si_code <= 0;
   if (was_sent && info->si_pid != ::getpid()) {
-    shared_page->signalled_from_outside = true;
+    *signalled_from_outside = true;
     std::signal(signal, SIG_DFL);
   } else {
     ::sigaction(signal, &earlier_actions[signal], nullptr);  // A sanitizer may want it.
@@ -36,9 +37,8 @@ void on_fatal_signal(int signal, siginfo_t* info, void* /*context*/) {
 
 }  // namespace
 
-void prepare_for_death(WorkerPage& page) {
-  shared_page = &page;
-  std::ofstream("/proc/self/oom_score_adj") << 1000;
+void note_fatal_signals(std::atomic<bool>& came_from_outside) {
+  signalled_from_outside = &came_from_outside;
   const rlimit no_core{};
   ::setrlimit(RLIMIT_CORE, &no_core);
 
@@ -49,6 +49,12 @@ void prepare_for_death(WorkerPage& page) {
     ::sigaction(signal, &action, &earlier_actions.at(signal));
   }
   std::signal(SIGPIPE, SIG_IGN);
+}
+
+void prepare_for_death(WorkerPage& page) {
+  shared_page = &page;
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  note_fatal_signals(page.signalled_from_outside);
   std::set_new_handler(on_failed_allocation);
 }
 

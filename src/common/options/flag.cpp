@@ -282,6 +282,12 @@ Result<bool> parse_command_line(const Syntax& syntax, Arguments arguments) {
   Values values(index, complaints);
   values.add(read_environment(index));
   values.add_with_files(CommandLineReader(syntax, index, arguments).read(complaints));
+  const Mentions overrides = read_keywords(index, syntax.overrides, syntax.overrides,
+                                           syntax.place_of_overrides, complaints);
+  if (std::ranges::any_of(overrides, names_config_file)) {
+    return configuration_error("No config file may be named{}.", syntax.place_of_overrides);
+  }
+  values.add(overrides);
   values.assign(syntax);
   TRY(complaints.result());
   return true;

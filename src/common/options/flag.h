@@ -62,6 +62,9 @@ struct Syntax {
   std::vector<FlagGroup> groups;
   // If set, arguments that are not these flags are kept here, in order, instead of being refused.
   std::vector<std::string>* others = nullptr;
+  // Flags by name, which beat even the arguments, and where they stand: " in entry 2 of models".
+  json::object overrides;
+  std::string place_of_overrides;
 };
 
 using Arguments = std::span<const std::string>;

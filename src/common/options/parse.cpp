@@ -6,10 +6,12 @@
 #include <set>
 
 #include "common/base/logging/log.h"
+#include "common/options/bindings.h"
 #include "common/options/complaints.h"
 #include "common/options/flag_index.h"
 #include "common/options/table.h"
 #include "common/options/teams.h"
+#include "common/options/yaml.h"
 
 namespace relight::options {
 namespace {
@@ -147,7 +149,97 @@ void add_server_flags(Syntax& syntax, Draft& draft) {
   std::ranges::move(vllm_only_flags(draft), std::back_inserter(syntax.groups));
 }
 
+FlagGroup model_list_flag(json::array& entries) {
+  const auto assign = [&entries](const Given& given) -> Result<void> {
+    const json::value list =
+        given.value.is_string() ? typed_word(given.value.get_string()) : given.value;
+    const auto names_model = [](const json::value& entry) {
+      return entry.is_object() && entry.get_object().contains("model") &&
+             !entry.at("model").is_null();
+    };
+    if (!list.is_array() || list.get_array().empty() ||
+        !std::ranges::all_of(list.get_array(), names_model)) {
+      return configuration_error(
+          R"({} must be a list of flags by name, such as [{{"model": "NAME"}}].)", given.name);
+    }
+    entries = list.get_array();
+    return {};
+  };
+  return {"Several models",
+          {{"--models",
+            {.placeholder = "JSON", .assign = assign},
+            "Serves these in place of one model. Each entry has `model`, and any other flags but "
+            "those for HTTP, which beat the ones outside the list."}}};
+}
+
+Result<void> check_entry(const json::object& entry, const Syntax& syntax) {
+  Draft unused;
+  const FlagIndex index(syntax);
+  const FlagGroup http = server_flags(unused).front();
+  for (const json::key_value_pair& keyword : entry) {
+    const std::string_view name = keyword.key().substr(0, keyword.key().find('.'));
+    const auto match =
+        TRY(index.find(fmt::format("{}{}", name.starts_with("--") ? "" : "--", name), ""));
+    if (match.flag->names == "--models" ||
+        std::ranges::count(http.flags, match.flag->names, &Flag::names) > 0) {
+      return configuration_error("{}{} is for the whole server. Move it out of the list.", name,
+                                 syntax.place_of_overrides);
+    }
+  }
+  return {};
+}
+
+Result<void> check_several(const std::vector<Settings>& models) {
+  std::set<std::string> taken;
+  for (const Settings& settings : models) {
+    if (settings.parallel.headless) {
+      return configuration_error("A headless host serves one model. Name it without --models.");
+    }
+    std::set<std::string> names(settings.model.served_model_names.begin(),
+                                settings.model.served_model_names.end());
+    if (names.empty()) names.insert(settings.model.model);
+    for (const LoraModule& adapter : settings.lora.modules) names.insert(adapter.name);
+    for (const std::string& name : names) {
+      if (taken.insert(name).second) continue;
+      return configuration_error(
+          "Two entries of models serve the name '{}'. Give each a served-model-name of its own.",
+          name);
+    }
+  }
+  return {};
+}
+
 }  // namespace
+
+Result<std::vector<Settings>> parse_served_models(const Syntax& command, Arguments arguments) {
+  json::array entries;
+  const auto syntax_for = [&](Draft& draft) {
+    Syntax syntax = command;
+    syntax.groups.push_back(model_list_flag(entries));
+    add_server_flags(syntax, draft);
+    return syntax;
+  };
+  Draft shared;
+  const Syntax outside = syntax_for(shared);
+  std::vector<Settings> models;
+  if (!TRY(parse_command_line(outside, arguments))) return models;
+  if (entries.empty()) return std::vector{TRY(finish(shared, outside))};
+  if (!shared.settings.model.model.empty()) {
+    return configuration_error("Name one model or a list of models, not both: put {} in the list.",
+                               shared.settings.model.model);
+  }
+  for (const json::value& entry : json::array(entries)) {
+    Draft draft;
+    Syntax syntax = syntax_for(draft);
+    syntax.overrides = entry.get_object();
+    syntax.place_of_overrides = fmt::format(" in entry {} of models", models.size() + 1);
+    TRY(parse_command_line(syntax, arguments));
+    TRY(check_entry(syntax.overrides, syntax));
+    models.push_back(TRY(finish(draft, syntax)));
+  }
+  TRY(check_several(models));
+  return models;
+}
 
 Result<std::optional<Settings>> parse_settings(Syntax command, Arguments arguments) {
   Draft draft;

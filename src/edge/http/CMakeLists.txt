@@ -1,5 +1,6 @@
+find_package(OpenSSL 3 REQUIRED GLOBAL)
+
 relight_library(http
-  SOURCES access_log.cpp connection.cpp gate.cpp listener.cpp pacer.cpp request.cpp response.cpp
-          server.cpp session.cpp stream.cpp uploads.cpp
-  USES api threads
+  SOURCES connection.cpp gate.cpp listener.cpp pacer.cpp request.cpp response.cpp stream.cpp uploads.cpp
+  USES calls
   PRIVATE OpenSSL::SSL)

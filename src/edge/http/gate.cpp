@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
+#include "common/ipc/handshake.h"
 #include "common/options/teams.h"
-#include "front/api/ids.h"
 
 namespace relight::http {
 namespace {
@@ -54,7 +54,7 @@ std::optional<api::Response> refuse_body(const Request& request, api::ErrorStyle
   return std::nullopt;
 }
 
-api::Response refuse_path(const Request& request, const api::RouteMatch& match) {
+api::Response refuse_path(const Request& request, const RouteMatch& match) {
   if (match.other_methods.empty()) {
     return api::error_response(404, fmt::format("There is no route {}. /openapi.json lists them.",
                                                 api::quote(request.path)));
@@ -75,8 +75,9 @@ Result<void> Gate::check(const options::HttpSettings& settings) {
       "--api-key, 'api-key' in the config file and VLLM_API_KEY.");
 }
 
-Gate::Gate(options::HttpSettings settings) : settings_(std::move(settings)) {
-  api::KeyNumber tenant = 0;
+Gate::Gate(options::HttpSettings settings, std::vector<calls::Route> routes)
+    : settings_(std::move(settings)), routes_(std::move(routes)) {
+  size_t tenant = 0;
   for (const options::Team& team : options::all_teams(settings_)) {
     ++tenant;
     for (const std::string& key : team.keys) key_digests_.emplace_back(digest_of(key), tenant);
@@ -86,25 +87,25 @@ Gate::Gate(options::HttpSettings settings) : settings_(std::move(settings)) {
   if (!root.empty() && !root.starts_with('/')) root.insert(0, "/");
 }
 
-std::variant<api::RouteMatch, api::Response> Gate::admit(const Request& request) const {
+std::variant<RouteMatch, api::Response> Gate::admit(const Request& request) const {
   if (request.method == "OPTIONS" && !request.header("access-control-request-method").empty()) {
     return answer_preflight(request);
   }
   const std::string_view method =
       request.method == "HEAD" ? std::string_view("GET") : request.method;
   // A proxy may or may not have taken the root off, and probes never have it.
-  api::RouteMatch match = api::find_route(method, local_path(request.path));
+  RouteMatch match = calls::find_route<calls::Route>(routes_, method, local_path(request.path));
   if (match.route == nullptr && match.other_methods.empty()) {
-    match = api::find_route(method, request.path);
+    match = calls::find_route<calls::Route>(routes_, method, request.path);
   }
-  const api::Route* route = match.route;
+  const calls::Route* route = match.route;
   const api::ErrorStyle style = route != nullptr ? route->errors() : api::ErrorStyle::kOpenAi;
-  if ((route == nullptr || !route->has(api::kUnguarded)) && key_of(request) == 0) {
+  if ((route == nullptr || !route->is_unguarded) && key_of(request) == 0) {
     return api::error_response(
         401, "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.", style);
   }
   if (route == nullptr) return refuse_path(request, match);
-  if (route->has(api::kReadsBody)) {
+  if (route->reads_body) {
     if (auto refusal = refuse_body(request, style)) return std::move(*refusal);
   }
   return match;
@@ -114,7 +115,7 @@ api::Headers Gate::response_headers(const Request& request) const {
   api::Headers headers;
   if (settings_.enable_request_id_headers) {
     const std::string_view id = request.header("x-request-id");
-    headers.emplace_back("X-Request-Id", id.empty() ? api::random_hex(32) : std::string(id));
+    headers.emplace_back("X-Request-Id", id.empty() ? ipc::random_token() : std::string(id));
   }
   if (!settings_.allowed_origins.empty()) headers.emplace_back("Vary", "Origin");
   const std::string_view origin = request.header("origin");
@@ -132,20 +133,19 @@ std::string_view Gate::local_path(std::string_view path) const {
   return path.empty() ? "/" : path;
 }
 
-api::KeyNumber Gate::key_of(const Request& request) const {
+size_t Gate::key_of(const Request& request) const {
   if (key_digests_.empty()) return 1;
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = request.header("authorization");
   const bool bearer = to_lower(authorization.substr(0, kScheme.size())) == kScheme;
-  const api::KeyNumber key =
-      bearer ? number_of(trim_spaces(authorization.substr(kScheme.size()))) : 0;
+  const size_t key = bearer ? number_of(trim_spaces(authorization.substr(kScheme.size()))) : 0;
   return key != 0 ? key : number_of(request.header("x-api-key"));
 }
 
 // Digests are compared, and all of them, so the time tells nothing of a key or its length.
-api::KeyNumber Gate::number_of(std::string_view offered) const {
+size_t Gate::number_of(std::string_view offered) const {
   const Digest digest = digest_of(offered);
-  api::KeyNumber found = 0;
+  size_t found = 0;
   for (const auto& [key, tenant] : key_digests_) {
     if (CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0) found = tenant;
   }

@@ -134,12 +134,12 @@ Result<std::optional<Peer>> Listener::accept() const {
 }
 
 ConnectionDescriptors divide_descriptors(int surplus_connections) {
-  constexpr int kKeptForTheFront = 512;
+  constexpr int kKeptForTheEdge = 512;
   raise_descriptor_limit();
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   const auto all = static_cast<int>(std::min<rlim_t>(files.rlim_cur, INT_MAX));
-  const int end = all - std::min(kKeptForTheFront, all / 2);
+  const int end = all - std::min(kKeptForTheEdge, all / 2);
   return {.surplus_from = end - std::min(surplus_connections, end / 8), .end = end};
 }
 

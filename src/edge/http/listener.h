@@ -41,7 +41,7 @@ class Listener {
 };
 
 // Connections may have only the lower numbers of descriptor, and the system hands out the lowest
-// that is free. So the rest are always there for the front: restarting a worker takes some.
+// that is free. So the rest are always there for the edge: starting a front or a keeper takes some.
 struct ConnectionDescriptors {
   int surplus_from = 0;  // From here on, a connection is past the limit, and gets one answer.
   int end = 0;

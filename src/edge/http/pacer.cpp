@@ -5,7 +5,6 @@
 namespace relight::http {
 
 void Pacer::post(std::function<void()> task) {
-  const std::scoped_lock lock(mutex_);
   tasks_.push_back(std::move(task));
   if (tasks_.size() == 1) schedule();
 }
@@ -16,7 +15,6 @@ void Pacer::schedule() {
 
 void Pacer::run_some() {
   constexpr int kTasksAtOnce = 32;
-  const std::scoped_lock lock(mutex_);
   for (int i = 0; i < kTasksAtOnce && !tasks_.empty(); ++i) {
     tasks_.front()();
     tasks_.pop_front();

@@ -3,7 +3,6 @@
 #include <boost/asio/any_io_executor.hpp>
 #include <deque>
 #include <functional>
-#include <mutex>
 
 namespace relight::http {
 
@@ -13,7 +12,7 @@ class Pacer {
  public:
   explicit Pacer(boost::asio::any_io_executor executor) : executor_(std::move(executor)) {}
 
-  // From any thread. The task must be quick, and must not post another.
+  // The task must be quick, and must not post another.
   void post(std::function<void()> task);
 
  private:
@@ -21,7 +20,6 @@ class Pacer {
   void run_some();
 
   boost::asio::any_io_executor executor_;
-  std::mutex mutex_;
   std::deque<std::function<void()>> tasks_;
 };
 

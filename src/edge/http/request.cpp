@@ -7,8 +7,6 @@
 #include <boost/beast/http/status.hpp>
 #include <charconv>
 
-#include "front/api/errors.h"
-
 namespace relight::http {
 namespace {
 

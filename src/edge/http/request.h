@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "front/api/call.h"
+#include "common/calls/response.h"
 
 namespace relight::http {
 

@@ -17,5 +17,5 @@ relight_library(api
           anthropic/signature.cpp
           vllm/generate.cpp vllm/tokenize.cpp
           operations/openapi.cpp operations/probes.cpp operations/status.cpp
-  USES calls engine status_page
+  USES calls engine
   PRIVATE OpenSSL::Crypto)

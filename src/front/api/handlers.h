@@ -38,14 +38,10 @@ Result<Answer> describe_tokenizer(const Context& context);
 
 // operations/
 Result<Answer> describe_api(const Context& context);
-Result<Answer> report_health(const Context& context);
-Result<Answer> report_readiness(const Context& context);
 Result<Answer> report_metrics(const Context& context);
 Result<Answer> report_load(const Context& context);
-Result<Answer> report_version(const Context& context);
 Result<Answer> report_replicas(const Context& context);
 Result<Answer> accept_retry(const Context& context);
-Result<Answer> show_status_page(const Context& context);
 Result<Answer> report_status(const Context& context);
 Result<Answer> find_crash_report(const Context& context);
 

@@ -1,7 +1,5 @@
 #include "front/api/routes.h"
 
-#include <optional>
-
 #include "front/api/handlers.h"
 #include "front/api/reading/fields.h"
 
@@ -56,16 +54,16 @@ constexpr Route kRoutes[] = {
     {"POST", "/v1/load_lora_adapter", load_adapter, kReadsBody | kSlow, "Load an adapter"},
     {"POST", "/v1/unload_lora_adapter", unload_adapter, kReadsBody | kSlow, "Unload an adapter"},
 
-    {"GET", "/health", report_health, kProbe, "200 unless starting or failed"},
-    {"GET", "/ping", report_health, kProbe, "The same as /health"},
-    {"POST", "/ping", report_health, kProbe, "The same as /health"},
-    {"GET", "/ready", report_readiness, kProbe, "200 if a new request would be served soon"},
-    {"GET", "/readyz", report_readiness, kProbe, "The same as /ready"},
+    {"GET", "/health", nullptr, kProbe, "200 unless starting or failed"},
+    {"GET", "/ping", nullptr, kProbe, "The same as /health"},
+    {"POST", "/ping", nullptr, kProbe, "The same as /health"},
+    {"GET", "/ready", nullptr, kProbe, "200 if a new request would be served soon"},
+    {"GET", "/readyz", nullptr, kProbe, "The same as /ready"},
     {"GET", "/metrics", report_metrics, kProbe, "Metrics for Prometheus"},
     {"GET", "/load", report_load, kProbe, "The number of open requests"},
-    {"GET", "/version", report_version, kProbe, "Relight's version"},
+    {"GET", "/version", nullptr, kProbe, "Relight's version"},
 
-    {"GET", "/", show_status_page, kUnguarded | kWhileStarting, "The status page, with no data"},
+    {"GET", "/", nullptr, kUnguarded | kWhileStarting, "The status page, with no data"},
     {"GET", "/status", report_status, kWhileStarting, "Health, load, workers and recent faults"},
     {"GET", "/status/faults/{id}", find_crash_report, kWhileStarting, "One fault's crash report"},
 
@@ -75,34 +73,12 @@ constexpr Route kRoutes[] = {
     {"GET", "/openapi.json", describe_api, kWhileStarting | kSlow, "This document"},
 };
 
-// What the pattern's "{name}" stands for, if the path fits.
-std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
-  const size_t open = pattern.find('{');
-  if (open == std::string_view::npos) {
-    return pattern == path ? std::optional(std::string_view()) : std::nullopt;
-  }
-  const std::string_view suffix = pattern.substr(pattern.find('}') + 1);
-  if (path.size() <= open + suffix.size() || !path.starts_with(pattern.substr(0, open)) ||
-      !path.ends_with(suffix)) {
-    return std::nullopt;
-  }
-  return path.substr(open, path.size() - open - suffix.size());
-}
-
 }  // namespace
 
 std::span<const Route> routes() { return kRoutes; }
 
 RouteMatch find_route(std::string_view method, std::string_view path) {
-  RouteMatch found;
-  for (const Route& route : kRoutes) {
-    const std::optional<std::string_view> parameter = match(route.path, path);
-    if (!parameter) continue;
-    if (route.method == method) return {.route = &route, .parameter = std::string(*parameter)};
-    if (!found.other_methods.empty()) found.other_methods += ", ";
-    found.other_methods += route.method;
-  }
-  return found;
+  return calls::find_route(routes(), method, path);
 }
 
 }  // namespace relight::api

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/calls/routes.h"
 #include "front/api/errors.h"
 #include "front/api/service.h"
 
@@ -39,7 +40,7 @@ enum RouteTrait : uint8_t {
 struct Route {
   std::string_view method;
   std::string_view path;  // One "{name}" may stand for any text, slashes included.
-  Handler handler;
+  Handler handler;        // Null if the edge answers it, for all models at once.
   int traits;
   std::string_view summary;
 
@@ -51,12 +52,7 @@ struct Route {
 
 std::span<const Route> routes();
 
-struct RouteMatch {
-  const Route* route = nullptr;
-  std::string parameter;
-  std::string
-      other_methods;  // If there is no route: those that the path does take, as "GET, POST".
-};
+using RouteMatch = calls::Match<Route>;
 
 RouteMatch find_route(std::string_view method, std::string_view path);
 

@@ -15,6 +15,8 @@ namespace {
 
 Result<Answer> dispatch(const Service& service, const Route& route, const Call& call) {
   engine::Engine& engine = service.engine();
+  if (route.handler == nullptr)
+    return make_error(ErrorKind::kNotFound, "Only a server has {}.", route.path);
   if (!route.has(kWhileStarting) && engine.health().state == engine::State::kStarting) {
     return make_error(ErrorKind::kUnavailable, "The server is starting.");
   }

@@ -4,8 +4,17 @@
 
 #include <set>
 
+#include "front/api/routes.h"
+#include "front/program/plan.h"
+#include "tests/support/results.h"
+
 namespace relight::http {
 namespace {
+
+Gate gate_with(options::HttpSettings settings) {
+  const options::Settings model{.model = {.model = "m"}};
+  return {std::move(settings), must(front::make_plan({model}, "/nowhere")).routes};
+}
 
 // 0 if the request is admitted.
 int status_of(const Gate& gate, const Request& request) {
@@ -20,7 +29,7 @@ std::string header_for(const Gate& gate, api::Headers sent, std::string_view nam
 }
 
 TEST(Gate, TheKeyGuardsAllButTheDocumentedProbes) {
-  const Gate gate({.api_keys = {"one", "two"}});
+  const Gate gate = gate_with({.api_keys = {"one", "two"}});
   std::set<std::string_view> open;
   for (const api::Route& route : api::routes()) {
     Request request{.method = std::string(route.method), .path = std::string(route.path)};
@@ -38,7 +47,7 @@ TEST(Gate, TheKeyGuardsAllButTheDocumentedProbes) {
 }
 
 TEST(Gate, RoutesAreFoundWithAndWithoutTheRootPath) {
-  const Gate gate({.root_path = "v1/"});
+  const Gate gate = gate_with({.root_path = "v1/"});
   EXPECT_EQ(status_of(gate, {"GET", "/v1/v1/models"}), 0);
   EXPECT_EQ(status_of(gate, {"GET", "/v1/models"}), 0);
   EXPECT_EQ(status_of(gate, {"HEAD", "/v1/health/"}), 0);
@@ -47,7 +56,7 @@ TEST(Gate, RoutesAreFoundWithAndWithoutTheRootPath) {
 }
 
 TEST(Gate, OnlyAllowedOriginsPassAPreflightWhichNeedsNoKey) {
-  const Gate gate(
+  const Gate gate = gate_with(
       {.api_keys = {"key"}, .allowed_origins = {"https://a"}, .allowed_headers = {"X-Good"}});
   const auto preflight = [&](const char* origin, const char* headers) {
     return status_of(gate, {"OPTIONS",
@@ -66,17 +75,17 @@ TEST(Gate, OnlyAllowedOriginsPassAPreflightWhichNeedsNoKey) {
 }
 
 TEST(Gate, AFormPostedByAWebPageAndACompressedBodyAreRefused) {
-  const Gate gate({});
+  const Gate gate = gate_with({});
   EXPECT_EQ(status_of(gate, {"POST", "/generate", "", {{"content-type", "text/plain"}}}), 0);
   EXPECT_EQ(status_of(gate, {"POST", "/generate", "", {{"origin", "https://a"}}}), 415);
   EXPECT_EQ(status_of(gate, {"POST", "/generate", "", {{"content-encoding", "gzip"}}}), 415);
 }
 
 TEST(Gate, RequestIdsAreEchoedOrInvented) {
-  const Gate gate({.enable_request_id_headers = true});
+  const Gate gate = gate_with({.enable_request_id_headers = true});
   EXPECT_EQ(header_for(gate, {{"x-request-id", "mine"}}, "X-Request-Id"), "mine");
   EXPECT_EQ(header_for(gate, {}, "X-Request-Id").size(), 32);
-  EXPECT_EQ(header_for(Gate({}), {{"x-request-id", "mine"}}, "X-Request-Id"), "");
+  EXPECT_EQ(header_for(gate_with({}), {{"x-request-id", "mine"}}, "X-Request-Id"), "");
 }
 
 }  // namespace

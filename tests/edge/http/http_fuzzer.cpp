@@ -13,7 +13,10 @@ void fuzz(std::string_view bytes, size_t read_size) {
                           .root_path = "/root",
                           .allowed_origins = {"*"},
                           .allow_credentials = true,
-                          .enable_request_id_headers = true});
+                          .enable_request_id_headers = true},
+                         {{.method = "POST", .path = "/v1/completions", .reads_body = true},
+                          {.method = "GET", .path = "/v1/models/{id}"},
+                          {.method = "GET", .path = "/health", .is_unguarded = true}});
   RequestParser parser(/*max_body_bytes=*/1000);
   std::string input;
   while (!parser.is_done() && !bytes.empty()) {

@@ -32,15 +32,11 @@ TEST_F(Routes, DroppingAnAnswerCancelsItsRequest) {
 TEST_F(Routes, WhileStartingOnlyProbesAnswer) {
   engine.set_health({});
   EXPECT_EQ(call("GET", "/v1/models").status, 503);
-  EXPECT_EQ(call("GET", "/health").status, 503);
   EXPECT_EQ(call("GET", "/metrics").status, 200);
 }
 
-TEST_F(Routes, HealthAndReadinessDifferDuringARecovery) {
+TEST_F(Routes, ReplicasAndLoadAreReportedDuringARecovery) {
   engine.set_health({.state = engine::State::kRecovering, .healthy = true, .detail = "Rank 0."});
-  EXPECT_EQ(call("GET", "/health").status, 200);
-  EXPECT_EQ(call("GET", "/ready").status, 503);
-  EXPECT_TRUE(holds(get("/health"), "{'status':'recovering','detail':'Rank 0.'}"_json));
   EXPECT_TRUE(holds(get("/fault_tolerance/status"), "{'engines':[{'status':'unhealthy'}]}"_json));
   EXPECT_EQ(get("/load"), "{'server_load':3}"_json);
 }

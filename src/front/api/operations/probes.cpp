@@ -2,24 +2,12 @@
 
 #include <map>
 
-#include "common/base/version.h"
 #include "front/api/handlers.h"
 #include "front/api/reading/fields.h"
 #include "front/api/writing/json_text.h"
 
 namespace relight::api {
 namespace {
-
-Response verdict(const engine::Health& health, bool good) {
-  Response response{.status = good ? 200 : 503};
-  if (!good) response.headers.emplace_back("Retry-After", "1");
-  response.body = Object()
-                      .add("status", engine::name_of(health.state))
-                      .add("degraded", health.degraded)
-                      .add("detail", unless_empty(health.detail))
-                      .take();
-  return response;
-}
 
 std::string_view replica_status(engine::State state) {
   if (state == engine::State::kFailed) return "dead";
@@ -29,16 +17,6 @@ std::string_view replica_status(engine::State state) {
 
 }  // namespace
 
-Result<Answer> report_health(const Context& context) {
-  const engine::Health health = context.engine.health();
-  return verdict(health, health.healthy);
-}
-
-Result<Answer> report_readiness(const Context& context) {
-  const engine::Health health = context.engine.health();
-  return verdict(health, health.ready);
-}
-
 Result<Answer> report_metrics(const Context& context) {
   return Response{.content_type = "text/plain; version=0.0.4; charset=utf-8",
                   .body = context.engine.metrics()};
@@ -47,10 +25,6 @@ Result<Answer> report_metrics(const Context& context) {
 Result<Answer> report_load(const Context& context) {
   return Response{.body =
                       Object().add("server_load", context.engine.status().open_requests).take()};
-}
-
-Result<Answer> report_version(const Context& /*context*/) {
-  return Response{.body = Object().add("version", version()).take()};
 }
 
 Result<Answer> report_replicas(const Context& context) {

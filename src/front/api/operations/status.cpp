@@ -1,9 +1,7 @@
-// The status page, and the data that it shows.
+// One model's part of what the status page shows.
 
 #include "common/base/version.h"
-#include "edge/status_page/status_page.h"
 #include "front/api/handlers.h"
-#include "front/api/ids.h"
 #include "front/api/reading/fields.h"
 #include "front/api/writing/json_text.h"
 
@@ -42,13 +40,6 @@ Object describe_fault(const engine::FaultStatus& fault) {
 
 }  // namespace
 
-Result<Answer> show_status_page(const Context& /*context*/) {
-  const std::string nonce = random_hex(32);
-  return Response{.content_type = "text/html; charset=utf-8",
-                  .headers = {{"Content-Security-Policy", status_page::policy(nonce)}},
-                  .body = status_page::html(nonce)};
-}
-
 Result<Answer> report_status(const Context& context) {
   const engine::Status status = context.engine.status();
   const engine::ModelInfo model = context.engine.model();
@@ -65,6 +56,7 @@ Result<Answer> report_status(const Context& context) {
                               .add("model", model.names.front())
                               .add("max_model_len", model.max_model_len)
                               .add("generates", model.generates)
+                              .add("batch_invariant", model.is_batch_invariant)
                               .add("chats", !model.chat_template.empty())
                               .add("uptime_seconds", to_seconds(status.uptime))
                               .add("running", status.running)

@@ -1,8 +1,7 @@
 #pragma once
 
 #include <string>
-
-#include "front/budget/budget.h"
+#include <string_view>
 
 namespace relight::http {
 
@@ -13,12 +12,12 @@ struct Access {
   std::string client;
   std::string method;
   std::string path;
+  std::string tenant;  // Empty unless it got past the gate with a key.
   bool is_http_1_0 = false;
   int status = 0;
 };
 
-// Writes the one line of a request, which holds none of its text. One that got past the gate has an
-// account.
-void log_access(const Access& access, const engine::Account* account, bool as_json);
+// Writes the one line of a request, which holds none of its text. `work` is that of calls::Closed.
+void log_access(const Access& access, std::string_view work, bool as_json);
 
 }  // namespace relight::http

@@ -1,8 +1,7 @@
-#include "edge/http/access_log.h"
+#include "edge/server/access_log.h"
 
 #include <chrono>
 #include <cmath>
-#include <optional>
 #include <string_view>
 
 #include "common/base/json.h"
@@ -16,34 +15,14 @@ namespace {
 constexpr size_t kLoggedMethodBytes = 16;
 constexpr size_t kLoggedNameBytes = 200;
 
-json::value to_milliseconds(std::optional<Duration> time) {
-  if (!time) return nullptr;
-  return std::round(to_seconds(*time) * 1e4) / 10;
-}
-
-// Nothing unless the request asked for the model's work.
-json::object describe_work(const engine::Account* account) {
-  if (account == nullptr || account->receipt.id.empty()) return {};
-  const engine::Receipt& receipt = account->receipt;
-  return {{"id", receipt.id},
-          {"tenant", account->tenant().name()},
-          {"model", receipt.model.substr(0, kLoggedNameBytes)},
-          {"outcome", receipt.outcome},
-          {"prompt_tokens", receipt.prompt_tokens},
-          {"cached_tokens", receipt.cached_tokens},
-          {"generated_tokens", receipt.generated_tokens},
-          {"queued_ms", to_milliseconds(receipt.queued)},
-          {"first_token_ms", to_milliseconds(receipt.first_token)},
-          {"faults_survived", receipt.faults_survived}};
-}
-
 }  // namespace
 
-void log_access(const Access& access, const engine::Account* account, bool as_json) {
+void log_access(const Access& access, std::string_view described, bool as_json) {
   if (log::level() > log::Level::kInfo) return;
   const std::string method = access.method.substr(0, kLoggedMethodBytes);
   const std::string path = access.path.substr(0, kLoggedNameBytes);
-  const json::object work = describe_work(account);
+  const Result<json::value> parsed = parse_json(described.empty() ? "{}" : described);
+  const json::object work = parsed && parsed->is_object() ? parsed->get_object() : json::object();
   if (as_json) {
     const double now = to_seconds(std::chrono::system_clock::now().time_since_epoch());
     json::object line{{"time", std::round(now * 1e3) / 1e3},
@@ -51,9 +30,7 @@ void log_access(const Access& access, const engine::Account* account, bool as_js
                       {"method", method},
                       {"path", path},
                       {"status", access.status}};
-    // A probe with no key has no tenant.
-    if (account != nullptr && account->tenant().id() != engine::Tenant::kLocal)
-      line["tenant"] = account->tenant().name();
+    if (!access.tenant.empty()) line["tenant"] = access.tenant;
     line.insert(work.begin(), work.end());
     return log::output(to_json(line) + "\n");
   }

@@ -1,0 +1,33 @@
+#pragma once
+
+// Putting calls to fronts.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/calls/messages.h"
+#include "edge/fronts/lineage.h"
+#include "edge/fronts/ticket.h"
+#include "edge/http/stream.h"
+
+namespace relight::http {
+
+// With its secret and its time.
+calls::Call new_call(std::string method, std::string path);
+
+// A null lineage is one that has yet to start, and gives 503.
+void hand_in(const std::shared_ptr<edge::Ticket>& ticket, edge::Lineage* lineage);
+// Nobody waits for it any more, so it is cancelled unless it has ended.
+void let_go(edge::Ticket& ticket);
+
+calls::Whole to_whole(api::Response response);
+
+// Puts one call to each lineage, and gives their answers in the same order. With a `patience` it is
+// a probe: one whose front is missing, or slower than that, gives 503. Without, it waits for a
+// front. Any lineage may be gone by the time that this returns.
+Task<std::vector<calls::Whole>> ask_each(std::vector<edge::Lineage*> lineages, calls::Call call,
+                                         std::optional<Duration> patience);
+
+}  // namespace relight::http
