@@ -27,7 +27,8 @@ class Client:
     def receives(self, text):
         """Reads up to and including `text`."""
         while text not in self._unread:
-            assert (more := self.socket.recv(1 << 16)), self._unread
+            more = self.socket.recv(1 << 16)
+            assert more, self._unread
             self._unread += more
         self._unread = self._unread.partition(text)[2]
         return self

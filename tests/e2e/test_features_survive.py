@@ -1,4 +1,4 @@
-"""No feature's answer changes with its batch, or when its worker or its front is killed half-way."""
+"""No feature's answer changes with its batch, or when its worker or front is killed half-way."""
 
 import json
 import re

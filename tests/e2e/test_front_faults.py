@@ -67,6 +67,13 @@ def test_a_stream_keeps_its_id_and_bits_and_the_keeper_its_weights(shared, blow,
     assert shared.http.get("/status").json()["front_faults"][-1]["requests"] == 1
 
 
+def test_a_new_front_finds_what_the_last_one_cached(shared):
+    prompt = spell("A prompt that fills three blocks of 16 tokens each.")
+    shared.complete(prompt)
+    shared.kill_front()
+    assert shared.complete(prompt)["usage"]["prompt_tokens_details"]["cached_tokens"] == 48
+
+
 def test_counters_carry_on_and_count_nothing_twice(shared):
     names = [
         "vllm:generation_tokens_total",
@@ -93,7 +100,7 @@ def test_a_reply_that_is_not_streamed_resumes_and_keeps_the_seed_that_it_was_dea
     with ThreadPoolExecutor() as pool:
         with shared.held():
             reply = pool.submit(shared.ok, "/v1/completions", **STORY | {"seed": None})
-            shared.gate.run_until(lambda: generated() >= start + 70, "half-way", generated)
+            shared.gate.run_until(lambda: generated() >= start + 70, "half-way", generated, 10)
             shared.kill_front()
         (choice,) = reply.result()["choices"]
     assert len(choice["token_ids"]) == len(choice["logprobs"]["token_logprobs"]) == 120
@@ -104,7 +111,10 @@ def test_a_half_sent_call_keeps_its_ids_and_the_events_their_numbers(shared):
     tool = {"type": "function", "name": "write", "parameters": {"type": "object"}}
     body = {"input": "Hello", "tools": [tool], "structured_outputs": {"regex": CALL}, "seed": 1}
     with shared.held():
-        stream = shared.stream("/v1/responses", **body).started(20)
+        stream = shared.stream("/v1/responses", **body)
+        shared.gate.run_until(
+            lambda: len(stream.chunks) >= 20, "the call is open", lambda: len(stream.chunks), 5
+        )
         shared.kill_front(stream)
     events = stream.ended().chunks
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
@@ -207,13 +217,13 @@ def test_with_no_front_the_edge_tells_the_truth_and_at_last_gives_up(serve, tmp_
 
 
 def test_a_request_whose_journal_outgrows_the_budget_fails_only_with_its_front(serve_tiny):
-    server = serve_tiny("--request-memory-bytes", "2M")
-    body = STORY | {"logprobs": 20, "max_tokens": 4000}
-    assert len(server.stream(**body).finished().token_ids()) == 4000
+    server = serve_tiny("--request-memory-bytes", "1M")
+    body = STORY | {"logprobs": 20, "max_tokens": 1600}
+    assert len(server.stream(**body).finished().token_ids()) == 1600
     with server.held():
         stream = server.stream(**body)
         server.gate.run_until(
-            lambda: len(stream.chunks) > 3000, "it is long", lambda: len(stream.chunks), 200
+            lambda: len(stream.chunks) > 1350, "it is long", lambda: len(stream.chunks), 20
         )
         server.kill_front(stream)
     assert "--request-memory-bytes" in stream.ended().error["message"]

@@ -91,7 +91,7 @@ def compare(baseline, model, rounds):
             builds, model, rounds, lambda s, n=streams, t=tokens: read_streams(s.port, n, t)
         )
         report.append(
-            f"Throughput of {streams}, as a ratio: {spread(theirs / ours for ours, theirs in times)}"
+            f"Throughput ratio for {streams}: {spread(theirs / ours for ours, theirs in times)}"
         )
     return report
 

@@ -72,11 +72,17 @@ Result<std::vector<int>> to_cpus(const Given& given) {
 }
 
 Result<std::string> to_fault(const Given& given) {
-  const std::vector<std::string_view> kinds = {"crash-on-token",         "hang-on-token",
-                                               "crash-at-position",      "crash-above-batch-tokens",
-                                               "oom-above-batch-tokens", "crash-always-after-step",
-                                               "corrupt-kv-then-crash",  "corrupt-state-then-crash",
-                                               "front-crash-on-token",   "front-hang-on-token"};
+  const std::vector<std::string_view> kinds = {"crash-on-token",
+                                               "hang-on-token",
+                                               "crash-at-position",
+                                               "crash-above-batch-tokens",
+                                               "oom-above-batch-tokens",
+                                               "crash-always-after-step",
+                                               "corrupt-kv-then-crash",
+                                               "corrupt-state-then-crash",
+                                               "slow-disk",
+                                               "front-crash-on-token",
+                                               "front-hang-on-token"};
   const std::string fault = TRY(to_text(given));
   const size_t equals = fault.find('=');
   if (equals == std::string::npos) return wrong_value(given, "KIND=N");

@@ -10,12 +10,17 @@ namespace relight::protocol {
 namespace {
 
 // In the order of InjectedFault::Kind.
-constexpr std::array<std::string_view, 11> kKindNames = {
-    "crash-on-token",         "hang-on-token",
-    "crash-at-position",      "crash-above-batch-tokens",
-    "oom-above-batch-tokens", "crash-always-after-step",
-    "corrupt-kv-then-crash",  "corrupt-state-then-crash", "slow-disk",
-    "front-crash-on-token",   "front-hang-on-token"};
+constexpr std::array<std::string_view, 11> kKindNames = {"crash-on-token",
+                                                         "hang-on-token",
+                                                         "crash-at-position",
+                                                         "crash-above-batch-tokens",
+                                                         "oom-above-batch-tokens",
+                                                         "crash-always-after-step",
+                                                         "corrupt-kv-then-crash",
+                                                         "corrupt-state-then-crash",
+                                                         "slow-disk",
+                                                         "front-crash-on-token",
+                                                         "front-hang-on-token"};
 
 }  // namespace
 

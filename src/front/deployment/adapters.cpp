@@ -62,7 +62,8 @@ AdapterRef Adapters::make(const AdapterInfo& info, protocol::AdapterId id,
                           const std::shared_ptr<PinnedFolder>& files) {
   const AdapterRef adapter(new Adapter{.info = info,
                                        .for_workers = {.id = id, .files = files->manifest()},
-                                       .files = files, .digest = digest_of(std::span(&files, 1))},
+                                       .files = files,
+                                       .digest = digest_of(std::span(&files, 1))},
                            [&estate = estate_](const Adapter* unused) {
                              estate.discard(place_of_adapter(unused->for_workers.id) + "/");
                              delete unused;

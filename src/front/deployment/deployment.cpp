@@ -80,7 +80,7 @@ Result<StepLimits> step_limits(const options::SchedulerSettings& asked, const Se
   return limits;
 }
 
-uint64_t secret_seed() {
+Result<uint64_t> secret_seed() {
   std::random_device entropy;
   return std::uniform_int_distribution<uint64_t>()(entropy);
 }
@@ -103,7 +103,6 @@ core::ReplicaConfig replica_config(const options::Settings& settings, const Serv
           .speculation = {.max_draft_tokens = settings.speculation.num_speculative_tokens,
                           .min_ngram = settings.speculation.prompt_lookup_min,
                           .max_ngram = settings.speculation.prompt_lookup_max},
-          .hash_seed = secret_seed(),
           .hang_timeout = settings.recovery.hang_timeout,
           .recovery_timeout = settings.recovery.recovery_timeout};
 }
@@ -186,6 +185,8 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
       }));
   const StepLimits step = TRY(step_limits(settings.scheduler, model, device));
   core::ReplicaConfig replica = replica_config(settings, model, step);
+  replica.hash_seed =
+      TRY(ipc::remember<uint64_t>(*estate, "hash-seed", [] { return secret_seed(); }));
   const int32_t max_logprobs = settings.sampling.max_logprobs == options::kUnlimited
                                    ? model.config.vocabulary
                                    : settings.sampling.max_logprobs;

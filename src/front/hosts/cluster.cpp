@@ -130,7 +130,7 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
       }
       groups_.push_back(std::make_unique<ProcessGroup>(
           ProcessGroup::Config{index, config.device, config.worker, config.model_files, seats},
-          std::move(ranks), poller_));
+          std::move(ranks), *estate_, poller_));
     }
   }
 

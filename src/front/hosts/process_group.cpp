@@ -19,8 +19,10 @@ constexpr Duration kReapPatience = 15s;
 
 }  // namespace
 
-ProcessGroup::ProcessGroup(Config config, std::vector<Rank> ranks, Poller& poller)
-    : config_(std::move(config)), ranks_(std::move(ranks)), poller_(poller) {}
+ProcessGroup::ProcessGroup(Config config, std::vector<Rank> ranks, Estate& estate, Poller& poller)
+    : config_(std::move(config)), ranks_(std::move(ranks)), estate_(estate), poller_(poller) {
+  recall_memory();
+}
 
 void ProcessGroup::start(protocol::Epoch epoch, const std::vector<protocol::Adapter>& adapters) {
   epoch_ = epoch;

@@ -23,7 +23,7 @@ class ProcessGroup final : public WorkerGroup {
     int32_t seats_per_host = 1;
   };
 
-  ProcessGroup(Config config, std::vector<Rank> ranks, Poller& poller);
+  ProcessGroup(Config config, std::vector<Rank> ranks, Estate& estate, Poller& poller);
 
   void start(protocol::Epoch epoch, const std::vector<protocol::Adapter>& adapters) override;
   void attach_kv(int32_t blocks) override;
@@ -78,6 +78,8 @@ class ProcessGroup final : public WorkerGroup {
   void conclude_oldest_request();
   template <typename Answer>
   std::vector<Answer> take_answers();
+  void recall_memory();
+  void on_loaded();
   void on_kv_attached();
   void on_adapter_answered(protocol::AdapterId id);
 
@@ -89,6 +91,7 @@ class ProcessGroup final : public WorkerGroup {
 
   Config config_;
   std::vector<Rank> ranks_;
+  Estate& estate_;
   Poller& poller_;
 
   Phase phase_ = Phase::kStopped;

@@ -2,12 +2,20 @@
 
 #include <algorithm>
 
+#include "common/ipc/remember.h"
 #include "front/hosts/process_group.h"
 
 namespace relight::ipc {
 namespace {
 
 using protocol::FaultCause;
+
+struct RankMemory {
+  int64_t budget = 0;
+  int64_t bytes_left = 0;
+};
+
+std::string memory_record(int32_t group) { return fmt::format("memory.{}", group); }
 
 FaultCause cause_of(ErrorKind kind) {
   switch (kind) {
@@ -136,13 +144,8 @@ void ProcessGroup::conclude_oldest_request() {
   const Request request = requests_.front();
   requests_.pop_front();
   switch (request.kind) {
-    case Request::Kind::kLoad: {
-      phase_ = Phase::kLoaded;
-      event::Loaded loaded{take_answers<protocol::RankReport>()};
-      lacks_arithmetic_ =
-          std::ranges::any_of(loaded.ranks, &protocol::RankReport::lacks_arithmetic);
-      return emit(std::move(loaded));
-    }
+    case Request::Kind::kLoad:
+      return on_loaded();
     case Request::Kind::kAttachKv:
       return on_kv_attached();
     case Request::Kind::kStep: {
@@ -152,6 +155,31 @@ void ProcessGroup::conclude_oldest_request() {
     case Request::Kind::kAdapter:
       return on_adapter_answered(static_cast<protocol::AdapterId>(request.id));
   }
+}
+
+// So that a new front plans the pool that the keeper has. Without the record it only plans another.
+void ProcessGroup::recall_memory() {
+  const auto known = recall<std::vector<RankMemory>>(estate_, memory_record(config_.index));
+  for (size_t i = 0; known && *known && i < ranks_.size(); ++i) {
+    ranks_[i].memory_budget = (*known)->at(i).budget;
+    ranks_[i].bytes_left = (*known)->at(i).bytes_left;
+  }
+}
+
+void ProcessGroup::on_loaded() {
+  std::vector<protocol::RankReport> reports = take_answers<protocol::RankReport>();
+  std::vector<RankMemory> measured;
+  for (size_t i = 0; i < ranks_.size(); ++i) {
+    Rank& rank = ranks_[i];
+    if (!rank.bytes_left)
+      measured.push_back({rank.memory_budget, rank.bytes_left.emplace(reports[i].bytes_left)});
+    reports[i].bytes_left = *rank.bytes_left;
+  }
+  if (!measured.empty())
+    std::ignore = estate_.write(memory_record(config_.index), protocol::encode_own(measured));
+  phase_ = Phase::kLoaded;
+  lacks_arithmetic_ = std::ranges::any_of(reports, &protocol::RankReport::lacks_arithmetic);
+  emit(event::Loaded{std::move(reports)});
 }
 
 void ProcessGroup::on_kv_attached() {

@@ -27,7 +27,10 @@ struct RankWorker {
 struct Rank {
   Host* host = nullptr;
   Seat seat = 0;
+  // As its first worker measured them. A later one finds the memory taken by its own weights and
+  // KV.
   int64_t memory_budget = 0;
+  std::optional<int64_t> bytes_left;
   RankWorker worker;
 };
 

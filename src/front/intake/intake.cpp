@@ -24,7 +24,7 @@ constexpr int64_t kEffortPerGrammarByte = 16;
 
 // Requests may find in a cache only what those of the same owner left there.
 uint64_t cache_owner(const options::Settings& settings, const Request& request) {
-  return settings.memory.share_prefixes_between_keys ? 0 : request.account->tenant().id();
+  return settings.memory.share_prefixes_between_keys ? 0 : request.account->tenant().identity();
 }
 
 Result<void> add_prompt(EncodedPrompt encoded, Job& job) {
