@@ -1,11 +1,13 @@
 # The host's side. It links with relight_cuda_card below, or with the tests' stand-in for that.
 relight_library(cuda
   SOURCES
-    context.cpp cuda_device.cpp doctor.cpp
+    context.cpp cuda_device.cpp doctor.cpp warm_up.cpp
     plan/attention_plan.cpp
+    products/dense.cpp products/fp8.cpp products/grouped.cpp products/mixed.cpp
     runtime/blas.cpp runtime/card.cpp runtime/card_address_space.cpp
     runtime/counters.cpp runtime/errors.cpp runtime/graphs.cpp runtime/nccl_communicator.cpp
     runtime/stream.cpp
+    trials/attention_trial.cpp trials/trials.cpp trials/workbench.cpp
     vendor/attender.cpp vendor/ferry.cpp vendor/memory.cpp vendor/products.cpp vendor/queue.cpp
     vendor/vendor.cpp
   USES gpu)
@@ -32,3 +34,14 @@ foreach(size IN LISTS RELIGHT_FLASHINFER_HEAD_SIZES)
   target_compile_definitions(relight_flashinfer_${size} PRIVATE RELIGHT_HEAD_SIZE=${size})
   target_sources(relight_cuda_card PRIVATE $<TARGET_OBJECTS:relight_flashinfer_${size}>)
 endforeach()
+
+# wgmma needs sm_90a, whose code runs on no other card, so these are the same in every build.
+add_library(relight_hopper OBJECT hopper/attention.cu hopper/products.cu)
+relight_kernels(relight_hopper)
+set_target_properties(relight_hopper PROPERTIES CUDA_STANDARD 17 CUDA_ARCHITECTURES OFF)
+target_include_directories(relight_hopper PRIVATE ${RELIGHT_FLASHINFER_INCLUDES})
+target_include_directories(relight_hopper SYSTEM PRIVATE ${RELIGHT_FLASHINFER}/cutlass/include)
+target_compile_options(relight_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a -diag-suppress=20012)
+# As FlashInfer builds it. Otherwise each power of two has code for subnormal results.
+set_source_files_properties(hopper/attention.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
+target_sources(relight_cuda_card PRIVATE $<TARGET_OBJECTS:relight_hopper>)

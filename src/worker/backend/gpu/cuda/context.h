@@ -7,6 +7,7 @@
 #include "worker/backend/gpu/cuda/runtime/card.h"
 #include "worker/backend/gpu/cuda/runtime/counters.h"
 #include "worker/backend/gpu/cuda/runtime/nccl_communicator.h"
+#include "worker/backend/gpu/cuda/trials/trials.h"
 
 namespace relight::backend::cuda {
 
@@ -16,6 +17,8 @@ struct Context {
                                                  const BackendServices& services, const Card& card,
                                                  Blas& blas);
 
+  bool is_bf16() const { return config.dtype == DType::kBF16; }
+
   BackendConfig config;
   BackendServices services;
   const Card& card;
@@ -23,6 +26,9 @@ struct Context {
   std::unique_ptr<Memory> memory;
   Stream stream;
   DeviceCounters counters;
+  Trials trials;
+  DeviceBuffer workspace;                   // For the libraries' products, which run one at a time.
+  DeviceBuffer shares;                      // Of other ranks, if they are summed in order.
   std::unique_ptr<NcclCommunicator> group;  // Null in a group of one.
 };
 

@@ -1,40 +1,14 @@
 #include "worker/backend/gpu/cuda/cuda_device.h"
 
-#include "worker/backend/gpu/cuda/flashinfer/paged.h"
-#include "worker/backend/gpu/cuda/kernels/rows.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
 #include "worker/backend/gpu/cuda/vendor/memory.h"
 #include "worker/backend/gpu/cuda/vendor/vendor.h"
+#include "worker/backend/gpu/cuda/warm_up.h"
 #include "worker/backend/gpu/gpu_backend.h"
 
 namespace relight::backend {
 namespace cuda {
 namespace {
-
-// CUDA loads code at its first use, which should not be in the first step after a fault.
-Result<void> warm_up(const Card& card, Blas& blas) {
-  constexpr int32_t kSide = 128;
-  LocalVault vault;
-  Progress unread{};
-  const auto memory = TRY(open_card_memory(card, card.memory, {vault, unread}));
-  Stream stream = TRY(Stream::create());
-  DeviceBuffer buffer;
-  TRY(buffer.reserve(*memory, rows_bytes(DType::kBF16, int64_t{2} * kSide, kSide)));
-  TRY(check(cudaMemsetAsync(buffer.data(), 0, buffer.size(), stream), "clear memory"));
-  const Rows in = buffer.rows(DType::kBF16, kSide, kSide);
-  normalize(in, in, {}, {.epsilon = 1}, {}, 1, stream);
-  for (const auto load : {run_flashinfer<64>, run_flashinfer<128>, run_flashinfer<256>}) {
-    load({}, stream);
-  }
-  if (const Result<void> launched = stream.status(); !launched) {
-    return configuration_error(
-        "{} This build may have no code for {}: update the driver, or run `make cuda "
-        "CUDA_ARCHS={}`.",
-        launched.error().message, card.describe(), card.capability);
-  }
-  TRY(blas.multiply(rows_from(in, kSide), in, in, 1, {}, stream));
-  return stream.finish();
-}
 
 class CudaDevice final : public Device {
  public:

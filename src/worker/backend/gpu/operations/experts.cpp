@@ -127,6 +127,10 @@ Rows ExpertMixer::run_experts(Rows in, const Experts& experts, const Routing& ro
                     .tile_count = tiling.count,
                     .tile_size = tiling.size,
                     .members_per_input = routing.router.top_k};
+  if (const std::optional<Rows> outputs = context_.products.run_experts(
+          {in, gate_up, down, experts.activation, grouping, assignments, activated_, products_})) {
+    return *outputs;
+  }
   const Rows gate_and_up = products_.rows(in.type, assignments, gate_up.matrix.rows);
   const Rows activated = activated_.rows(in.type, assignments, gate_up.outputs());
   const Rows outputs = products_.rows(in.type, assignments, down.matrix.rows);

@@ -8,7 +8,7 @@
 namespace relight::backend::gpu {
 
 struct PackedWeight final : Weight {
-  // For experts, it has no values: only the widest shape, and an input order if any has one.
+  // For experts, it has no values: only the widest shape, and any one's input order and bias.
   Matrix matrix;
   WeightUse use = WeightUse::kLinear;
   int32_t experts = 0;

@@ -34,6 +34,7 @@ Result<Weight*> Weights::load_experts(std::string_view name,
   for (const Matrix& matrix : matrices) {
     weight.matrix.columns = std::max(weight.matrix.columns, matrix.columns);
     if (matrix.input_order != nullptr) weight.matrix.input_order = matrix.input_order;
+    if (matrix.bias != nullptr) weight.matrix.bias = matrix.bias;
   }
   TRY(publish(weight.expert_table, matrices));
   return &weights_.emplace_back(std::move(weight));

@@ -5,13 +5,14 @@ add_subdirectory(stand_in)
 
 add_library(relight_cuda_tests OBJECT
   ${PROJECT_SOURCE_DIR}/tests/worker/models/ranks.cpp
-  model_test.cpp paths_test.cpp plan_test.cpp runtime_test.cpp targets.cpp)
+  attention_test.cpp cases.cpp model_test.cpp nccl_test.cpp plan_test.cpp products_test.cpp runtime_test.cpp
+  targets.cpp)
 target_include_directories(relight_cuda_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(relight_cuda_tests PUBLIC relight_models relight_cpu relight_cuda GTest::gmock)
 target_compile_options(relight_cuda_tests PRIVATE -O0)
 
 # The same tests twice: on the stand-in for ctest, and on a card for scripts/gpu-check.
-relight_test(cuda USES op_tests cuda_tests cuda_stand_in)
+relight_test(cuda SOURCES trials_test.cpp USES op_tests cuda_tests cuda_stand_in)
 add_executable(cuda_card_test)
 target_link_libraries(cuda_card_test PRIVATE
   relight_op_tests relight_cuda_tests relight_cuda_card GTest::gtest_main)

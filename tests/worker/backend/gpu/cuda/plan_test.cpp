@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <array>
 #include <numeric>
 #include <random>
 #include <set>
@@ -20,7 +21,16 @@ using testing::HasSubstr;
 
 const StepLimits kLimits{
     .max_rows = 600, .max_sequences = 64, .max_pages = 512, .block_size = 16, .graphs = true};
-const AttentionShape kShape{20, 128, 33};
+
+AttentionShape shape_for(int seed) {
+  return {.group_size = std::array{20, 1, 4, 7, 160}[seed % 5],
+          .head_size = seed % 3 == 0 ? 256 : 128,
+          .spare_chunks = seed % 7 < 3 ? 33 : 264,
+          .max_rows = kLimits.max_rows,
+          .max_sequences = kLimits.max_sequences,
+          .max_keys = kLimits.max_pages * kLimits.block_size,
+          .same_bits = seed % 4 == 3};
+}
 
 const std::map<int32_t, int32_t> kAdapters = {{7, 0}, {8, 1}, {9, 2}};
 
@@ -42,10 +52,10 @@ struct RandomBatch {
     }
   }
 
-  StepPlan plan() {
+  StepPlan plan(const AttentionShape& shape) {
     const Batch batch{tokens, sequences};
     return plan_step(batch, kLimits, kAdapters,
-                     [&](StepPlan& plan) { attention = place_attention(plan, batch, kShape); });
+                     [&](StepPlan& plan) { attention = place_attention(plan, batch, shape); });
   }
 
   PlacedAttention attention;
@@ -57,30 +67,35 @@ struct RandomBatch {
 TEST(StepPlan, EveryPacketFitsTheBufferReservedAtStartUp) {
   std::mt19937 random(1);
   for (int i = 0; i < 200; ++i) {
-    RandomBatch batch(random, i % 2 == 0 ? kMaxDecodeSpan : 100);
-    ASSERT_LE(batch.plan().packet.bytes().size(),
-              max_step_packet_bytes(kLimits) + max_attention_bytes(kLimits.max_rows, kShape));
+    RandomBatch batch(random, i % 11 < 4 ? kMaxDecodeSpan : 100);
+    ASSERT_LE(batch.plan(shape_for(i)).packet.bytes().size(),
+              max_step_packet_bytes(kLimits) + max_attention_bytes(shape_for(i)));
   }
 }
 
 TEST(StepPlan, StepsThatShareAGraphShareEveryAddressAndCount) {
-  std::mt19937 random(2);
-  std::map<GraphKey, std::vector<size_t>> seen;
-  for (int i = 0; i < 300; ++i) {
-    RandomBatch batch(random, 1 + i % kMaxDecodeSpan);
-    const StepPlan plan = batch.plan();
-    ASSERT_TRUE(plan.graph);
-    // The pages come last, so their place covers the size of all before them.
-    const std::vector<size_t> arguments = {plan.pages.offset,
-                                           batch.attention.chunk_starts.offset,
-                                           plan.adapter_tiles.members.offset,
-                                           size_t(plan.rows),
-                                           size_t(batch.attention.prefill.count),
-                                           size_t(batch.attention.decode.count),
-                                           size_t(plan.adapter_tiles.count)};
-    ASSERT_EQ(seen.try_emplace(*plan.graph, arguments).first->second, arguments);
+  for (const AttentionShape& shape : {shape_for(0), shape_for(7)}) {
+    std::mt19937 random(2);
+    std::map<GraphKey, std::vector<size_t>> seen;
+    int graphs = 0;
+    for (int i = 0; i < 300; ++i) {
+      RandomBatch batch(random, 1 + i % kMaxDecodeSpan);
+      const StepPlan plan = batch.plan(shape);
+      ASSERT_EQ(plan.rows, graph_rows(plan.live_rows, kLimits.max_rows));
+      if (!plan.graph) continue;
+      ++graphs;
+      ASSERT_EQ(batch.attention.passes.size(), 1);
+      const PlacedPass& pass = batch.attention.passes.front();
+      // The pages come last, so their place covers the size of all before them.
+      const std::vector<size_t> arguments = {
+          plan.pages.offset,       pass.merged_rows.offset,   plan.adapter_tiles.members.offset,
+          size_t(pass.item_count), size_t(pass.merged_count), size_t(plan.adapter_tiles.count)};
+      ASSERT_EQ(seen.try_emplace(*plan.graph, arguments).first->second, arguments);
+    }
+    // Chunks of a fixed size may be too many for a graph's shape.
+    EXPECT_TRUE(shape.same_bits ? graphs > 100 && graphs < 300 : graphs == 300) << graphs;
+    EXPECT_LT(seen.size(), 100);
   }
-  EXPECT_LT(seen.size(), 100);
 }
 
 TEST(StepPlan, GraphsPadLittleAndNeverPassTheLimit) {
@@ -95,26 +110,64 @@ TEST(StepPlan, GraphsPadLittleAndNeverPassTheLimit) {
   EXPECT_EQ(graph_rows(9, 10), 10);
 }
 
-TEST(AttentionPlan, ChunksCoverEveryKeyOfEveryDecodedRow) {
-  std::mt19937 random(3);
-  const AttentionShape shape = kShape;
-  for (int i = 0; i < 100; ++i) {
-    const RandomBatch batch(random, 2 * kMaxDecodeSpan);
-    const int32_t rows = batch.tokens.size();
-    const AttentionPlan plan = plan_attention(batch.sequences, rows, shape, false);
-    int32_t decoded = 0;
-    for (const SequenceSpan& span : batch.sequences) {
-      for (int32_t j = 0; j < span.count; ++j) {
-        const int32_t row = span.first_row + j;
-        const int32_t keys = span.count <= kMaxDecodeSpan ? span.first_position + j + 1 : 0;
-        const int32_t chunks = ceil_div(keys, plan.chunk_keys);
-        ASSERT_EQ(plan.chunk_starts[row + 1] - plan.chunk_starts[row], chunks);
-        ASSERT_EQ(std::ranges::count(plan.decode.rows, row),
-                  chunks * ceil_div(shape.group_size, kDecodeTile));
-        decoded += keys > 0 ? 1 : 0;
+// How many keys each head of each row is given, counting whole chunks.
+std::vector<int32_t> keys_covered(const AttentionPlan& plan, const AttentionShape& shape,
+                                  const std::vector<int32_t>& keys) {
+  std::vector<int32_t> covered(keys.size() * shape.group_size);
+  for (const AttentionPass& pass : plan.passes) {
+    const int32_t tile =
+        pass.tiling == Tiling::kDecode ? kDecodeTile : prefill_tile(shape.head_size);
+    for (size_t item = 0; item < pass.requests.size(); ++item) {
+      const int32_t request = pass.requests[item];
+      const int32_t first = pass.query_tiles[item] * tile;
+      const int32_t end = std::min(first + tile, plan.request_rows[request] * shape.group_size);
+      for (int32_t i = first; i < end; ++i) {
+        const int32_t seen = keys[request + i / shape.group_size];
+        covered[request * shape.group_size + i] +=
+            pass.tiling == Tiling::kWhole
+                ? seen
+                : std::clamp(seen - pass.key_chunks[item] * pass.chunk_keys, 0, pass.chunk_keys);
       }
     }
-    ASSERT_LE(plan.chunk_starts.back(), max_chunks(decoded, shape));
+  }
+  return covered;
+}
+
+TEST(AttentionPlan, EveryHeadOfEveryRowGetsEachOfItsKeysOnceAndItsChunksFit) {
+  std::mt19937 random(3);
+  for (int i = 0; i < 60; ++i) {
+    const AttentionShape shape = shape_for(i);
+    const RandomBatch batch(random, i % 2 == 0 ? 2 * kMaxDecodeSpan : 300);
+    std::vector<int32_t> keys;
+    std::vector<int32_t> expected;
+    for (const SequenceSpan& span : batch.sequences) {
+      for (int32_t j = 1; j <= span.count; ++j) {
+        keys.push_back(span.first_position + j);
+        expected.insert(expected.end(), shape.group_size, keys.back());
+      }
+    }
+    const AttentionPlan plan = plan_attention(batch.sequences, keys.size(), shape, false);
+    ASSERT_TRUE(keys_covered(plan, shape, keys) == expected) << i;
+    for (const AttentionPass& pass : plan.passes) {
+      int32_t end = 0;
+      for (const int32_t row : pass.merged_rows) {
+        ASSERT_GE(plan.chunk_starts[row], end);
+        end = plan.chunk_starts[row] + ceil_div(keys[row], pass.chunk_keys);
+      }
+      ASSERT_LE(end, max_pass_chunks(shape));
+    }
+  }
+}
+
+TEST(AttentionPlan, AShortTurnOfALongChatFillsTheCardAndALongPromptStaysWhole) {
+  const AttentionShape llama{4, 128, 33, 8192, 1024, 131072};
+  const auto passes = [&](int32_t first_position, int32_t count) {
+    const SequenceSpan span{.count = count, .first_position = first_position};
+    return plan_attention({&span, 1}, count, llama, false).passes;
+  };
+  EXPECT_EQ(passes(32000, 32).at(0).requests.size(), 32);
+  for (const int32_t count : {9, 700, 1100, 8192}) {
+    EXPECT_EQ(passes(0, count).at(0).tiling, Tiling::kWhole) << count;
   }
 }
 
@@ -150,13 +203,12 @@ TEST(ProductPlan, ThereAreTilesForTheWorstRouting) {
   }
 }
 
-TEST(ProductPlan, Fp8InputsNeedACardAndAScaleForEachRow) {
-  Matrix matrix{.rows = 4096, .columns = 4096, .group_size = 4096, .encoding = Encoding::kFp8};
-  EXPECT_EQ(choose_method(matrix, 1, true), Method::kFused);
-  EXPECT_EQ(choose_method(matrix, 2048, true), Method::kFp8);
-  EXPECT_EQ(choose_method(matrix, 2048, false), Method::kExpanded);
-  matrix.group_size = 128;
-  EXPECT_EQ(choose_method(matrix, 2048, true), Method::kExpanded);
+TEST(ProductPlan, TheLoadDecidesNeitherRoundingNorAnythingWhereBitsMustStay) {
+  for (int32_t count = 1; count <= 8192; ++count) {
+    ASSERT_EQ(choose_method(count, {.fp8 = true}), Method::kFp8);
+    ASSERT_NE(choose_method(count, {.mixed = true}), Method::kFp8);
+    ASSERT_EQ(choose_method(count, {.same_bits = true}), Method::kFused);
+  }
 }
 
 TEST(Budget, WhatIsLeftForKvCanBeTakenAndNoMore) {

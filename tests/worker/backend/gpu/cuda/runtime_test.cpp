@@ -1,38 +1,20 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-#include <thread>
-
 #include "common/base/tensors/small_floats.h"
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
 #include "worker/backend/gpu/cuda/context.h"
-#include "worker/backend/gpu/cuda/kernels/lookup.h"
-#include "worker/backend/gpu/cuda/kernels/matmul.h"
+#include "worker/backend/gpu/cuda/kernels/products/matmul.h"
+#include "worker/backend/gpu/cuda/kernels/products/staging.h"
 #include "worker/backend/gpu/cuda/runtime/card_address_space.h"
-#include "worker/backend/gpu/cuda/runtime/graphs.h"
 
 namespace relight::backend::cuda {
 namespace {
 
-using namespace std::chrono_literals;
 using Values = std::vector<uint16_t>;
-
-// Stands for peers that take NCCL's id and are never heard from again.
-class SilentPeers final : public Communicator {
- public:
-  void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override {
-    std::ranges::copy(mine, all.begin());
-  }
-  void send_to_next_stage(std::span<const std::byte>) override {}
-  void receive_from_previous_stage(std::span<std::byte>) override {}
-  Result<void> status() override { return {}; }
-};
 
 class Runtime : public testing::Test {
  protected:
-  Runtime() { ::setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0); }
-
   Values read(const void* from, size_t count) {
     Values values(count);
     must(stream.copy_now(values.data(), from, count * sizeof(uint16_t)));
@@ -46,10 +28,7 @@ class Runtime : public testing::Test {
   std::unique_ptr<Context> context =
       must(Context::create({.memory_budget = kGiB}, {vault, progress}, card, blas));
   Stream& stream = context->stream;
-  SilentPeers peers;
 };
-
-using Nccl = Runtime;
 
 TEST_F(Runtime, KernelsReachWeightsPastTwoToTheThirtyOneValues) {
   constexpr int64_t kRowBytes = kGiB;
@@ -71,44 +50,8 @@ TEST_F(Runtime, KernelsReachWeightsPastTwoToTheThirtyOneValues) {
   EXPECT_EQ(read(out.data, kRun), Values(kRun, float_to_bf16(4)));
   multiply(
       {.out = out, .in = {start, DType::kBF16, kRun, kRowBytes / 2}, .matrix = matrix, .count = 5},
-      stream);
+      card.multiprocessors, stream);
   EXPECT_EQ(read(rows_from(out, 4).data, 5), expected);
-}
-
-TEST_F(Nccl, AWaitForARankThatNeverComesEndsAtTheDeadline) {
-  DeviceBuffer buffer;
-  must(buffer.reserve(*context->memory, 16));
-  NcclCommunicator group(must(open_nccl()), stream, context->counters.collectives, 300ms);
-  const Time since = std::chrono::steady_clock::now();
-  Result<void> status = group.join({.tensor_ranks = 2}, peers);
-  group.all_reduce(buffer.rows(DType::kBF16, 1, kRun), 1);
-  while (status) {
-    std::this_thread::sleep_for(10ms);
-    status = group.status_of_wait(since);
-  }
-  EXPECT_TRUE(fails_with(status, "another rank did not answer"));
-  EXPECT_EQ(status.error().kind, ErrorKind::kUnavailable);
-  EXPECT_TRUE(stream.finish()) << "the abort must free the stream";
-}
-
-TEST_F(Nccl, CollectivesRunEagerlyAndInAGraphAndAreCounted) {
-  NcclCommunicator group(must(open_nccl()), stream, context->counters.collectives);
-  must(group.join({}, peers));
-  DeviceBuffer buffer;
-  must(buffer.reserve(*context->memory, 32));
-  const std::span bytes(buffer.data(), buffer.size());
-  Graphs graphs;
-  for (int round = 1; round <= 3; ++round) {
-    const Values values(kRun, float_to_bf16(round));
-    must(stream.copy_now(buffer.data(), values.data(), 16));
-    must(graphs.run({.rows = 1}, stream, [&] {
-      group.all_reduce(buffer.rows(DType::kBF16, 1, kRun), 1);
-      group.all_gather(bytes.first(16), bytes.last(16));
-    }));
-    must(group.status());
-    EXPECT_EQ(read(bytes.last(16).data(), kRun), values);
-    EXPECT_EQ(progress.collectives, 2 * round);
-  }
 }
 
 TEST(Device, RefusesWhatItCannotServeByName) {

@@ -6,7 +6,6 @@
 
 #include "worker/backend/gpu/cuda/flashinfer/paged.h"
 #include "worker/backend/gpu/cuda/kernels/intrinsics.cuh"
-#include "worker/backend/gpu/cuda/plan/attention_tiles.h"
 
 namespace relight::backend::cuda {
 namespace {
@@ -17,17 +16,20 @@ namespace fi = ::flashinfer;
 template <typename Query, typename Key>
 struct Params : fi::BatchPrefillPagedParams<Query, Key, Query, int32_t> {
   const int32_t* positions = nullptr;
-  const int32_t* query_counts = nullptr;  // Null if each request has one.
+  const int32_t* request_rows = nullptr;
   const float* sinks = nullptr;
   float v_scale = 1;
-
-  __device__ uint32_t get_qo_len(uint32_t row) const {
-    return query_counts != nullptr ? query_counts[row] : 1;
-  }
-  __device__ uint32_t get_kv_len(uint32_t row) const { return positions[row] + get_qo_len(row); }
+  float score_scale = 0;  // Takes a score, once it is capped, to powers of two.
+  bool is_aligned = false;
+  bool changes_scores = false;
 };
 
 // The window and the cap are chosen at run time, which saves three instantiations in four.
+//
+// Aligned chunks hide the window from FlashInfer, whose tiles would start where it does. They also
+// scale the scores here and leave it a scale of 1. With any other, its fused multiply-adds would
+// rescale a row's sums by almost 1 for each tile of keys that only later rows can see.
+template <bool kMayAlign>
 struct Variant : fi::AttentionVariantBase {
   uint32_t qo_len;
   uint32_t kv_len;
@@ -36,23 +38,35 @@ struct Variant : fi::AttentionVariantBase {
 
   template <typename P>
   __device__ Variant(const P& params, uint32_t row, uint8_t*)
-      : qo_len(params.get_qo_len(row)),
-        kv_len(params.get_kv_len(row)),
+      : qo_len(params.request_rows[row]),
+        kv_len(params.positions[row] + qo_len),
         window_left(params.window_left >= 0 ? params.window_left : kv_len),
-        sm_scale_log2(fi::math::log2e *
-                      (params.logits_soft_cap != 0 ? params.logits_soft_cap : params.sm_scale)) {}
+        sm_scale_log2(params.score_scale) {
+    if (!kMayAlign || !params.is_aligned) return;
+    const uint32_t chunk_end = (params.kv_tile_indices[blockIdx.x] + 1) * *params.kv_chunk_size_ptr;
+    // A block without queries or keys reads and writes nothing.
+    if (chunk_end + window_left <= kv_len - qo_len) qo_len = kv_len = 0;
+    window_left = kv_len;
+    sm_scale_log2 = 1;
+  }
 
   template <typename P>
-  __device__ __forceinline__ float LogitsTransform(const P& params, float score, uint32_t, uint32_t,
-                                                   uint32_t, uint32_t, uint32_t) const {
-    if (params.logits_soft_cap == 0) return score;
-    return fi::math::tanh(score * params.sm_scale * fi::math::ptx_rcp(params.logits_soft_cap));
+  __device__ __forceinline__ float LogitsTransform(const P& params, float score, uint32_t,
+                                                   uint32_t query, uint32_t key, uint32_t,
+                                                   uint32_t) const {
+    if (!params.changes_scores) return score;
+    if (params.logits_soft_cap != 0) {
+      score = fi::math::tanh(score * params.sm_scale * fi::math::ptx_rcp(params.logits_soft_cap));
+    }
+    if (!kMayAlign || !params.is_aligned) return score;
+    const bool seen = params.window_left < 0 || is_within(params.window_left, query, key);
+    return seen ? score * params.score_scale : -fi::math::inf;
   }
 
   template <typename P>
   __device__ __forceinline__ bool LogitsMask(const P&, uint32_t, uint32_t query, uint32_t key,
                                              uint32_t, uint32_t) const {
-    return key + qo_len + window_left >= kv_len + query;
+    return is_within(window_left, query, key);
   }
 
   // `largest` is in powers of two.
@@ -61,62 +75,71 @@ struct Variant : fi::AttentionVariantBase {
                                              Largest& largest, float& total, float&) const {
     if (params.sinks != nullptr) total += exp2f(params.sinks[head] * fi::math::log2e - largest);
   }
+
+  __device__ __forceinline__ bool is_within(uint32_t reach, uint32_t query, uint32_t key) const {
+    return key + qo_len + reach >= kv_len + query;
+  }
 };
 
 template <typename Query, typename Key>
 Params<Query, Key> make_params(const FlashInferCall& call) {
   const auto indices = [](const int32_t* values) { return const_cast<int32_t*>(values); };
-  const Attention& attention = call.attention;
-  const KvLayer& kv = call.kv;
-  const int64_t head_stride = int64_t{kv.block_size} * kv.head_size;
-  const int64_t strides[] = {kv.block_values, head_stride, kv.head_size};
-  auto* keys = static_cast<Key*>(kv.values);
-  const bool scaled = kv.type == DType::kFp8;
+  const PagedLayer& layer = call.layer;
+  const int64_t head_stride = int64_t{layer.block_size} * layer.head_size;
+  const int64_t strides[] = {layer.block_stride, head_stride, layer.head_size};
+  auto* keys = static_cast<Key*>(const_cast<void*>(layer.blocks));
 
   Params<Query, Key> params;
   params.paged_kv = fi::paged_kv_t<Key, int32_t>(
-      kv.heads, kv.block_size, kv.head_size, call.step.count, fi::QKVLayout::kHND, keys,
-      keys + kv.heads * head_stride, strides, indices(call.step.pages),
-      indices(call.step.page_starts), /*last_page_len=*/nullptr);
-  params.positions = call.step.positions;
-  params.query_counts = call.log_sums != nullptr ? nullptr : call.step.remaining;
+      layer.kv_heads, layer.block_size, layer.head_size, layer.rows, fi::QKVLayout::kHND, keys,
+      keys + layer.kv_heads * head_stride, strides, indices(layer.pages),
+      indices(layer.page_starts), /*last_page_len=*/nullptr);
+  params.positions = layer.positions;
+  params.request_rows = layer.request_rows;
 
-  params.q = static_cast<Query*>(call.qkv.data);
+  params.q = static_cast<Query*>(const_cast<void*>(layer.queries));
   params.q_indptr = indices(call.row_numbers);
-  params.q_stride_n = call.qkv.stride;
-  params.q_stride_h = attention.query_at(1);
-  params.num_qo_heads = attention.heads;
-  params.group_size = fi::uint_fastdiv(attention.heads / kv.heads);
+  params.q_stride_n = layer.row_stride;
+  params.q_stride_h = layer.head_stride;
+  params.num_qo_heads = layer.heads;
+  params.group_size = fi::uint_fastdiv(layer.heads / layer.kv_heads);
 
-  params.window_left = attention.window - 1;
-  params.logits_soft_cap = attention.softcap;
-  // Chunks get theirs when they are merged.
-  if (call.log_sums == nullptr) params.sinks = attention.sinks.data;
-  params.sm_scale = attention.scale * (scaled ? attention.key_scale : 1);
-  params.v_scale = scaled ? attention.value_scale : 1;
+  params.window_left = layer.window - 1;
+  params.logits_soft_cap = layer.softcap;
+  params.sm_scale = layer.scale;
+  params.v_scale = layer.value_scale;
+  params.score_scale = fi::math::log2e * (layer.softcap != 0 ? layer.softcap : layer.scale);
+  params.is_aligned = call.tiling == Tiling::kAligned;
+  params.changes_scores = params.is_aligned || layer.softcap != 0;
 
-  params.request_indices = indices(call.items.rows);
+  params.request_indices = indices(call.items.requests);
   params.qo_tile_indices = indices(call.items.query_tiles);
   params.kv_tile_indices = indices(call.items.key_chunks);
   params.block_valid_mask = const_cast<bool*>(call.items.valid);
-  params.kv_chunk_size_ptr = indices(call.chunk_keys);
-  params.partition_kv = call.log_sums != nullptr;
-  params.o = static_cast<Query*>(call.out);
-  params.o_indptr = indices(call.output_starts);
-  params.lse = call.log_sums;
+  params.kv_chunk_size_ptr = indices(call.partial.chunk_keys);
+  params.partition_kv = call.tiling != Tiling::kWhole;
+  if (params.partition_kv) {
+    params.o = static_cast<Query*>(call.partial.outputs);
+    params.o_indptr = indices(call.partial.starts);
+    params.lse = call.partial.log_sums;
+  } else {
+    params.o = static_cast<Query*>(layer.out);
+    params.o_indptr = params.q_indptr;
+    params.sinks = layer.sinks;
+  }
   return params;
 }
 
 // Each shape is one that FlashInfer's dispatcher picks on some card, and fits all of them.
 template <int kHeadSize, int kQueryTile, typename Query, typename Key>
 void launch_tile(const FlashInferCall& call, cudaStream_t stream) {
-  constexpr int kKeyTiles =
-      kQueryTile == kDecodeTile ? 256 / kHeadSize : (kHeadSize == 256 ? 2 : 4);
+  constexpr bool kDecodes = kQueryTile == kDecodeTile;
+  constexpr int kKeyTiles = kDecodes ? 256 / kHeadSize : (kHeadSize == 256 ? 2 : 4);
   using Traits =
       fi::KernelTraits<fi::MaskMode::kCausal, kQueryTile, fi::get_num_mma_q(kQueryTile), kKeyTiles,
                        kHeadSize / 16, kHeadSize / 16, fi::get_num_warps_q(kQueryTile),
                        fi::get_num_warps_kv(kQueryTile), fi::PosEncodingMode::kNone, Query, Key,
-                       Query, float, int32_t, Variant>;
+                       Query, float, int32_t, Variant<!kDecodes>>;
   constexpr size_t kSharedBytes = sizeof(typename Traits::SharedStoragePaged);
   static_assert(!Traits::IsInvalid());
   static_assert(kSharedBytes <= 99 * 1024, "sm_86 and sm_89 have no more");
@@ -126,7 +149,7 @@ void launch_tile(const FlashInferCall& call, cudaStream_t stream) {
                        cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
   if (call.items.count == 0) return;
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(call.items.count, 1, call.kv.heads);
+  config.gridDim = dim3(call.items.count, 1, call.layer.kv_heads);
   config.blockDim = dim3(32, Traits::NUM_WARPS_Q, Traits::NUM_WARPS_KV);
   config.dynamicSmemBytes = kSharedBytes;
   config.stream = stream;
@@ -135,7 +158,7 @@ void launch_tile(const FlashInferCall& call, cudaStream_t stream) {
 
 template <int kHeadSize, typename Query, typename Key>
 void launch_typed(const FlashInferCall& call, cudaStream_t stream) {
-  if (call.log_sums != nullptr) {
+  if (call.tiling == Tiling::kDecode) {
     launch_tile<kHeadSize, kDecodeTile, Query, Key>(call, stream);
   } else {
     launch_tile<kHeadSize, prefill_tile(kHeadSize), Query, Key>(call, stream);
@@ -144,7 +167,7 @@ void launch_typed(const FlashInferCall& call, cudaStream_t stream) {
 
 template <int kHeadSize, typename Query>
 void launch_for_queries(const FlashInferCall& call, cudaStream_t stream) {
-  if (call.kv.type == DType::kFp8) {
+  if (call.layer.fp8_cache) {
     launch_typed<kHeadSize, Query, __nv_fp8_e4m3>(call, stream);
   } else {
     launch_typed<kHeadSize, Query, Query>(call, stream);
@@ -153,15 +176,27 @@ void launch_for_queries(const FlashInferCall& call, cudaStream_t stream) {
 
 }  // namespace
 
+// Setting a kernel's attribute loads it, and a call without items does no more.
 template <int kHeadSize>
-void run_flashinfer(const FlashInferCall& call, cudaStream_t stream) {
-  if (call.qkv.type == DType::kBF16) {
+void FlashInfer<kHeadSize>::load() {
+  for (const Tiling tiling : {Tiling::kWhole, Tiling::kDecode}) {
+    for (const bool is_bf16 : {false, true}) {
+      for (const bool fp8_cache : {false, true}) {
+        run({.layer = {.is_bf16 = is_bf16, .fp8_cache = fp8_cache}, .tiling = tiling}, nullptr);
+      }
+    }
+  }
+}
+
+template <int kHeadSize>
+void FlashInfer<kHeadSize>::run(const FlashInferCall& call, cudaStream_t stream) {
+  if (call.layer.is_bf16) {
     launch_for_queries<kHeadSize, nv_bfloat16>(call, stream);
   } else {
     launch_for_queries<kHeadSize, half>(call, stream);
   }
 }
 
-template void run_flashinfer<RELIGHT_HEAD_SIZE>(const FlashInferCall& call, cudaStream_t stream);
+template struct FlashInfer<RELIGHT_HEAD_SIZE>;
 
 }  // namespace relight::backend::cuda

@@ -1,44 +1,45 @@
 #pragma once
 
-// FlashInfer's paged attention on tensor cores, run from a work list that plan/attention_plan.h
-// makes. To FlashInfer a "request" is the row of the step at which its queries begin.
+// FlashInfer's paged attention for every card, run from the work lists of plan/attention_plan.h.
 
 #include <cuda_runtime.h>
 
-#include "worker/backend/gpu/cuda/kernels/views.h"
-#include "worker/backend/operands.h"
+#include "worker/backend/gpu/cuda/flashinfer/paged_layer.h"
+#include "worker/backend/gpu/cuda/plan/attention_tiles.h"
 
 namespace relight::backend::cuda {
 
-// One block of the grid for each item and KV head.
+// One block of the grid for each KV head.
 struct WorkItems {
-  const int32_t* rows = nullptr;
+  const int32_t* requests = nullptr;
   const int32_t* query_tiles = nullptr;
   const int32_t* key_chunks = nullptr;
   const bool* valid = nullptr;  // False for those that pad a graph's shape.
   int32_t count = 0;
 };
 
-struct FlashInferCall {
-  Rows qkv;
-  Attention attention;
-  KvLayer kv;
-  StepRows step;
-  const int32_t* row_numbers = nullptr;  // 0, 1, 2 and so on.
+// What attention to each chunk of a row's keys gave, before they are put together.
+struct PartialAttention {
+  void* outputs = nullptr;          // [chunks, heads, head size], of the queries' type.
+  float* log_sums = nullptr;        // [chunks, heads]: log2 of the softmax's denominator.
+  const int32_t* starts = nullptr;  // Each row's first.
   const int32_t* chunk_keys = nullptr;
-  WorkItems items;
-
-  // Dense [rows, heads, head size]. A request's output begins at row output_starts[request].
-  void* out = nullptr;
-  const int32_t* output_starts = nullptr;
-  // If given, each request has one query and its keys are split into chunks, each with a row of
-  // `out` and of this. Otherwise its queries are the rest of its sequence's span.
-  float* log_sums = nullptr;
 };
 
-// Built for the head sizes in plan/attention_tiles.h. A call without items only loads the kernel. A
-// failure is left for cudaGetLastError.
+struct FlashInferCall {
+  PagedLayer layer;
+  const int32_t* row_numbers = nullptr;  // 0, 1, 2 and so on.
+  Tiling tiling = Tiling::kWhole;
+  WorkItems items;
+  PartialAttention partial;  // It gets the output, without the sinks, unless the tiling is kWhole.
+};
+
+// Built for the head sizes of plan/attention_tiles.h. A failure is left for cudaGetLastError.
 template <int kHeadSize>
-void run_flashinfer(const FlashInferCall& call, cudaStream_t stream);
+struct FlashInfer {
+  // Has the driver load the kernels, which it would otherwise do in a step.
+  static void load();
+  static void run(const FlashInferCall& call, cudaStream_t stream);
+};
 
 }  // namespace relight::backend::cuda

@@ -107,7 +107,17 @@ __device__ __forceinline__ void attend(const Rows& out, const Rows& qkv, const A
   }
 }
 
-__global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv, StepRows step) {
+// A long context keeps these kernels busy for longer than the front waits for a sign of life.
+__device__ __forceinline__ void beat_now_and_then(const Heartbeat& heartbeat) {
+  constexpr int kRowsForEachBeat = 64;
+  if (threadIdx.x != 0 || blockIdx.x % kRowsForEachBeat != 0) return;
+  *static_cast<volatile uint64_t*>(heartbeat.published) =
+      atomicAdd(reinterpret_cast<unsigned long long*>(heartbeat.count), 1ULL) + 1;
+}
+
+__global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv, StepRows step,
+                             Heartbeat heartbeat) {
+  beat_now_and_then(heartbeat);
   const int row = blockIdx.x;
   if (row >= *step.live_count || head_index() >= attention.heads) return;
   const int kv_head = head_index() / (attention.heads / kv.heads);
@@ -131,7 +141,7 @@ __global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv
 
 __global__ void sequence_kernel(Rows out, Rows qkv, Attention attention, StepRows step,
                                 Heartbeat heartbeat) {
-  beat(heartbeat);
+  beat_now_and_then(heartbeat);
   const int row = blockIdx.x;
   if (row >= *step.live_count || head_index() >= attention.heads) return;
   const int kv_head = head_index() / (attention.heads / attention.kv_heads);
@@ -157,41 +167,13 @@ __global__ void gate_kernel(Rows out, Rows qkv, Attention attention) {
   }
 }
 
-__global__ void merge_kernel(Rows out, PartialAttention partial, Attention attention) {
-  constexpr float kLn2 = 0.69314718F;
-  const int heads = attention.heads;
-  const int size = attention.head_size;
-  const int row = blockIdx.x;
-  const int first = partial.starts[row];
-  const int end = partial.starts[row + 1];
-  const int column = lane_index() * kRun;
-  if (first == end || head_index() >= heads || column >= size) return;
-  const Rows outputs{partial.outputs, out.type, size, size};
-  float largest = -INFINITY;
-  for (int chunk = first; chunk < end; ++chunk) {
-    largest = fmaxf(largest, partial.log_sums[chunk * heads + head_index()]);
-  }
-  float total = sink_weight(attention, largest * kLn2);
-  Run sum = {};
-  for (int chunk = first; chunk < end; ++chunk) {
-    const float weight = exp2f(partial.log_sums[chunk * heads + head_index()] - largest);
-    const Run run = load_run(outputs, chunk * heads + head_index(), column);
-    total += weight;
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) sum[i] += weight * run[i];
-  }
-#pragma unroll
-  for (int i = 0; i < kRun; ++i) sum[i] /= total;
-  store_run(head_at(out, head_index() * size, size), row, column, sum);
-}
-
 }  // namespace
 
 void attend_to_cache(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
-                     const StepRows& step, cudaStream_t stream) {
+                     const StepRows& step, Heartbeat heartbeat, cudaStream_t stream) {
   launch(cache_kernel,
          grid_of_heads(step.count, attention.heads, sizeof(WarpScratch[kHeadsPerBlock])), stream,
-         out, qkv, attention, kv, step);
+         out, qkv, attention, kv, step, heartbeat);
 }
 
 void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const StepRows& step,
@@ -204,11 +186,6 @@ void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const St
 void gate_heads(Rows out, Rows qkv, const Attention& attention, int32_t count,
                 cudaStream_t stream) {
   launch(gate_kernel, grid_of_heads(count, attention.heads, 0), stream, out, qkv, attention);
-}
-
-void merge_chunks(Rows out, const PartialAttention& partial, const Attention& attention,
-                  int32_t count, cudaStream_t stream) {
-  launch(merge_kernel, grid_of_heads(count, attention.heads, 0), stream, out, partial, attention);
 }
 
 }  // namespace relight::backend::cuda

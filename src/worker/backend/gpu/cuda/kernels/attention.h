@@ -11,23 +11,12 @@
 namespace relight::backend::cuda {
 
 void attend_to_cache(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
-                     const StepRows& step, cudaStream_t stream);
+                     const StepRows& step, Heartbeat heartbeat, cudaStream_t stream);
 
 void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const StepRows& step,
                         Heartbeat heartbeat, cudaStream_t stream);
 
 // Applies the output gate, which attention itself leaves out.
 void gate_heads(Rows out, Rows qkv, const Attention& attention, int32_t count, cudaStream_t stream);
-
-// What attention over chunks of a row's keys gave, before they are put together.
-struct PartialAttention {
-  void* outputs = nullptr;          // [chunks, heads, head size], of the activations' type.
-  float* log_sums = nullptr;        // [chunks, heads]: log2 of the softmax's denominator.
-  const int32_t* starts = nullptr;  // Row r has chunks [starts[r], starts[r + 1]).
-};
-
-// Adds the sinks. Rows without chunks are left alone.
-void merge_chunks(Rows out, const PartialAttention& partial, const Attention& attention,
-                  int32_t count, cudaStream_t stream);
 
 }  // namespace relight::backend::cuda

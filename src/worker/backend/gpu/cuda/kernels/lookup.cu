@@ -1,53 +1,8 @@
 #include "worker/backend/gpu/cuda/kernels/lookup.h"
-#include "worker/backend/gpu/cuda/kernels/values.cuh"
+#include "worker/backend/gpu/cuda/kernels/products/weights.cuh"
 
 namespace relight::backend::cuda {
 namespace {
-
-__device__ __forceinline__ Run load_codes(const Matrix& matrix, const std::byte* row, int column) {
-  Run run;
-  if (matrix.encoding == Encoding::kInt4 || matrix.block_scales != nullptr) {
-    const int step = column / kStepColumns;
-    const int chunk = column % kStepColumns / 32;
-    const int part = column % 32 / kRun;
-    const uint32_t word = reinterpret_cast<const uint32_t*>(row)[step * 16 + part * 4 + chunk];
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      const uint32_t code = word >> (i / 2 * 4 + i % 2 * 16) & 0xf;
-      run[i] = matrix.encoding == Encoding::kInt4 ? code : fp4_value(code);
-    }
-    return run;
-  }
-  const uint2 words = *reinterpret_cast<const uint2*>(row + column);
-#pragma unroll
-  for (int i = 0; i < kRun; ++i) {
-    const uint8_t code = (i < 4 ? words.x : words.y) >> (i % 4 * 8);
-    run[i] = matrix.encoding == Encoding::kFp8 ? fp8_value(code) : code;
-  }
-  return run;
-}
-
-__device__ __forceinline__ Run load_weights(const Matrix& matrix, int row, int column) {
-  const std::byte* values = matrix.values + row * matrix.row_bytes;
-  if (matrix.encoding == Encoding::kFloat) {
-    return load_run({const_cast<std::byte*>(values), matrix.type, matrix.columns}, 0, column);
-  }
-  const int64_t group = int64_t{column / matrix.group_size} * matrix.rows + row;
-  float zero = matrix.encoding == Encoding::kInt4   ? 8
-               : matrix.encoding == Encoding::kInt8 ? 128
-                                                    : 0;
-  if (matrix.zeros != nullptr) zero = matrix.zeros[group];
-  float scale = matrix.scales[group];
-  if (matrix.encoding == Encoding::kMxfp4) {
-    scale *= e8m0_value(matrix.block_scales[int64_t{column / 32} * matrix.rows + row]);
-  } else if (matrix.encoding == Encoding::kNvfp4) {
-    scale *= fp8_value(matrix.block_scales[int64_t{column / 16} * matrix.rows + row]);
-  }
-  Run run = load_codes(matrix, values, column);
-#pragma unroll
-  for (int i = 0; i < kRun; ++i) run[i] = (run[i] - zero) * scale;
-  return run;
-}
 
 // Counting from this rank's first.
 __device__ __forceinline__ int32_t token_of(const Embedding& embedding, const StepRows& step,
@@ -117,12 +72,6 @@ __global__ void add_positions_kernel(Rows hidden, Matrix table, StepRows step) {
   store_run(hidden, row, column, run);
 }
 
-__global__ void expand_kernel(Rows out, Matrix matrix, int32_t first_row) {
-  const int column = run_column();
-  if (column >= matrix.columns) return;
-  store_run(out, blockIdx.x, column, load_weights(matrix, first_row + blockIdx.x, column));
-}
-
 }  // namespace
 
 void embed_tokens(const Embedding& embedding, const StepRows& step, cudaStream_t stream) {
@@ -139,11 +88,6 @@ void add_position_rows(Rows hidden, const Matrix& table, const StepRows& step,
                        cudaStream_t stream) {
   launch(add_positions_kernel, grid_of_runs(step.count, table.columns), stream, hidden, table,
          step);
-}
-
-void expand_matrix(Rows out, const Matrix& matrix, int32_t first_row, int32_t count,
-                   cudaStream_t stream) {
-  launch(expand_kernel, grid_of_runs(count, matrix.columns), stream, out, matrix, first_row);
 }
 
 }  // namespace relight::backend::cuda

@@ -16,8 +16,4 @@ void embed_by_adapter(Rows low_rank, const Matrix* tables, const Embedding& embe
 
 void add_position_rows(Rows hidden, const Matrix& table, const StepRows& step, cudaStream_t stream);
 
-// Dequantizes `count` rows, from `first_row` on.
-void expand_matrix(Rows out, const Matrix& matrix, int32_t first_row, int32_t count,
-                   cudaStream_t stream);
-
 }  // namespace relight::backend::cuda

@@ -1,4 +1,3 @@
-#include "common/base/tensors/small_floats.h"
 #include "worker/backend/gpu/cuda/kernels/rows.h"
 #include "worker/backend/gpu/cuda/kernels/values.cuh"
 
@@ -153,23 +152,6 @@ __global__ void epilogue_kernel(Epilogue epilogue) {
   store_run(epilogue.out, row, column, run);
 }
 
-__global__ __launch_bounds__(kMaxThreads) void quantize_kernel(Rows out, float* scales, Rows in) {
-  const int row = blockIdx.x;
-  const float largest = reduce_row(in, Max{}, [](float x) { return fabsf(x); });
-  const float scale = largest > 0 ? largest / kFp8Max : 1;
-  if (thread_index() == 0) scales[row] = scale;
-  for_each_run(in.width, [&](int column) {
-    const Run run = load_run(in, row, column);
-    uint32_t words[2] = {};
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      words[i / 4] |= uint32_t{round_to_fp8(run[i] / scale)} << (i % 4 * 8);
-    }
-    *reinterpret_cast<uint2*>(static_cast<uint8_t*>(out.data) + row * out.stride + column) = {
-        words[0], words[1]};
-  });
-}
-
 __global__ void pool_kernel(Rows out, Rows hidden, const PooledSpan* spans, Pooling pooling) {
   const int column = run_column();
   if (column >= hidden.width) return;
@@ -215,10 +197,6 @@ void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t str
 
 void apply_epilogue(const Epilogue& epilogue, int32_t count, cudaStream_t stream) {
   launch(epilogue_kernel, grid_of_runs(count, epilogue.out.width), stream, epilogue);
-}
-
-void quantize_rows(Rows out, float* scales, Rows in, int32_t count, cudaStream_t stream) {
-  launch(quantize_kernel, grid_of_rows(count, in.width), stream, out, scales, in);
 }
 
 void pool_rows(Rows out, Rows hidden, const PooledSpan* spans, int32_t count, Pooling pooling,

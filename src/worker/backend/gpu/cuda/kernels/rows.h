@@ -24,9 +24,6 @@ void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t str
 
 void apply_epilogue(const Epilogue& epilogue, int32_t count, cudaStream_t stream);
 
-// Rounds each row to FP8, with a scale that takes its largest value to the largest of FP8.
-void quantize_rows(Rows out, float* scales, Rows in, int32_t count, cudaStream_t stream);
-
 void pool_rows(Rows out, Rows hidden, const PooledSpan* spans, int32_t count, Pooling pooling,
                cudaStream_t stream);
 

@@ -16,6 +16,8 @@ __global__ void spin_kernel(const volatile uint64_t* count) {
 
 }  // namespace
 
+const void* any_kernel() { return reinterpret_cast<const void*>(advance_kernel); }
+
 void advance(Heartbeat heartbeat, cudaStream_t stream) {
   launch(advance_kernel, {dim3(1)}, stream, heartbeat);
 }

@@ -8,6 +8,9 @@
 
 namespace relight::backend::cuda {
 
+// One of ours, by which the driver can find their module.
+const void* any_kernel();
+
 void advance(Heartbeat heartbeat, cudaStream_t stream);
 
 void write_to_unmapped_address(cudaStream_t stream);

@@ -80,20 +80,20 @@ __device__ __forceinline__ uint4* whole_run(const Rows& rows, int64_t row, int c
   return aligned && column + kRun <= rows.width ? reinterpret_cast<uint4*>(first) : nullptr;
 }
 
+__device__ __forceinline__ Run decode_run(DType type, uint4 words) {
+  const uint32_t pairs[] = {words.x, words.y, words.z, words.w};
+  Run run;
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) run[i] = decode(type, pairs[i / 2] >> (i % 2 * 16));
+  return run;
+}
+
 // Columns past the width read as zero.
 __device__ __forceinline__ Run load_run(const Rows& rows, int64_t row, int column) {
+  if (const uint4* whole = whole_run(rows, row, column)) return decode_run(rows.type, *whole);
   Run run;
-  if (const uint4* whole = whole_run(rows, row, column)) {
-    const uint4 words = *whole;
-    const uint32_t pairs[] = {words.x, words.y, words.z, words.w};
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) run[i] = decode(rows.type, pairs[i / 2] >> (i % 2 * 16));
-  } else {
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      run[i] = column + i < rows.width ? load(rows, row, column + i) : 0;
-    }
-  }
+  for (int i = 0; i < kRun; ++i) run[i] = column + i < rows.width ? load(rows, row, column + i) : 0;
   return run;
 }
 

@@ -22,6 +22,7 @@ struct Card {
   DriverLibrary driver;
 
   bool has_fp8_products() const { return capability >= 89; }
+  bool is_hopper() const { return capability == 90; }
   std::string describe() const;
 };
 

@@ -45,6 +45,13 @@ Result<DriverLibrary> open_driver() {
   return library;
 }
 
+Result<LoadingLibrary> open_loading() {
+  const auto file = TRY(SharedLibrary::open({"libcuda.so.1"}, "Install NVIDIA's driver."));
+  LoadingLibrary library;
+  RELIGHT_LOADING_FUNCTIONS(RELIGHT_BIND)
+  return library;
+}
+
 // What is called here is the same in both versions, and each brings its own copy of the runtime.
 Result<CublasLibrary> open_cublas() {
   const auto file =

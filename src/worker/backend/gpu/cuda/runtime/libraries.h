@@ -21,12 +21,16 @@
   F(cublasLtMatmulDescDestroy) F(cublasLtMatmulDescSetAttribute)                                 \
   F(cublasLtMatmulPreferenceCreate) F(cublasLtMatmulPreferenceDestroy)                           \
   F(cublasLtMatmulPreferenceSetAttribute) F(cublasLtMatrixLayoutCreate)                          \
-  F(cublasLtMatrixLayoutDestroy)
+  F(cublasLtMatrixLayoutDestroy) F(cublasLtMatmulAlgoCheck)
 
 #define RELIGHT_NCCL_FUNCTIONS(F)                                                                \
   F(ncclAllGather) F(ncclAllReduce) F(ncclCommAbort) F(ncclCommGetAsyncError)                    \
-  F(ncclCommInitRankConfig) F(ncclGetErrorString) F(ncclGetUniqueId) F(ncclGetVersion)           \
-  F(ncclRecv) F(ncclSend)
+  F(ncclCommInitRank) F(ncclGetErrorString) F(ncclGetUniqueId) F(ncclGetVersion)                 \
+  F(ncclGroupEnd) F(ncclGroupStart) F(ncclRecv) F(ncclSend)
+
+// Drivers have them from 550 on.
+#define RELIGHT_LOADING_FUNCTIONS(F)                                                             \
+  F(cuFuncGetModule) F(cuFuncLoad) F(cuModuleEnumerateFunctions) F(cuModuleGetFunctionCount)
 // clang-format on
 
 namespace relight::backend::cuda {
@@ -35,6 +39,9 @@ namespace relight::backend::cuda {
 #define RELIGHT_POINTER_TO(name) decltype(&::name) name = nullptr;
 struct DriverLibrary {
   RELIGHT_DRIVER_FUNCTIONS(RELIGHT_POINTER_TO)
+};
+struct LoadingLibrary {
+  RELIGHT_LOADING_FUNCTIONS(RELIGHT_POINTER_TO)
 };
 struct CublasLibrary {
   RELIGHT_CUBLAS_FUNCTIONS(RELIGHT_POINTER_TO)
@@ -46,6 +53,7 @@ struct NcclLibrary {
 
 // A library stays open for the life of the process.
 Result<DriverLibrary> open_driver();
+Result<LoadingLibrary> open_loading();
 Result<CublasLibrary> open_cublas();
 Result<NcclLibrary> open_nccl();
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <span>
 
 #include "common/base/clock.h"
 #include "worker/backend/device.h"
@@ -15,8 +16,8 @@ namespace relight::backend::cuda {
 // The front's --hang-timeout normally ends a stuck group long before this.
 inline constexpr Duration kCollectivePatience = std::chrono::minutes(10);
 
-// Queues transfers between GPUs on a stream. No call blocks inside NCCL, so every wait has a
-// deadline, and any failure aborts the communicators, which makes their kernels return.
+// Queues transfers between GPUs on a stream. Any failure aborts the communicators, which makes
+// their kernels return. Joining waits for every rank, and only the front ends that wait.
 class NcclCommunicator final : public Group {
  public:
   explicit NcclCommunicator(const NcclLibrary& library, cudaStream_t stream, Heartbeat entered,
@@ -29,7 +30,9 @@ class NcclCommunicator final : public Group {
   // Every rank of the group calls this, and they find each other through `host`.
   Result<void> join(const BackendConfig& config, Communicator& host);
 
-  // In place, in an order of NCCL's choosing.
+  // From now on ranks are summed in their own order, which does not depend on a value's place.
+  void sum_in_order(std::span<std::byte> scratch) { scratch_ = scratch; }
+
   void all_reduce(Rows rows, int32_t count) override;
   void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override;
   void send_to_next_stage(std::span<const std::byte> bytes) override;
@@ -41,7 +44,8 @@ class NcclCommunicator final : public Group {
  private:
   Result<ncclUniqueId> new_id();
   void connect(ncclComm_t& members, const ncclUniqueId& id, int32_t count, int32_t rank);
-  void settle(ncclComm_t members, ncclResult_t result);
+  void reduce_in_order(Rows values);
+  void note(ncclResult_t result);
   void fail(ErrorKind kind, std::string_view reason);
 
   NcclLibrary library_;
@@ -49,6 +53,9 @@ class NcclCommunicator final : public Group {
   Heartbeat entered_;
   Duration patience_;
   int32_t stage_ = 0;
+  int32_t rank_ = 0;
+  int32_t ranks_ = 1;
+  std::span<std::byte> scratch_;
   ncclComm_t within_stage_ = nullptr;
   ncclComm_t across_stages_ = nullptr;
   Result<void> status_;

@@ -45,7 +45,10 @@ T __ldg(const T* address) {
   return *address;
 }
 
-inline int atomicAdd(int* address, int more) { return (*address += more) - more; }
+template <typename T>
+T atomicAdd(T* address, T more) {
+  return (*address += more) - more;
+}
 
 inline void __syncthreads() { relight::stand_in::meet_block(false); }
 inline int __syncthreads_or(int flag) { return relight::stand_in::meet_block(flag != 0); }

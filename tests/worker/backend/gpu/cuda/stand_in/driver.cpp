@@ -77,4 +77,18 @@ Result<DriverLibrary> open_driver() {
   return driver;
 }
 
+// A module has the one function that it was found by.
+Result<LoadingLibrary> open_loading() {
+  LoadingLibrary driver;
+  driver.cuFuncGetModule = [](CUmodule* module, CUfunction function) {
+    return *module = reinterpret_cast<CUmodule>(function), CUDA_SUCCESS;
+  };
+  driver.cuModuleGetFunctionCount = [](unsigned* count, auto) { return *count = 1, CUDA_SUCCESS; };
+  driver.cuModuleEnumerateFunctions = [](CUfunction* functions, unsigned count, CUmodule module) {
+    return *functions = reinterpret_cast<CUfunction>(module), success_if(count == 1);
+  };
+  driver.cuFuncLoad = [](CUfunction function) { return success_if(function != nullptr); };
+  return driver;
+}
+
 }  // namespace relight::backend::cuda

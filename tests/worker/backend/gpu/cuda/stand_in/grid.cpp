@@ -29,12 +29,18 @@ constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = size_t{256} * 1024;
 
 // The compiler's own jumps, because swapcontext makes a system call. Callers must not assume
-// which registers they spare, hence noipa.
+// which registers they spare.
 using Registers = std::array<void*, 5>;
 
-[[noreturn, gnu::noipa]] void jump(Registers& to) { __builtin_longjmp(to.data(), 1); }
+#ifdef __clang__
+#define RELIGHT_OPAQUE gnu::noinline
+#else
+#define RELIGHT_OPAQUE gnu::noipa
+#endif
 
-[[gnu::noipa]] void transfer(Registers& from, Registers& to) {
+[[noreturn, RELIGHT_OPAQUE]] void jump(Registers& to) { __builtin_longjmp(to.data(), 1); }
+
+[[RELIGHT_OPAQUE]] void transfer(Registers& from, Registers& to) {
   if (__builtin_setjmp(from.data()) == 0) jump(to);
 }
 
@@ -72,7 +78,7 @@ void serve() {
   }
 }
 
-[[gnu::noipa]] void create_fiber(int thread) {
+[[RELIGHT_OPAQUE]] void create_fiber(int thread) {
   fibers[thread].stack = std::make_unique_for_overwrite<std::byte[]>(kStackBytes);
   ucontext_t context;
   ::getcontext(&context);

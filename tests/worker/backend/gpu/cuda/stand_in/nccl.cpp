@@ -1,5 +1,5 @@
 // NCCL between threads or processes. An id names a temporary folder, and a message is a file in it.
-// Every call is "in progress" at first, and reaches its stream only once that has been asked about.
+// Its sums go round a ring, from a rank that depends on the value's place.
 
 #include <atomic>
 #include <cstring>
@@ -55,7 +55,6 @@ class Mailbox {
 struct ncclComm {  // NOLINT(readability-identifier-naming)
   std::shared_ptr<relight::stand_in::Mailbox> mailbox;
   int count = 0;
-  std::function<void()> in_progress;
 };
 
 namespace relight::backend::cuda {
@@ -63,15 +62,19 @@ namespace {
 
 using stand_in::Work;
 
+// Within a group, a transfer may not wait for one that was asked for after it.
+thread_local bool is_grouping = false;
+thread_local std::vector<std::function<void()>> grouped_receipts;
+
 ncclResult_t start(ncclComm_t members, cudaStream_t stream, const std::vector<Work>& parts) {
-  if (members->in_progress) return ncclInvalidUsage;
-  members->in_progress = [=, mailbox = members->mailbox] {
-    for (const Work& part : parts) {
-      stand_in::enqueue(stream, [=] { return mailbox->aborted || part(); });
-    }
-  };
-  return ncclInProgress;
+  for (const Work& part : parts) {
+    stand_in::enqueue(stream,
+                      [=, mailbox = members->mailbox] { return mailbox->aborted || part(); });
+  }
+  return ncclSuccess;
 }
+
+size_t bytes_of(size_t count, ncclDataType_t type) { return count * (type == ncclUint8 ? 1 : 2); }
 
 Work sending(ncclComm_t members, int to, const void* data, size_t bytes) {
   return [=, mailbox = members->mailbox] { return mailbox->send(to, data, bytes), true; };
@@ -101,9 +104,12 @@ ncclResult_t all_reduce(const void* mine, void* sums, size_t count, ncclDataType
   std::vector<Work> parts = gathering(members, mine, all->data(), count * sizeof(uint16_t));
   parts.emplace_back([=] {
     for (size_t i = 0; i < count; ++i) {
-      float sum = 0;
-      for (size_t at = i; at < all->size(); at += count) sum += value((*all)[at]);
-      static_cast<uint16_t*>(sums)[i] = round(sum);
+      uint16_t sum = 0;
+      for (size_t hop = 0, ranks = all->size() / count; hop < ranks; ++hop) {
+        const size_t rank = (i * ranks / count + hop) % ranks;
+        sum = round(value(sum) + value((*all)[rank * count + i]));
+      }
+      static_cast<uint16_t*>(sums)[i] = sum;
     }
     return true;
   });
@@ -115,11 +121,19 @@ void add_transfers(NcclLibrary& library) {
   library.ncclAllGather = [](auto mine, auto all, size_t bytes, auto, auto members, auto stream) {
     return start(members, stream, gathering(members, mine, all, bytes));
   };
-  library.ncclSend = [](auto data, size_t bytes, auto, int to, auto members, auto stream) {
-    return start(members, stream, {sending(members, to, data, bytes)});
+  library.ncclSend = [](auto data, size_t count, auto type, int to, auto members, auto stream) {
+    return start(members, stream, {sending(members, to, data, bytes_of(count, type))});
   };
-  library.ncclRecv = [](auto data, size_t bytes, auto, int from, auto members, auto stream) {
-    return start(members, stream, {receiving(members, from, data, bytes)});
+  library.ncclRecv = [](auto data, size_t count, auto type, int from, auto members, auto stream) {
+    const Work receipt = receiving(members, from, data, bytes_of(count, type));
+    if (!is_grouping) return start(members, stream, {receipt});
+    grouped_receipts.emplace_back([=] { start(members, stream, {receipt}); });
+    return ncclSuccess;
+  };
+  library.ncclGroupStart = [] { return is_grouping = true, ncclSuccess; };
+  library.ncclGroupEnd = [] {
+    for (const auto& receipt : std::exchange(grouped_receipts, {})) receipt();
+    return is_grouping = false, ncclSuccess;
   };
 }
 
@@ -134,15 +148,11 @@ Result<NcclLibrary> open_nccl() {
     folder.copy(id->internal, sizeof(id->internal) - 1);
     return ::mkdtemp(id->internal) != nullptr ? ncclSuccess : ncclSystemError;
   };
-  library.ncclCommInitRankConfig = [](auto* members, int count, ncclUniqueId id, int rank, auto) {
-    *members = new ncclComm{std::make_shared<stand_in::Mailbox>(id.internal, rank), count, [] {}};
-    return ncclInProgress;
-  };
-  library.ncclCommGetAsyncError = [](ncclComm_t members, ncclResult_t* result) {
-    *result = members->in_progress ? ncclInProgress : ncclSuccess;
-    if (members->in_progress) std::exchange(members->in_progress, nullptr)();
+  library.ncclCommInitRank = [](auto* members, int count, ncclUniqueId id, int rank) {
+    *members = new ncclComm{std::make_shared<stand_in::Mailbox>(id.internal, rank), count};
     return ncclSuccess;
   };
+  library.ncclCommGetAsyncError = [](auto, ncclResult_t* result) { return *result = ncclSuccess; };
   library.ncclCommAbort = [](ncclComm_t members) {
     members->mailbox->aborted = true;
     return delete members, ncclSuccess;

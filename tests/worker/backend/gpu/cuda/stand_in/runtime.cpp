@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/check.h"
+#include "common/base/environment.h"
 #include "tests/worker/backend/gpu/cuda/stand_in/grid.h"
 
 using relight::stand_in::Work;
@@ -57,12 +58,13 @@ void advance(CUstream_st& stream, int64_t end) {
   }
 }
 
-// New memory is full of NaNs.
+// New memory starts with NaNs.
 cudaError_t allocate(void** address, size_t bytes) {
+  constexpr size_t kMostPoisoned = size_t{4} << 20;
   if (const cudaError_t code = may_block()) return code;
   if (bytes > kCardBytes) return fail(cudaErrorMemoryAllocation);
   RELIGHT_CHECK(::posix_memalign(address, 256, bytes) == 0);
-  std::memset(*address, 0xff, bytes);
+  std::memset(*address, 0xff, std::min(bytes, kMostPoisoned));
   return cudaSuccess;
 }
 
@@ -78,6 +80,10 @@ cudaError_t enqueue_call(cudaStream_t stream, const std::function<void()>& call)
 }
 
 }  // namespace
+
+int capability() {
+  return std::stoi(environment_variable("RELIGHT_STAND_IN_CAPABILITY").value_or("89"));
+}
 
 void enqueue(cudaStream_t stream, Work work) {
   if (stream->capture) {
@@ -123,7 +129,8 @@ cudaError_t cudaSetDevice(int) { return may_block(); }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   std::strcpy(properties->name, "CPU stand-in");
-  properties->major = 9;
+  properties->major = capability() / 10;
+  properties->minor = capability() % 10;
   properties->multiProcessorCount = 4;
   properties->totalGlobalMem = kCardBytes;
   return cudaSuccess;
@@ -138,6 +145,10 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
   RELIGHT_CHECK(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize);
   if (bytes > kMaxSharedBytes) return fail(cudaErrorInvalidValue);
   return shared_limits[kernel] = bytes, cudaSuccess;
+}
+
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void* kernel) {
+  return *function = static_cast<cudaFunction_t>(const_cast<void*>(kernel)), cudaSuccess;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {

@@ -5,6 +5,7 @@
 
 #include <cuda_runtime.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 
@@ -12,6 +13,23 @@ namespace relight::stand_in {
 
 inline constexpr int kCards = 4;
 inline constexpr int64_t kCardBytes = int64_t{16} << 30;
+
+// 89, unless RELIGHT_STAND_IN_CAPABILITY says otherwise: Hopper's trials would slow every test.
+int capability();
+
+// Ways in which a real card or library might differ from what is expected of it.
+enum class Quirk : uint8_t {
+  kNone,
+  kWrongSums,       // From Hopper's kernels, and from cuBLASLt in FP8.
+  kOldCublas,       // It has no vectors of scales.
+  kUnsteadyCublas,  // Even one algorithm sums in an order that depends on the batch.
+};
+
+inline std::atomic<Quirk> quirk = Quirk::kNone;
+inline std::atomic<int> hopper_launches = 0;
+
+inline bool has(Quirk wanted) { return quirk == wanted; }
+inline float error_factor() { return has(Quirk::kWrongSums) ? 1.25F : 1; }
 
 // Returns false to be tried again later, which holds up the stream.
 using Work = std::function<bool()>;

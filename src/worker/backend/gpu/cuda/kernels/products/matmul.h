@@ -9,7 +9,7 @@
 
 namespace relight::backend::cuda {
 
-void multiply(const Product& product, cudaStream_t stream);
+void multiply(const Product& product, int32_t multiprocessors, cudaStream_t stream);
 
 // Writes each output row's input to that row of `arranged`, in its matrix's order of columns and
 // padded with zeros. Returns the same product reading from there.

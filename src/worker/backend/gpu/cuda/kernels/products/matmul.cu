@@ -5,7 +5,7 @@
 // A dot product does not care which column sits where in a tile, if both operands agree. So a lane
 // takes eight consecutive columns of a chunk from both, and neither passes through shared memory.
 
-#include "worker/backend/gpu/cuda/kernels/matmul.h"
+#include "worker/backend/gpu/cuda/kernels/products/matmul.h"
 #include "worker/backend/gpu/cuda/kernels/values.cuh"
 
 namespace relight::backend::cuda {
@@ -13,7 +13,9 @@ namespace {
 
 constexpr int kChunkColumns = 32;
 constexpr int kChunks = kStepColumns / kChunkColumns;
-// A block's warps take a row's steps in turn, and their sums are added in order.
+// A row's steps are dealt out to this many splits, whose sums are added in order. A block has as
+// many warps. Each takes one split of the same weight rows, or, if the block is "tall", every split
+// of its own rows. Tall blocks fetch their inputs a quarter as often, and give the same bits.
 constexpr int kSplits = 4;
 // Blocks run in bands of this many tiles, whose inputs stay in L2 while the weights stream past.
 constexpr int kBand = 8;
@@ -167,7 +169,8 @@ struct WarpProduct {
   const uint4* inputs[kInputTiles];
   float sums[kRowTiles][kInputTiles][4];
 
-  __device__ __forceinline__ void run(const Product& product, const Work& work, int first_row) {
+  __device__ __forceinline__ void run(const Product& product, const Work& work, int first_row,
+                                      int split) {
 #pragma unroll
     for (int tile = 0; tile < kInputTiles; ++tile) {
       const int member = min(tile * 8 + lane_index() / 4, work.tile.count - 1);
@@ -178,7 +181,7 @@ struct WarpProduct {
     }
     // The next step's loads are in flight while this one is multiplied.
     Step next;
-    int column = warp_index() * kStepColumns;
+    int column = split * kStepColumns;
     next.load(work.matrix, first_row, column);
     for (; column < work.matrix.columns; column += kSplits * kStepColumns) {
       const Step step = next;
@@ -221,38 +224,45 @@ struct WarpProduct {
     }
   }
 
-  __device__ __forceinline__ void share(Partials& partials) const {
+  __device__ __forceinline__ void share(Partials& partials, bool adds) const {
 #pragma unroll
     for (int r = 0; r < kRowTiles; ++r) {
 #pragma unroll
       for (int i = 0; i < kInputTiles * 4; ++i) {
         const int input = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
         const int row = r * 16 + i % 4 / 2 * 8 + lane_index() / 4;
-        partials[warp_index()][input][row] = sums[r][i / 4][i % 4];
+        float& partial = partials[warp_index()][input][row];
+        partial = adds ? partial + sums[r][i / 4][i % 4] : sums[r][i / 4][i % 4];
       }
     }
   }
 };
 
 template <typename Warp>
-__global__ __launch_bounds__(kSplits* kWarp) void multiply_kernel(Product product) {
+__global__ __launch_bounds__(kSplits* kWarp) void multiply_kernel(Product product, bool tall) {
   const Work work = find_work(product, blockIdx.z * gridDim.x + blockIdx.x, Warp::kInputs);
-  const int first_row = blockIdx.y * Warp::kRows;
+  const int rows = tall ? kSplits * Warp::kRows : Warp::kRows;
+  const int first_row = blockIdx.y * rows;
   if (work.tile.count <= 0 || first_row >= work.matrix.rows) return;
 
   auto& partials = shared_memory<typename Warp::Partials>();
-  Warp warp = {};
-  warp.run(product, work, first_row);
-  warp.share(partials);
+#pragma unroll 1
+  for (int turn = 0; turn < (tall ? kSplits : 1); ++turn) {
+    Warp warp = {};
+    warp.run(product, work, tall ? first_row + warp_index() * Warp::kRows : first_row,
+             tall ? turn : warp_index());
+    warp.share(partials, /*adds=*/turn > 0);
+  }
   __syncthreads();
 
-  for (int i = thread_index(); i < work.tile.count * Warp::kRows; i += thread_count()) {
-    const int member = i / Warp::kRows;
-    const int column = first_row + i % Warp::kRows;
+  for (int i = thread_index(); i < work.tile.count * rows; i += thread_count()) {
+    const int member = i / rows;
+    const int column = first_row + i % rows;
     if (column >= work.matrix.rows) continue;
-    float sum = 0;
-#pragma unroll
-    for (int split = 0; split < kSplits; ++split) sum += partials[split][member][i % Warp::kRows];
+    float sum = partials[i % rows / Warp::kRows][member][i % Warp::kRows];
+    for (int split = 1; !tall && split < kSplits; ++split) {
+      sum += partials[split][member][i % Warp::kRows];
+    }
     if (work.matrix.block_scales != nullptr) sum *= work.matrix.scales[column];
     const int row = output_row(product.grouping, work.tile, member);
     const int32_t* order = work.matrix.output_order;
@@ -268,43 +278,52 @@ int tile_count(const Product& product, int tile_size) {
                                            : ceil_div(product.count, tile_size);
 }
 
-template <typename Warp>
-void multiply_with(const Product& product, cudaStream_t stream) {
-  const int tiles = tile_count(product, Warp::kInputs);
-  const dim3 blocks(tiles < kBand ? tiles : kBand, ceil_div(product.matrix.rows, Warp::kRows),
-                    ceil_div(tiles, kBand));
-  launch(multiply_kernel<Warp>, {blocks, kSplits * kWarp, sizeof(typename Warp::Partials)}, stream,
-         product);
-}
+struct Launcher {
+  const Product& product;
+  int32_t multiprocessors;
+  cudaStream_t stream;
 
-template <DType kType, Encoding kEncoding>
-void multiply_as(const Product& product, cudaStream_t stream) {
-  const bool wide = product.grouping.tiles != nullptr ? product.grouping.tile_size == kWideTile
-                                                      : product.count > 2 * kNarrowTile;
-  if (wide) {
-    multiply_with<WarpProduct<kType, kEncoding, 2, kWideTile / 8>>(product, stream);
-  } else {
-    multiply_with<WarpProduct<kType, kEncoding, 1, kNarrowTile / 8>>(product, stream);
+  template <typename Warp>
+  void with() const {
+    const int tiles = tile_count(product, Warp::kInputs);
+    const int tall_blocks = ceil_div(product.matrix.rows, kSplits * Warp::kRows);
+    const bool tall = Warp::kInputs == kWideTile && tiles * tall_blocks >= 2 * multiprocessors;
+    const dim3 blocks(tiles < kBand ? tiles : kBand,
+                      tall ? tall_blocks : ceil_div(product.matrix.rows, Warp::kRows),
+                      ceil_div(tiles, kBand));
+    launch(multiply_kernel<Warp>, {blocks, kSplits * kWarp, sizeof(typename Warp::Partials)},
+           stream, product, tall);
   }
-}
 
-template <DType kType>
-void multiply_in(const Product& product, cudaStream_t stream) {
-  switch (product.matrix.encoding) {
-    case Encoding::kFloat:
-      return multiply_as<kType, Encoding::kFloat>(product, stream);
-    case Encoding::kFp8:
-      return multiply_as<kType, Encoding::kFp8>(product, stream);
-    case Encoding::kInt8:
-      return multiply_as<kType, Encoding::kInt8>(product, stream);
-    case Encoding::kInt4:
-      return multiply_as<kType, Encoding::kInt4>(product, stream);
-    case Encoding::kMxfp4:
-      return multiply_as<kType, Encoding::kMxfp4>(product, stream);
-    case Encoding::kNvfp4:
-      return multiply_as<kType, Encoding::kNvfp4>(product, stream);
+  template <DType kType, Encoding kEncoding>
+  void as() const {
+    const bool wide = product.grouping.tiles != nullptr ? product.grouping.tile_size == kWideTile
+                                                        : product.count > 2 * kNarrowTile;
+    if (wide) {
+      with<WarpProduct<kType, kEncoding, 2, kWideTile / 8>>();
+    } else {
+      with<WarpProduct<kType, kEncoding, 1, kNarrowTile / 8>>();
+    }
   }
-}
+
+  template <DType kType>
+  void in() const {
+    switch (product.matrix.encoding) {
+      case Encoding::kFloat:
+        return as<kType, Encoding::kFloat>();
+      case Encoding::kFp8:
+        return as<kType, Encoding::kFp8>();
+      case Encoding::kInt8:
+        return as<kType, Encoding::kInt8>();
+      case Encoding::kInt4:
+        return as<kType, Encoding::kInt4>();
+      case Encoding::kMxfp4:
+        return as<kType, Encoding::kMxfp4>();
+      case Encoding::kNvfp4:
+        return as<kType, Encoding::kNvfp4>();
+    }
+  }
+};
 
 __global__ void arrange_kernel(Rows arranged, Product product) {
   const Work work = find_work(product, blockIdx.x, product.grouping.tile_size);
@@ -321,11 +340,12 @@ __global__ void arrange_kernel(Rows arranged, Product product) {
 
 }  // namespace
 
-void multiply(const Product& product, cudaStream_t stream) {
+void multiply(const Product& product, int32_t multiprocessors, cudaStream_t stream) {
+  const Launcher launcher{product, multiprocessors, stream};
   if (product.matrix.type == DType::kBF16) {
-    multiply_in<DType::kBF16>(product, stream);
+    launcher.in<DType::kBF16>();
   } else {
-    multiply_in<DType::kF16>(product, stream);
+    launcher.in<DType::kF16>();
   }
 }
 
