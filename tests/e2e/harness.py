@@ -252,9 +252,10 @@ class Server:
         gate=None,
         program=RELIGHT,
         output=None,
+        port=None,
     ):
         self.model = str(model)
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         defaults = {
             "base_url": self.url,

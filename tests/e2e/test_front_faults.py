@@ -64,7 +64,7 @@ def test_a_stream_keeps_its_id_and_bits_and_the_keeper_its_weights(shared, blow,
         240,
         1,
     )
-    assert shared.http.get("/status").json()["front_faults"][-1]["requests"] == 1
+    assert shared.http.get("/status").json()["faults"][-1]["requests"] == 1
 
 
 def test_a_new_front_finds_what_the_last_one_cached(shared):

@@ -45,11 +45,8 @@ struct Targets {
 
 // Nothing while a worker is missing.
 Result<std::optional<Targets>> find_targets(const json::object& status) {
-  const json::value* workers = status.if_contains("workers");
-  if (workers == nullptr || workers->as_array().empty() || status.at("front_pid").is_null())
-    return std::nullopt;
   Targets targets{.front = status.at("front_pid").to_number<pid_t>()};
-  for (const json::value& worker : workers->as_array()) {
+  for (const json::value& worker : status.at("workers").as_array()) {
     if (worker.at("state") != "serving" || worker.at("pid").is_null()) return std::nullopt;
     if (targets.worker == 0 && worker.at("host") == "localhost")
       targets.worker = worker.at("pid").to_number<pid_t>();
@@ -115,7 +112,7 @@ Result<json::object> await_service(const std::string& url) {
     request.timeout = kAnswerPatience;
     const Result<json::value> status = client::json_reply(http.send(std::move(request)));
     const std::string_view state = status ? client::text_at(*status, "/state") : "failed";
-    if (state == "serving" && status->as_object().contains("workers")) return status->as_object();
+    if (state == "serving" && !status->at("workers").as_array().empty()) return status->as_object();
     if (state == "draining" || state == "failed") {
       return make_error(ErrorKind::kUnavailable, "The server stopped before the drill's end.");
     }

@@ -1,5 +1,6 @@
 #include "common/base/text.h"
 
+#include <algorithm>
 #include <cctype>
 #include <cstdint>
 
@@ -20,6 +21,17 @@ std::string percent_decode(std::string_view text) {
     text.remove_prefix(byte ? 3 : 1);
   }
   return decoded;
+}
+
+std::optional<std::string> query_parameter(std::string_view query, std::string_view name) {
+  while (!query.empty()) {
+    const std::string_view pair = query.substr(0, query.find('&'));
+    if (pair.starts_with(name) && pair.substr(name.size()).starts_with('=')) {
+      return percent_decode(pair.substr(name.size() + 1));
+    }
+    query.remove_prefix(std::min(pair.size() + 1, query.size()));
+  }
+  return std::nullopt;
 }
 
 }  // namespace relight

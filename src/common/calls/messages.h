@@ -75,6 +75,7 @@ struct Plan {
   options::HttpSettings http;
   int32_t log_level = 0;
   AccessLog access_log;
+  std::string crash_report_dir;  // The first model's.
   std::vector<Route> routes;
   std::vector<PlannedModel> models;
 };

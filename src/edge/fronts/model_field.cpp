@@ -55,14 +55,8 @@ std::string model_in_body(std::string_view body) {
 }  // namespace
 
 std::string model_named_by(std::string_view body, std::string_view query) {
-  constexpr std::string_view kParameter = "model=";
   if (std::string name = model_in_body(body); !name.empty()) return name;
-  while (!query.empty()) {
-    const std::string_view pair = query.substr(0, query.find('&'));
-    if (pair.starts_with(kParameter)) return percent_decode(pair.substr(kParameter.size()));
-    query.remove_prefix(std::min(pair.size() + 1, query.size()));
-  }
-  return {};
+  return query_parameter(query, "model").value_or("");
 }
 
 }  // namespace relight::edge

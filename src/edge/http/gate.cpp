@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/ipc/handshake.h"
 #include "common/options/teams.h"
 
@@ -24,8 +25,8 @@ std::string_view trim_spaces(std::string_view text) {
 }
 
 bool allows(const std::vector<std::string>& allowed, std::string_view item) {
-  return std::ranges::any_of(allowed, [wanted = to_lower(item)](const std::string& entry) {
-    return entry == "*" || to_lower(entry) == wanted;
+  return std::ranges::any_of(allowed, [wanted = lower_case(item)](const std::string& entry) {
+    return entry == "*" || lower_case(entry) == wanted;
   });
 }
 
@@ -42,13 +43,13 @@ bool allows_headers(const std::vector<std::string>& allowed, std::string_view li
 }
 
 std::optional<api::Response> refuse_body(const Request& request, api::ErrorStyle style) {
-  const std::string encoding = to_lower(request.header("content-encoding"));
+  const std::string encoding = lower_case(request.header("content-encoding"));
   if (!encoding.empty() && encoding != "identity") {
     return api::error_response(415, "Send the body uncompressed, with no Content-Encoding.", style);
   }
   // Any web page can make a browser post a form or plain text here, with no CORS check.
   if (!request.header("origin").empty() &&
-      !to_lower(request.header("content-type")).starts_with(api::kJsonType)) {
+      !lower_case(request.header("content-type")).starts_with(api::kJsonType)) {
     return api::error_response(415, "A browser must send Content-Type: application/json.", style);
   }
   return std::nullopt;
@@ -137,7 +138,7 @@ size_t Gate::key_of(const Request& request) const {
   if (key_digests_.empty()) return 1;
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = request.header("authorization");
-  const bool bearer = to_lower(authorization.substr(0, kScheme.size())) == kScheme;
+  const bool bearer = lower_case(authorization.substr(0, kScheme.size())) == kScheme;
   const size_t key = bearer ? number_of(trim_spaces(authorization.substr(kScheme.size()))) : 0;
   return key != 0 ? key : number_of(request.header("x-api-key"));
 }

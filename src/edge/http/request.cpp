@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
-#include <charconv>
+
+#include "common/base/text.h"
 
 namespace relight::http {
 namespace {
@@ -13,22 +14,6 @@ namespace {
 namespace beast = boost::beast;
 using beast::error_code;
 using beast::string_view;
-
-std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char* digits = text.data() + i + 1;
-    uint8_t byte = 0;
-    if (text[i] == '%' && i + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      i += 2;
-    } else {
-      decoded += text[i];
-    }
-  }
-  return decoded;
-}
 
 std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
@@ -98,10 +83,10 @@ class RequestParser::Parser final : public beast::http::basic_parser<true> {
                      error_code& failure) override {
     if (is_header_done()) return;  // A trailer.
     // With any other coding, a proxy and this server could disagree on where the body ends.
-    if (field == beast::http::field::transfer_encoding && to_lower(value) != "chunked") {
+    if (field == beast::http::field::transfer_encoding && lower_case(value) != "chunked") {
       failure = beast::http::error::bad_transfer_encoding;
     }
-    request.headers.emplace_back(to_lower(name), value);
+    request.headers.emplace_back(lower_case(name), value);
   }
 
   void on_header_impl(error_code& /*failure*/) override {
@@ -143,14 +128,6 @@ std::string_view Request::header(std::string_view lower_case_name) const {
     if (name == lower_case_name) return value;
   }
   return {};
-}
-
-std::string to_lower(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return lower;
 }
 
 std::string_view reason_phrase(int status) {

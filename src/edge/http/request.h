@@ -44,8 +44,6 @@ class RequestParser {
   std::unique_ptr<Parser> parser_;
 };
 
-std::string to_lower(std::string_view text);
-
 // Such as "Not Found".
 std::string_view reason_phrase(int status);
 

@@ -8,6 +8,7 @@
 
 #include "common/base/logging/log_output.h"
 #include "edge/server/questions.h"
+#include "edge/server/status.h"
 #include "edge/status_page/status_page.h"
 
 // No operand of co_await here holds a lambda or a braced temporary: GCC 12 destroys those twice.
@@ -17,27 +18,7 @@ namespace {
 
 using Wholes = std::vector<calls::Whole>;
 
-constexpr std::optional<Duration> kStatusPatience = std::chrono::seconds(1);
 constexpr std::optional<Duration> kScrapePatience = std::chrono::seconds(2);
-
-calls::Whole json_answer(const json::object& body) { return to_whole({.body = to_json(body)}); }
-
-// Empty unless it succeeded.
-json::object object_in(const calls::Whole& answer) {
-  Result<json::value> body = parse_json(answer.body);
-  return answer.status == 200 && body && body->is_object() ? std::move(body->get_object())
-                                                           : json::object();
-}
-
-json::value text_or_null(const std::string& text) {
-  return text.empty() ? json::value() : json::value(text);
-}
-
-std::vector<edge::Lineage*> current_lineages(const edge::Models& models) {
-  std::vector<edge::Lineage*> lineages;
-  for (const auto& model : models) lineages.push_back(model->current());
-  return lineages;
-}
 
 std::vector<edge::Lineage*> all_lineages(const edge::Roster& roster) {
   std::vector<edge::Lineage*> lineages;
@@ -53,39 +34,6 @@ calls::Whole verdict(const calls::Health& health, bool good) {
   answer.status = good ? 200 : 503;
   if (!good) answer.headers.emplace_back("Retry-After", "1");
   return answer;
-}
-
-void add_health(json::object& document, const calls::Health& health) {
-  document["state"] = health.state;
-  document["healthy"] = health.healthy;
-  document["degraded"] = health.degraded;
-  document["detail"] = text_or_null(health.detail);
-}
-
-void add_fronts(json::object& document, const edge::Model& model) {
-  json::array faults;
-  for (const edge::FrontFault& lost : model.heritage().faults) {
-    faults.push_back(
-        {{"time", to_seconds(lost.time.time_since_epoch())},
-         {"cause", name_of(lost.fault.cause)},
-         {"detail", lost.fault.detail},
-         {"requests", lost.requests},
-         {"pause_seconds", lost.pause ? json::value(to_seconds(*lost.pause)) : json::value()}});
-  }
-  uint64_t total = 0;
-  for (const uint64_t count : model.heritage().restarts) total += count;
-  const std::optional<pid_t> pid =
-      model.current() != nullptr ? model.current()->front_pid() : std::nullopt;
-  document["front_pid"] = pid ? json::value(*pid) : json::value();
-  document["front_faults"] = std::move(faults);
-  document["front_faults_total"] = total;
-}
-
-json::value describe_reload(const std::optional<edge::Roster::LastReload>& reload) {
-  if (!reload) return nullptr;
-  return {{"time", to_seconds(reload->time.time_since_epoch())},
-          {"state", reload->state},
-          {"detail", text_or_null(reload->detail)}};
 }
 
 Task<calls::Whole> report_health(Site& site, calls::Call /*call*/) {
@@ -159,31 +107,23 @@ Task<calls::Whole> show_status_page(Site& /*site*/, calls::Call call) {
   co_return to_whole(std::move(page));
 }
 
-// The top level is one model's, as if it were alone, but for the health, which is the server's.
-Task<calls::Whole> report_status(Site& site, calls::Call call) {
-  const std::string chosen = site.roster->model_for({}, call.query).name();
-  json::array models = co_await describe_models(site, call.query);
-  json::object status = models.front().get_object();
-  for (const json::value& model : models) {
-    if (model.at("model").get_string() == chosen) status = model.get_object();
-  }
-  add_health(status, site.roster->health());
-  status["version"] = site.rules->plan.version;
-  status["reload"] = describe_reload(site.roster->last_reload());
-  status["models"] = std::move(models);
-  co_return json_answer(status);
-}
-
 struct OwnRoute {
   std::string_view path;
   Task<calls::Whole> (*handler)(Site&, calls::Call);
 };
 
 constexpr OwnRoute kOwnRoutes[] = {
-    {"/health", report_health},    {"/ping", report_health},     {"/ready", report_readiness},
-    {"/readyz", report_readiness}, {"/version", report_version}, {"/metrics", report_metrics},
-    {"/load", report_load},        {"/v1/models", list_models},  {"/", show_status_page},
+    {"/health", report_health},
+    {"/ping", report_health},
+    {"/ready", report_readiness},
+    {"/readyz", report_readiness},
+    {"/version", report_version},
+    {"/metrics", report_metrics},
+    {"/load", report_load},
+    {"/v1/models", list_models},
+    {"/", show_status_page},
     {"/status", report_status},
+    {kCrashReportRoute, find_crash_report},
 };
 
 }  // namespace
@@ -194,23 +134,6 @@ bool concerns_whole_server(const calls::Route& route) {
 
 Task<calls::Whole> answer_for_server(Site& site, const calls::Route& route, calls::Call call) {
   return std::ranges::find(kOwnRoutes, route.path, &OwnRoute::path)->handler(site, std::move(call));
-}
-
-Task<json::array> describe_models(Site& site, std::string query) {
-  const edge::Models models = site.roster->models();
-  calls::Call call = new_call("GET", "/status");
-  call.query = std::move(query);
-  const Wholes answers =
-      co_await ask_each(current_lineages(models), std::move(call), kStatusPatience);
-  json::array documents;
-  for (size_t i = 0; i < models.size(); ++i) {
-    json::object document = object_in(answers[i]);
-    document["model"] = models[i]->name();
-    add_health(document, models[i]->health());
-    add_fronts(document, *models[i]);
-    documents.emplace_back(std::move(document));
-  }
-  co_return documents;
 }
 
 }  // namespace relight::http

@@ -3,9 +3,6 @@
 // The routes that speak for all models. The edge answers them, so they tell the truth with no
 // front.
 
-#include <string>
-
-#include "common/base/json.h"
 #include "common/calls/messages.h"
 #include "edge/server/site.h"
 
@@ -13,9 +10,5 @@ namespace relight::http {
 
 bool concerns_whole_server(const calls::Route& route);
 Task<calls::Whole> answer_for_server(Site& site, const calls::Route& route, calls::Call call);
-
-// For each model, what its front answers to /status, with what only the edge knows. One with no
-// front has only the latter.
-Task<json::array> describe_models(Site& site, std::string query);
 
 }  // namespace relight::http

@@ -34,6 +34,24 @@ calls::Whole to_whole(api::Response response) {
           std::move(response.body)};
 }
 
+calls::Whole json_answer(const json::object& body) { return to_whole({.body = to_json(body)}); }
+
+json::object object_in(const calls::Whole& answer) {
+  Result<json::value> body = parse_json(answer.body);
+  return answer.status == 200 && body && body->is_object() ? std::move(body->get_object())
+                                                           : json::object();
+}
+
+json::value text_or_null(const std::string& text) {
+  return text.empty() ? json::value() : json::value(text);
+}
+
+std::vector<edge::Lineage*> current_lineages(const edge::Models& models) {
+  std::vector<edge::Lineage*> lineages;
+  for (const auto& model : models) lineages.push_back(model->current());
+  return lineages;
+}
+
 Task<std::vector<calls::Whole>> ask_each(std::vector<edge::Lineage*> lineages, calls::Call call,
                                          std::optional<Duration> patience) {
   const asio::any_io_executor executor = co_await asio::this_coro::executor;

@@ -18,6 +18,7 @@
 #include "edge/http/listener.h"
 #include "edge/server/reload_socket.h"
 #include "edge/server/session.h"
+#include "edge/server/status.h"
 
 namespace relight::http {
 namespace {
@@ -82,6 +83,8 @@ class AsioServer final : public Server {
     const auto roster = TRY(
         edge::Roster::create(launch_, [this](const calls::Plan& plan) { return prepare(plan); }));
     site_.roster = roster.get();
+    site_.chronicle =
+        std::make_shared<status_page::Chronicle>(unix_now(), launch_.plan.crash_report_dir);
     arrivals_.assign(listener_.fd());
     fronts_.assign(roster->poll_fd());
     await_signal();
@@ -91,6 +94,7 @@ class AsioServer final : public Server {
     };
     asio::co_spawn(io_, keep_time(), must_last);
     asio::co_spawn(io_, hear_fronts(), must_last);
+    asio::co_spawn(io_, keep_samples(), asio::detached);
     asio::co_spawn(io_, accept_connections(), asio::detached);
     asio::co_spawn(io_, accept_reloads(), asio::detached);
     io_.run();
@@ -117,6 +121,14 @@ class AsioServer final : public Server {
       error_code cancelled;
       tick_.expires_after(engine::kTick);
       co_await tick_.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+    }
+  }
+
+  Task<> keep_samples() {
+    while (!site_.stopped) {
+      next_sample_.expires_after(1s);
+      co_await take_sample(site_);
+      if (!site_.stopped) co_await next_sample_.async_wait(asio::use_awaitable);
     }
   }
 
@@ -233,6 +245,7 @@ class AsioServer final : public Server {
     site_.draining = site_.stopped = true;
     signals_.cancel();
     tick_.cancel();
+    next_sample_.cancel();
     reloads_.close();
     // Others own these descriptors.
     arrivals_.release();
@@ -255,6 +268,7 @@ class AsioServer final : public Server {
   asio::posix::stream_descriptor reloads_{io_};
   asio::signal_set signals_{io_, SIGTERM, SIGINT, SIGHUP};
   asio::steady_timer tick_{io_};
+  asio::steady_timer next_sample_{io_};
   asio::steady_timer last_call_{io_};
   std::unordered_set<std::shared_ptr<Connection>> connections_;
   int surplus_ = 0;

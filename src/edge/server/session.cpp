@@ -5,10 +5,12 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/text.h"
 #include "edge/http/response.h"
 #include "edge/server/access_log.h"
 #include "edge/server/overview.h"
 #include "edge/server/questions.h"
+#include "edge/server/status.h"
 
 // No operand of co_await here holds a lambda or a braced temporary: GCC 12 destroys those twice.
 
@@ -82,7 +84,7 @@ class Exchange {
   }
 
   Task<Refusal> read_body() {
-    if (to_lower(request_.header("expect")) == "100-continue") {
+    if (lower_case(request_.header("expect")) == "100-continue") {
       co_await connection_.write("HTTP/1.1 100 Continue\r\n\r\n");
     }
     upload_.emplace(site_.uploads, Clock::now(), [this] {
@@ -280,14 +282,18 @@ class Exchange {
     return format_head(response, rules_->gate.response_headers(request_), framing, keep_alive_);
   }
 
-  // A call to a front is logged when the front too has done with it.
+  // Each open status page asks once a second, with no key while it is locked.
+  bool is_poll(int status) const {
+    if (status == 200) return match_.route != nullptr && match_.route->path == "/status";
+    return status == 401 && request_.path.ends_with("/status") &&
+           request_.header("authorization").empty() && request_.header("x-api-key").empty();
+  }
+
+  // A call to a front is logged and counted when the front too has done with it.
   void record(int status) const {
     const calls::AccessLog& logs = rules_->plan.access_log;
-    // Each open status page asks once a second.
-    const bool is_poll =
-        status == 200 && match_.route != nullptr && match_.route->path == "/status";
-    if (!logs.is_on || is_poll || std::ranges::count(logs.excluded_paths, request_.path) > 0)
-      return;
+    const bool is_logged = logs.is_on && !is_poll(status) &&
+                           std::ranges::count(logs.excluded_paths, request_.path) == 0;
     const bool has_tenant = account_ && account_->tenant().id() != engine::Tenant::kLocal;
     Access access{.client = client_.address,
                   .method = request_.method,
@@ -295,9 +301,13 @@ class Exchange {
                   .tenant = has_tenant ? account_->tenant().name() : "",
                   .is_http_1_0 = request_.is_http_1_0,
                   .status = status};
-    if (!ticket_) return log_access(access, {}, logs.as_json);
-    ticket_->on_closed = [access = std::move(access), as_json = logs.as_json](
-                             std::string_view work) { log_access(access, work, as_json); };
+    auto on_closed = [access = std::move(access), is_logged, as_json = logs.as_json,
+                      chronicle = site_.chronicle](std::string_view work) {
+      if (access.method == "POST") count_request(*chronicle, access.status, work);
+      if (is_logged) log_access(access, work, as_json);
+    };
+    if (!ticket_) return on_closed({});
+    ticket_->on_closed = std::move(on_closed);
   }
 
   Site& site_;

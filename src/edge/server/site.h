@@ -9,6 +9,7 @@
 #include "edge/http/pacer.h"
 #include "edge/http/stream.h"
 #include "edge/http/uploads.h"
+#include "edge/status_page/chronicle.h"
 #include "front/budget/budget.h"
 
 namespace relight::http {
@@ -27,6 +28,8 @@ struct Site {
   std::shared_ptr<const Rules> rules;
   Pacer pacer;
   edge::Roster* roster = nullptr;
+  // Shared with open calls, which count themselves when they close.
+  std::shared_ptr<status_page::Chronicle> chronicle;
   Uploads uploads;
   int64_t memory_refusals = 0;
   bool draining = false;  // Connections are no longer kept alive.

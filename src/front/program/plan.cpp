@@ -75,7 +75,8 @@ Result<calls::Plan> make_plan(const std::vector<options::Settings>& models,
       .version = std::string(version()),
       .http = models.front().http,
       .log_level = static_cast<int32_t>(logs.level),
-      .access_log = {logs.access_log, logs.access_log_as_json, logs.access_log_excluded_paths}};
+      .access_log = {logs.access_log, logs.access_log_as_json, logs.access_log_excluded_paths},
+      .crash_report_dir = models.front().recovery.crash_report_dir};
   for (const api::Route& route : api::routes()) {
     plan.routes.push_back({.method = std::string(route.method),
                            .path = std::string(route.path),

@@ -1,5 +1,7 @@
 // One model's part of what the status page shows.
 
+#include <unistd.h>
+
 #include "common/base/version.h"
 #include "front/api/handlers.h"
 #include "front/api/reading/fields.h"
@@ -53,6 +55,7 @@ Result<Answer> report_status(const Context& context) {
                               .add("degraded", status.health.degraded)
                               .add("detail", unless_empty(status.health.detail))
                               .add("version", version())
+                              .add("front_pid", ::getpid())
                               .add("model", model.names.front())
                               .add("max_model_len", model.max_model_len)
                               .add("generates", model.generates)
