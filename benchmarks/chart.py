@@ -6,7 +6,14 @@ import math
 import sys
 from collections import defaultdict
 
-COLOURS = {"prefill": "#2166ac", "decode": "#e08214", "batch": "#1b7837", "long": "#762a83"}
+COLOURS = {
+    "prefill": "#2166ac",
+    "decode": "#e08214",
+    "batch": "#1b7837",
+    "long": "#762a83",
+    "long-decode": "#b2182b",
+    "agents": "#01665e",
+}
 WIDTH = 760
 LEFT = 330
 TOP = 44
@@ -23,7 +30,7 @@ def main() -> None:
         title = f"{result['model'].split('/')[-1]}, {next(iter(result['tokens_per_second']))}"
         matches[title][result["workload"]] = result["ratio"]
     largest = math.ceil(max(ratio for ratios in matches.values() for ratio in ratios.values()))
-    scale = (WIDTH - LEFT - 100) / largest
+    scale = (WIDTH - LEFT - 120) / largest
 
     shapes = [text(WIDTH / 2, 20, "Speed, as a multiple of the fastest rival's", "middle")]
     y = TOP
