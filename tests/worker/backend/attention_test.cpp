@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <deque>
+#include <set>
 
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
@@ -98,6 +99,7 @@ class TestSequence {
     int32_t first;
     int32_t count;
     std::vector<int32_t> blocks;
+    Token first_token = first;  // Which of the rows it has.
   };
 
   TestSequence(const Target& target, const Case& test, RigOptions options = {})
@@ -155,7 +157,7 @@ class TestSequence {
                            .count = chunk.count,
                            .first_position = chunk.first,
                            .blocks = chunk.blocks});
-      for (int i = 0; i < chunk.count; ++i) tokens.push_back(poisoned ? 0 : chunk.first + i);
+      for (int i = 0; i < chunk.count; ++i) tokens.push_back(poisoned ? 0 : chunk.first_token + i);
     }
     const Input& in = poisoned ? poison_ : in_;
     rig.step(in, {.tokens = tokens, .sequences = sequences}, [&] {
@@ -287,6 +289,39 @@ TEST_P(Operations, AttentionDoesNotDependOnChunksBlocksOrThreads) {
     chunked.config.block_size = 48;
     TestSequence sequence(target(), test, chunked);
     EXPECT_TRUE(sequence.run_all({1, 64, 2, 1, 7, 33}, scattered_blocks()) == first);
+  }
+}
+
+// Two share two tiles of keys, two more share the first of those, and one parts just before its
+// end.
+TEST_P(Operations, SequencesThatShareAPrefixGetTheBitsThatEachWouldAlone) {
+  if (!target().is_invariant) GTEST_SKIP();
+  for (const int threads : {1, 2}) {
+    for (Case test : {cases()[1], cases_with_options()[2]}) {
+      SCOPED_TRACE(test.name);
+      test.length = 600;
+      RigOptions options{.threads = threads};
+      options.config.block_size = 64;
+      TestSequence sequence(target(), test, options);
+      std::vector<TestSequence::Chunk> chunks = {{300, 1, {0, 1, 2, 3, 4}},
+                                                 {590, 3, {0, 1, 2, 3, 5, 6, 7, 8, 9, 10}},
+                                                 {280, 1, {0, 1, 2, 20, 21}},
+                                                 {512, 1, {0, 1, 2, 3, 5, 6, 7, 8, 11}},
+                                                 {515, 2, {0, 1, 2, 3, 5, 6, 7, 12, 13}}};
+      // A block holds other rows than its position's, so that reading the wrong one shows.
+      std::set<int32_t> written;
+      for (const TestSequence::Chunk& chunk : chunks) {
+        for (int32_t line = 0; line < std::ssize(chunk.blocks); ++line) {
+          if (!written.insert(chunk.blocks[line]).second) continue;
+          sequence.run({{64 * line, 64, chunk.blocks, /*first_token=*/17 * chunk.blocks[line]}});
+        }
+      }
+      Table alone;
+      for (const TestSequence::Chunk& chunk : chunks) {
+        for (Row& row : sequence.run({chunk})) alone.push_back(std::move(row));
+      }
+      EXPECT_TRUE(sequence.run(chunks) == alone);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "tests/support/results.h"
@@ -81,13 +82,48 @@ TEST_P(Operations, LinearMatchesTheReferenceInEveryForm) {
   }
 }
 
-TEST_P(Operations, Fp4LosesNothingOfInputsThatEightBitsHold) {
+// Tall tiles unpack a long panel in stretches, and take their rows in groups.
+TEST_P(Operations, LongRowsGetTheSameBitsAloneAsAmongMany) {
+  if (!target().is_invariant || dtype() != DType::kBF16) GTEST_SKIP();
+  constexpr int kMany = 170;
+  constexpr int kLong = 650;
+  const Table rows = random.table(kMany, kLong);
+  RigOptions options{.threads = 1};
+  options.config.max_rows = options.config.max_sequences = kMany;
+  for (const Form& form : forms()) {
+    SCOPED_TRACE(form.name);
+    Rig rig(target(), options);
+    const TestMatrix matrix(random, 130, kLong, dtype(), form);
+    const Weight* weight = rig.load(matrix);
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(130);
+    rig.finish();
+    const auto run = [&](int first_row, int count) {
+      return rig.run(in, count_up(count, first_row), out, [&] {
+        rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
+      });
+    };
+    const Table all = run(0, kMany);
+    EXPECT_TRUE(is_near({all.back()}, {multiply(matrix.plain(), rows.back())}, tolerance(form)));
+    for (const auto& [first, count] : {std::pair(0, 1), {80, 2}, {90, 4}, {kMany - 7, 7}}) {
+      EXPECT_TRUE(run(first, count) == Table(&all[first], &all[first] + count)) << count << " rows";
+    }
+  }
+}
+
+TEST_P(Operations, Fp4AndLeanCodesLoseNothingOfInputsThatEightBitsHold) {
   // Every block has the largest code, and the first two rows have no other.
-  Table rows = {Row(kInputs, 127), Row(kInputs, -127), Row(kInputs)};
-  for (int i = 0; i < kInputs; ++i) rows[2][i] = i % 32 == 0 ? 127 : random.below(255) - 127;
-  for (const Encoding encoding : {Encoding::kMxfp4, Encoding::kNvfp4}) {
+  Table codes = {Row(kInputs, 127), Row(kInputs, -127), Row(kInputs)};
+  for (int i = 0; i < kInputs; ++i) codes[2][i] = i % 32 == 0 ? 127 : random.below(255) - 127;
+  for (const Form& form : forms()) {
+    if (!is_fp4(form.encoding) && form.lean_bits == 0) continue;
+    SCOPED_TRACE(form.name);
     Rig rig(target());
-    const TestMatrix matrix(random, kOutputs, kInputs, dtype(), {"fp4", encoding});
+    const TestMatrix matrix(random, kOutputs, kInputs, dtype(), form);
+    Table rows = codes;
+    for (Row& row : rows) {
+      std::ranges::transform(row, matrix.column_scales(), row.begin(), std::divides());
+    }
     const Weight* weight = rig.load(matrix);
     const Input in = rig.input(rows);
     const Activations out = rig.activations(kOutputs);

@@ -112,6 +112,14 @@ testing::AssertionResult is_near(const Table& actual, const Table& expected, dou
   return testing::AssertionSuccess();
 }
 
+std::vector<Form> Operations::forms() {
+  std::vector<Form> all = test::forms();
+  if (!Rig(target())->weights().takes_lean_matrices()) return all;
+  all.push_back({.name = "lean, of 4 bits", .encoding = Encoding::kInt4, .lean_bits = 4});
+  all.push_back({.name = "lean, of 5 bits", .encoding = Encoding::kInt4, .lean_bits = 5});
+  return all;
+}
+
 void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
 
 INSTANTIATE_TEST_SUITE_P(Backend, Operations, testing::ValuesIn(targets()),

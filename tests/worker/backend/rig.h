@@ -102,6 +102,8 @@ class Operations : public testing::TestWithParam<Target> {
   static double tolerance(const Form& form = {}) {
     return form.is_integer() ? target().integer_tolerance : target().tolerance;
   }
+  // Those of every checkpoint, and any more that this back end takes.
+  static std::vector<Form> forms();
 
   Random random{1};
 };

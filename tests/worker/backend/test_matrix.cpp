@@ -76,7 +76,8 @@ TestMatrix::TestMatrix(Random& random, int64_t rows, int64_t inputs, DType dtype
               .encoding = form.encoding,
               .float_type = dtype,
               .has_zero_points = form.has_zero_points,
-              .has_bias = has_bias} {
+              .has_bias = has_bias,
+              .lean_bits = form.lean_bits} {
   if (has_bias) plain_.bias = random.row(rows);
   if (form.encoding == Encoding::kFloat) {
     store_floats(random.table(rows, inputs, 1 / std::sqrt(static_cast<float>(inputs))));
@@ -90,6 +91,8 @@ TestMatrix::TestMatrix(Random& random, int64_t rows, int64_t inputs, DType dtype
   for (int64_t row = 0; row < rows; ++row) {
     if (is_fp4(form.encoding)) {
       store_fp4_row(random, inputs);
+    } else if (form.lean_bits != 0) {
+      store_lean_row(random);
     } else {
       store_quantized_row(random, inputs);
     }
@@ -145,6 +148,24 @@ void TestMatrix::store_fp4_row(Random& random, int64_t inputs) {
       scale = scales_.back() * (is_mx ? e8m0_to_float(bits) : fp8_to_float(bits));
     }
     weights[column] = scale * fp4_to_float(values_.emplace_back(random.below(16)));
+  }
+}
+
+void TestMatrix::store_lean_row(Random& random) {
+  while (std::ssize(column_scales_) < layout_.columns)
+    column_scales_.push_back(random.below(8) == 0 ? 0.5F : 1);
+  const int codes = 1 << layout_.lean_bits;
+  scales_.push_back(random.between(0.03F, 0.04F) /
+                    (codes * std::sqrt(static_cast<float>(layout_.columns))));
+  Row& weights = plain_.weights.emplace_back();
+  int multiple = 0;
+  for (const float of_column : column_scales_) {
+    if (weights.size() % 32 == 0) {
+      multiple = (random.below(4) == 0 ? -1 : 1) * (127 - random.below(85));
+      block_scales_.push_back(multiple);
+    }
+    const int code = values_.emplace_back(random.below(codes)) - codes / 2;
+    weights.push_back(scales_.back() * of_column * (multiple * code));
   }
 }
 

@@ -34,6 +34,7 @@ struct Form {
   int64_t group_size = 0;  // 0 is a whole row.
   bool has_zero_points = false;
   bool is_reordered = false;
+  int32_t lean_bits = 0;
 
   // Whether a back end may round its inputs to integers.
   bool is_integer() const { return encoding >= Encoding::kInt8; }
@@ -56,15 +57,18 @@ class TestMatrix final : public MatrixSource {
 
   const MatrixLayout& layout() const override { return layout_; }
   void read(int64_t first_row, int64_t count, const MatrixRows& out) const override;
+  std::span<const float> column_scales() const override { return column_scales_; }
 
  private:
   void store_floats(const Table& values);
   void store_quantized_row(Random& random, int64_t inputs);
   void store_fp4_row(Random& random, int64_t inputs);
+  void store_lean_row(Random& random);
 
   MatrixLayout layout_;
   std::vector<uint8_t> values_;
   Row scales_;
+  Row column_scales_;
   std::vector<uint8_t> zeros_;
   std::vector<uint8_t> block_scales_;
   reference::Matrix plain_;

@@ -3,8 +3,9 @@ add_subdirectory(kernels)
 relight_library(cpu
   SOURCES
     cpu_backend.cpp cpu_device.cpp paths.cpp peaks.cpp stopwatch.cpp thread_pool.cpp
-    operations/attention.cpp operations/by_head.cpp operations/collectives.cpp
-    operations/encoder_attention.cpp
+    operations/attention/attention.cpp operations/attention/attention_plan.cpp
+    operations/attention/by_head.cpp operations/attention/encoder_attention.cpp
+    operations/attention/paged_attention.cpp operations/collectives.cpp
     operations/experts.cpp operations/head.cpp operations/linear.cpp operations/matmul.cpp
     operations/output_rows.cpp operations/recurrent.cpp operations/routing.cpp
     operations/row_passes.cpp operations/sampler.cpp

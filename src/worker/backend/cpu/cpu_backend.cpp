@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "common/base/check.h"
-#include "worker/backend/cpu/operations/attention.h"
+#include "worker/backend/cpu/operations/attention/attention.h"
 #include "worker/backend/cpu/operations/collectives.h"
 #include "worker/backend/cpu/operations/experts.h"
 #include "worker/backend/cpu/operations/head.h"

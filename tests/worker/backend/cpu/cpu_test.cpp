@@ -8,6 +8,7 @@
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
 #include "worker/backend/cpu/cpu_device.h"
+#include "worker/backend/cpu/operations/attention/attention_plan.h"
 #include "worker/backend/cpu/operations/output_rows.h"
 #include "worker/backend/cpu/paths.h"
 #include "worker/backend/cpu/thread_pool.h"
@@ -133,6 +134,27 @@ TEST(FixedPoint, GivesARowOfOutliersTheSameBitsAloneAsInATallTile) {
     const Table expected = multiply(together, kRows);
     for (int i = 0; i < kRows; ++i) EXPECT_EQ(multiply(alone[i], 1)[0], expected[i]) << i;
   }
+}
+
+TEST(AttentionPlan, ReadsASharedTileOnceUnlessTheLayerHasAWindow) {
+  // A line is a tile, and its second column is a window's.
+  const std::vector<std::vector<int32_t>> tables = {
+      {1, 20, 2, 21, 3, 22}, {7, 23, 8, 24}, {1, 25, 4, 26, 5, 27}, {1, 28, 2, 29, 6, 30}};
+  std::vector<SequenceSpan> sequences;
+  for (int32_t i = 0; i < std::ssize(tables); ++i) {
+    sequences.push_back(
+        {.first_row = i, .count = 1, .first_position = i == 1 ? 300 : 600, .blocks = tables[i]});
+  }
+  cpu::AttentionPlan plan;
+  plan.find_shared_tiles(sequences, {.groups = {{}, {.window = 1000}}}, cpu::kKeyTile);
+  const auto queries_of_visits = [&](int32_t window) {
+    plan.make({.heads = 4, .kv_heads = 2, .window = window}, /*shares_tiles=*/true);
+    std::vector<int32_t> counts;
+    for (const auto& visit : plan.visits()) counts.push_back(visit.count);
+    return counts;
+  };
+  EXPECT_EQ(queries_of_visits(0), (std::vector{6, 4, 2, 2, 2, 2, 2, 2}));
+  EXPECT_EQ(queries_of_visits(1000), std::vector(11, 2));
 }
 
 TEST(OutputRows, AreThoseFromTheFirstThatIsDrawnOrPooled) {

@@ -3,8 +3,9 @@
 # The objects relight_cpu_ISA: this folder, compiled in the namespace ISA on top of one layer.
 function(relight_cpu_kernels isa)
   cmake_parse_arguments(ARG "" "LAYER;LANES" "OPTIONS" ${ARGN})
-  set(sources attention.cpp encoder.cpp
-    kv.cpp matmul.cpp recurrent.cpp rows.cpp state_store.cpp table.cpp)
+  set(sources
+    attention/attention.cpp attention/encoder.cpp attention/kv.cpp products/integer_matmul.cpp
+    products/matmul.cpp recurrent/recurrent.cpp recurrent/state_store.cpp rows.cpp table.cpp)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(relight_cpu_${isa} OBJECT ${sources})
   target_link_libraries(relight_cpu_${isa} PRIVATE relight_backend)
@@ -20,7 +21,7 @@ function(relight_cpu_kernels isa)
   set_target_properties(relight_cpu_${isa} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
-set(layers worker/backend/cpu/kernels)
+set(layers worker/backend/cpu/kernels/simd)
 set(isas portable)
 relight_cpu_kernels(portable LAYER ${layers}/isa_portable.h LANES 4)
 

@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "worker/backend/cpu/kernels/encoder.h"
+#include "worker/backend/cpu/kernels/attention/encoder.h"
 #include "worker/backend/cpu/kernels/layout.h"
-#include "worker/backend/cpu/kernels/recurrent.h"
+#include "worker/backend/cpu/kernels/recurrent/recurrent.h"
 #include "worker/backend/operands.h"
 
 namespace relight::backend::cpu {
@@ -50,6 +50,8 @@ struct PanelTask {
 // Converts a row of whole blocks to kFixed16, in place, and returns its scale.
 using ToFixedPoint = float (*)(uint16_t* row, int64_t columns);
 
+inline constexpr int kMostPairedRows = 2;
+
 struct MatmulKernels {
   ToFixedPoint to_fixed_point = nullptr;  // Null unless kFixed16 stands in for this format.
   int32_t tile_rows = 0;                  // At most.
@@ -57,6 +59,8 @@ struct MatmulKernels {
   // Converts one row to input blocks, `stride` bytes apart, and pads the last with zeros.
   void (*pack_row)(const float* row, int64_t columns, std::byte* blocks, size_t stride) = nullptr;
   void (*multiply)(const PanelTask& task) = nullptr;
+  // Unless null, it is faster for two panels of one matrix, with up to kMostPairedRows in all.
+  void (*multiply_pair)(const PanelTask (&tasks)[2]) = nullptr;
   // Runs the multiply-add alone, from registers, and returns how many operations that was.
   int64_t (*exercise)(int64_t rounds) = nullptr;
 };
@@ -92,20 +96,26 @@ struct HeadShape {
 // Packed queries are [padded size / kBlockDepth][queries] blocks of this size.
 inline constexpr size_t kQueryBlockBytes = kBlockDepth * sizeof(float);
 
+// What attention needs for each query of a task, while it works on a tile.
+inline constexpr int kScoreFloats = kKeyTile + 16;
+
 // All must be readable, but only the visible slots need to have been written.
 using TilePages = std::array<const std::byte*, kKeyTile / kPageSlots>;
 
 // Some queries of one KV head against one tile of its keys.
 struct KeyTileTask {
   const std::byte* queries = nullptr;
+  size_t query_stride = 0;            // From one of a query's blocks to the next.
   const KeyRange* visible = nullptr;  // Within the tile. Neither end falls from query to query.
   int32_t count = 0;
   HeadShape shape;
   float softcap = 0;  // score = softcap × tanh(query · key), unless 0.
   TilePages pages;
-  TilePages next_pages;  // Of the tile that is likely to follow, whose keys are fetched meanwhile.
+  TilePages next_pages;  // Those that are likely to be read next, which are fetched meanwhile.
+  // Unless null, two heads' worth of floats for each query, which are fetched too.
+  const std::array<const float*, 2>* heads_ahead = nullptr;
   float* partials = nullptr;
-  std::byte* unfolded = nullptr;  // For latent heads: room for a tile of values.
+  float* scores = nullptr;  // Room for kScoreFloats for each query.
 };
 
 // One position's keys and values, for all KV heads.
@@ -122,7 +132,7 @@ struct AttentionKernels {
   void (*pack_query)(const float* query, int32_t size, float factor, std::byte* blocks,
                      size_t stride) = nullptr;
   void (*attend)(const KeyTileTask& task) = nullptr;
-  void (*merge)(float* total, const float* partial, int32_t padded_size) = nullptr;
+  void (*merge)(float* totals, const float* partials, int32_t count, int32_t padded_size) = nullptr;
 };
 
 struct KvKernels {

@@ -10,27 +10,45 @@ namespace relight::backend::cpu {
 
 // The first five can also be the format of a KV cache. kFixed16 stands in for the 16-bit floats
 // where that is faster: see fixed_point.h.
-enum class Format : uint8_t { kF32, kF16, kBF16, kFp8, kFixed16, kInt8, kInt4, kMxfp4, kNvfp4 };
-inline constexpr int kFormats = 9;
+enum class Format : uint8_t {
+  kF32,
+  kF16,
+  kBF16,
+  kFp8,
+  kFixed16,
+  kInt8,
+  kInt4,
+  kMxfp4,
+  kNvfp4,
+  kLean4,
+  kLean5
+};
+inline constexpr int kFormats = 11;
 inline constexpr int kKvFormats = 5;
 
 constexpr int bits_per_value(Format format) {
-  constexpr int kBits[kFormats] = {32, 16, 16, 8, 16, 8, 4, 4, 4};
+  constexpr int kBits[kFormats] = {32, 16, 16, 8, 16, 8, 4, 4, 4, 4, 5};
   return kBits[static_cast<int>(format)];
 }
 
 // How many consecutive terms of a sum lie together in one lane: what a dot-product instruction
 // takes at once. Of a 4-bit format's eight, the first four are the low halves of the lane's bytes.
 constexpr int lane_depth(Format format) {
-  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 2, 4, 8, 8, 8};
+  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 2, 4, 8, 8, 8, 8, 8};
   return kDepths[static_cast<int>(format)];
 }
 
-constexpr int lane_bytes(Format format) { return bits_per_value(format) * lane_depth(format) / 8; }
+constexpr int lane_bytes(Format format) {
+  return format == Format::kLean5 ? 4 : bits_per_value(format) * lane_depth(format) / 8;
+}
 
 // Whether it is multiplied in integers. FP4 is: twice each of its values is whole.
 constexpr bool is_integer(Format format) { return format >= Format::kInt8; }
-constexpr bool is_fp4(Format format) { return format >= Format::kMxfp4; }
+constexpr bool is_fp4(Format format) {
+  return format == Format::kMxfp4 || format == Format::kNvfp4;
+}
+constexpr bool is_lean(Format format) { return format >= Format::kLean4; }
+constexpr bool has_byte_scales(Format format) { return format >= Format::kMxfp4; }
 
 // The code that stands for zero in an integer format without zero points.
 constexpr int middle_code(Format format) {
@@ -49,12 +67,15 @@ inline constexpr float kFp8ReadScale = 256;
 // [kBlockDepth / lane_depth][kPanelWidth] lanes. For each output, a header holds:
 //   integers  an F16 scale, relative to the output's own; then, if there are any, F16 zero points
 //   FP8       an F32 factor that takes the sum so far from the last group's scale to this one's
-//   FP4       [2][kPanelWidth] bytes: the stored scales of the group's two halves
+//   FP4, lean [2][kPanelWidth] bytes: the stored scales of the group's two halves
 //   others    nothing
+// A block of kLean5 is one of kLean4, and then one more lane for each output: bit i of its byte j
+// is the fifth bit of term 4i + j.
 inline constexpr int kPanelWidth = 32;
 inline constexpr int kBlockDepth = 32;
 
-// How many terms share a scale of FP4. Two such runs make a group, whose header is one cache line.
+// How many terms share a scale that is a byte. Two such runs make a group, whose header is one
+// cache line.
 constexpr int run_depth(Format format) { return format == Format::kNvfp4 ? 16 : kBlockDepth; }
 
 constexpr size_t block_bytes(Format format) {

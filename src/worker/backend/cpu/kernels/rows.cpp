@@ -1,4 +1,4 @@
-#include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 #include "worker/backend/cpu/kernels/table.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {

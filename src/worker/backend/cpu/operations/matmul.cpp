@@ -30,7 +30,7 @@ Result<void> Multiplier::allocate(const WeightStore& store, int64_t rows) {
     for (const PackedMatrix& matrix : weight.matrices) {
       const MatmulKernels& kernels = context_.kernels.matmul[static_cast<int>(matrix.format())];
       row_bytes = std::max(row_bytes, int64_t{matrix.shape().blocks} * kernels.input_block_bytes);
-      columns = std::max(columns, matrix.columns());
+      columns = std::max(columns, round_up(matrix.columns(), kBlockDepth));
     }
   }
   if (context_.config.max_loras > 0) {
@@ -81,16 +81,18 @@ void Multiplier::plan(std::span<const Product> products) {
     if (products.size() == 1 && product.rows >= kRowsWorthOwning * threads) {
       bands = round_up(bands, threads);
     }
+    const bool is_paired = kernels.multiply_pair != nullptr && product.rows <= kMostPairedRows;
     plans_.push_back({.product = &product,
                       .kernels = &kernels,
                       .inputs = inputs_.data() + used_bytes,
                       .tiles = {product.rows, tiles},
                       .bands = {tiles, std::min(bands, tiles)},
+                      .pairs = is_paired ? matrix.panels() / 2 : 0,
                       .first_tile = tiles_,
                       .first_item = items_});
     used_bytes += round_up(bytes, kCacheLine);
     tiles_ += tiles;
-    items_ += plans_.back().bands.parts * matrix.panels();
+    items_ += plans_.back().bands.parts * matrix.panels() - plans_.back().pairs;
   }
   RELIGHT_CHECK(used_bytes <= inputs_.size());
 }
@@ -108,34 +110,47 @@ void Multiplier::pack_tile(const Plan& plan, int64_t tile, int thread) const {
                              [row](int32_t input) { return input < 0 ? 0 : row[input]; });
       row = reordered_[thread];
     }
+    if (matrix.column_scales() != nullptr) {
+      std::copy_n(row, matrix.columns(), reordered_[thread]);
+      context_.kernels.rows.multiply(reordered_[thread], matrix.column_scales(), 1,
+                                     matrix.columns());
+      row = reordered_[thread];
+    }
     plan.kernels->pack_row(row, matrix.columns(), blocks + i * block_bytes, rows * block_bytes);
   }
 }
 
-void Multiplier::run_item(const Plan& plan, int64_t item) {
+PanelTask Multiplier::task_of(const Plan& plan, int64_t band, int64_t panel) {
   const Product& product = *plan.product;
   const PackedMatrix& matrix = *product.matrix;
-  const int64_t band = item / matrix.panels();
-  const int64_t panel = item % matrix.panels();
   const int64_t first = panel * matrix.outputs_per_panel();
-  plan.kernels->multiply(
-      {.panel = matrix.panel(panel),
-       .shape = matrix.shape(),
-       .scales = matrix.scales(panel),
-       .bias = matrix.bias(panel),
-       .inputs = plan.inputs,
-       .tiles = plan.tiles,
-       .first_tile = static_cast<int32_t>(plan.bands.start(band)),
-       .end_tile = static_cast<int32_t>(plan.bands.start(band + 1)),
-       .out = product.out.data + first,
-       .addend = product.addend.data == nullptr ? nullptr : product.addend.data + first,
-       .out_stride = product.out.stride,
-       .addend_stride = product.addend.stride,
-       .outputs =
-           static_cast<int32_t>(std::min(matrix.outputs_per_panel(), matrix.outputs() - first)),
-       .gated = matrix.gated(),
-       .up_offset = matrix.outputs(),
-       .activation = product.activation});
+  return {.panel = matrix.panel(panel),
+          .shape = matrix.shape(),
+          .scales = matrix.scales(panel),
+          .bias = matrix.bias(panel),
+          .inputs = plan.inputs,
+          .tiles = plan.tiles,
+          .first_tile = static_cast<int32_t>(plan.bands.start(band)),
+          .end_tile = static_cast<int32_t>(plan.bands.start(band + 1)),
+          .out = product.out.data + first,
+          .addend = product.addend.data == nullptr ? nullptr : product.addend.data + first,
+          .out_stride = product.out.stride,
+          .addend_stride = product.addend.stride,
+          .outputs =
+              static_cast<int32_t>(std::min(matrix.outputs_per_panel(), matrix.outputs() - first)),
+          .gated = matrix.gated(),
+          .up_offset = matrix.outputs(),
+          .activation = product.activation};
+}
+
+void Multiplier::run_item(const Plan& plan, int64_t item) {
+  const int64_t panels = plan.product->matrix->panels();
+  if (item < plan.pairs) {
+    plan.kernels->multiply_pair(
+        {task_of(plan, 0, item), task_of(plan, 0, panels - plan.pairs + item)});
+  } else {
+    plan.kernels->multiply(task_of(plan, item / panels, item % panels));
+  }
 }
 
 }  // namespace relight::backend::cpu

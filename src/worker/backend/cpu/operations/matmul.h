@@ -39,12 +39,14 @@ class Multiplier {
     std::byte* inputs;
     EvenSplit tiles;     // Of rows.
     EvenSplit bands;     // Of tiles: each band's inputs stay in the cache while the panels pass.
+    int64_t pairs;       // Of panels that are one item: each of the first so many, and a later one.
     int64_t first_tile;  // Both count through the whole group.
     int64_t first_item;
   };
 
   void plan(std::span<const Product> products);
   void pack_tile(const Plan& plan, int64_t tile, int thread) const;
+  static PanelTask task_of(const Plan& plan, int64_t band, int64_t panel);
   static void run_item(const Plan& plan, int64_t item);
 
   Context& context_;

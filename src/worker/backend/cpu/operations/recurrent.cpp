@@ -78,7 +78,11 @@ Work Scanner::work_of(const StateShape& shape, double operations_per_row) const 
 void Scanner::convolve(Activations out, Activations in, const Convolution& convolution) {
   const StateShape shape = convolution.state_shape();
   const Stopwatch timed(context_.profile, "convolve", [&] {
-    return work_of(shape, 2.0 * convolution.taps * convolution.channels);
+    Work work = work_of(shape, 2.0 * convolution.taps * convolution.channels);
+    // Its weights, and the rows that it reads and writes, outweigh its state.
+    const int64_t vectors = convolution.taps + context_.rows() * (convolution.gated ? 4 : 2);
+    work.bytes += static_cast<double>(vectors * convolution.channels * sizeof(float));
+    return work;
   });
   const auto advance = [&](TileRun run, int32_t tile, int64_t first_row) {
     const int32_t first = tile * Convolution::kTileChannels;

@@ -22,7 +22,7 @@ PanelShape shape_of(const MatrixLayout& layout, Format format) {
     shape.blocks_per_group = static_cast<int32_t>(layout.group_size / kBlockDepth);
   }
   if (format == Format::kFp8) shape.header_bytes = kPanelWidth * sizeof(float);
-  if (is_fp4(format)) {
+  if (has_byte_scales(format)) {
     shape.blocks_per_group = 2 * run_depth(format) / kBlockDepth;
     shape.header_bytes = 2 * kPanelWidth;
   } else if (is_integer(format)) {
@@ -42,13 +42,18 @@ void spread(const std::byte* values, std::byte* block, int lane, int lines) {
   }
 }
 
-void spread_nibbles(const std::byte* codes, std::byte* block, int lane) {
+void spread_nibbles(const std::byte* codes, std::byte* block, int lane, Format format) {
+  constexpr uint32_t kLowHalves = 0x0f0f0f0f;
   std::array<uint32_t, kBlockDepth / 4> words;
   std::memcpy(words.data(), codes, sizeof words);
   for (size_t line = 0; line < words.size() / 2; ++line) {
     reinterpret_cast<uint32_t*>(block)[line * kPanelWidth + lane] =
-        words[2 * line] | words[2 * line + 1] << 4;
+        (words[2 * line] & kLowHalves) | (words[2 * line + 1] & kLowHalves) << 4;
   }
+  if (format != Format::kLean5) return;
+  uint32_t fifth_bits = 0;
+  for (size_t i = 0; i < words.size(); ++i) fifth_bits |= (words[i] >> 4 & 0x01010101) << i;
+  reinterpret_cast<uint32_t*>(block + block_bytes(Format::kLean4))[lane] = fifth_bits;
 }
 
 // The first `count` values or codes in one lane of a block.
@@ -65,15 +70,21 @@ void gather(const std::byte* block, int64_t lane, int64_t count, float* out) {
     if constexpr (kFormat == Format::kFp8) out[i] = fp8_to_float(*bytes) / kFp8ReadScale;
     if constexpr (kFormat == Format::kFixed16) out[i] = static_cast<int16_t>(halves[i % kDepth]);
     if constexpr (kFormat == Format::kInt8) out[i] = bytes[i % kDepth];
-    if constexpr (kFormat == Format::kInt4) out[i] = bytes[i % 4] >> (i & 4) & 15;
+    if constexpr (kFormat == Format::kInt4 || is_lean(kFormat))
+      out[i] = bytes[i % 4] >> (i & 4) & 15;
+    if constexpr (kFormat == Format::kLean5) {
+      const auto fifth_bits =
+          static_cast<uint8_t>(block[block_bytes(Format::kLean4) + 4 * lane + i % 4]);
+      out[i] += (fifth_bits >> i / 4 & 1) * 16;
+    }
     if constexpr (is_fp4(kFormat)) out[i] = fp4_to_float(bytes[i % 4] >> (i & 4));
   }
 }
 
 constexpr std::array kGathers = {
-    gather<Format::kF32>,  gather<Format::kF16>,     gather<Format::kBF16>,
-    gather<Format::kFp8>,  gather<Format::kFixed16>, gather<Format::kInt8>,
-    gather<Format::kInt4>, gather<Format::kMxfp4>,   gather<Format::kNvfp4>};
+    gather<Format::kF32>,     gather<Format::kF16>,   gather<Format::kBF16>, gather<Format::kFp8>,
+    gather<Format::kFixed16>, gather<Format::kInt8>,  gather<Format::kInt4>, gather<Format::kMxfp4>,
+    gather<Format::kNvfp4>,   gather<Format::kLean4>, gather<Format::kLean5>};
 
 // What the kernels' sums of FP4 are multiplied by, for the way that they read values and scales.
 float fp4_correction(Format format) { return format == Format::kNvfp4 ? kFp8ReadScale / 2 : 0.5F; }
@@ -92,6 +103,7 @@ Format format_of(const MatrixLayout& layout) {
     case Encoding::kInt8:
       return Format::kInt8;
     case Encoding::kInt4:
+      if (layout.lean_bits != 0) return layout.lean_bits == 4 ? Format::kLean4 : Format::kLean5;
       return Format::kInt4;
     case Encoding::kMxfp4:
       return Format::kMxfp4;
@@ -117,8 +129,12 @@ PackedMatrix::PackedMatrix(const MatrixLayout& layout, WeightUse use, const Kern
       shape_(shape_of(layout, format_)) {}
 
 size_t PackedMatrix::bytes() const {
-  const int arrays = (has_scales_ ? 1 : 0) + (layout_.has_bias ? 1 : 0);
-  return panels_ * (shape_.bytes + sizeof(float) * kPanelWidth * arrays);
+  return panels_ * (shape_.bytes + sizeof(float) * kPanelWidth * lane_arrays()) +
+         (is_lean(format_) ? sizeof(float) * shape_.blocks * kBlockDepth : 0);
+}
+
+void PackedMatrix::pack_column_scales(const MatrixSource& source) const {
+  if (is_lean(format_)) std::ranges::copy(source.column_scales(), column_scales());
 }
 
 std::byte* PackedMatrix::header(int64_t panel, int64_t group) const {
@@ -178,11 +194,11 @@ float PackedMatrix::pack_headers(int64_t panel, int lane, const MatrixRows& row)
     }
     return last * kFp8ReadScale;
   }
-  if (is_fp4(format_)) {
+  if (has_byte_scales(format_)) {
     for (size_t run = 0; run < row.block_scales.size(); ++run) {
       run_scale(panel, run, lane) = row.block_scales[run];
     }
-    return row.scales[0] * fp4_correction(format_);
+    return row.scales[0] * (is_fp4(format_) ? fp4_correction(format_) : 1);
   }
   if (!is_integer(format_)) return 1;
 
@@ -206,8 +222,8 @@ void PackedMatrix::pack_values(int64_t panel, int lane, const std::byte* values)
   const int lines = kBlockDepth / lane_depth(format_);
   for (int index = 0; index < shape_.blocks; ++index, values += source_bytes) {
     std::byte* out = block(panel, index);
-    if (bits_per_value(format_) == 4) {
-      spread_nibbles(values, out, lane);
+    if (bits_per_value(format_) < 8) {
+      spread_nibbles(values, out, lane, format_);
     } else if (format_ == Format::kFp8) {
       spread<uint8_t>(values, out, lane, lines);
     } else if (format_ == Format::kF16) {
@@ -235,6 +251,12 @@ void PackedMatrix::unpack_row(int64_t row, float* out) const {
         values[i] *= chained / fp4_correction(format_) *
                      (format_ == Format::kNvfp4 ? fp8_to_float(bits) : e8m0_to_float(bits));
       }
+      continue;
+    }
+    if (is_lean(format_)) {
+      const float scale = chained * static_cast<int8_t>(run_scale(panel, index, lane));
+      const float* of_column = column_scales() + index * kBlockDepth;
+      for (float& value : values) value = (value - middle_code(format_)) * scale * *of_column++;
       continue;
     }
     const std::byte* group = header(panel, index / shape_.blocks_per_group);

@@ -15,7 +15,7 @@ Format float_format(DType dtype);
 Format format_of(const MatrixLayout& layout);
 
 // A matrix in the form of kernels/layout.h, in memory that it does not own: its panels, then a
-// scale and a bias for each of their lanes.
+// scale and a bias for each of their lanes, then a scale for each column.
 class PackedMatrix {
  public:
   // A gated matrix's panels each hold some gates and the rows that they gate. A table keeps the
@@ -24,6 +24,7 @@ class PackedMatrix {
 
   size_t bytes() const;
   void place_at(std::byte* data) { data_ = data; }
+  void pack_column_scales(const MatrixSource& source) const;
   // Several threads may each pack a different one.
   void pack_panel(int64_t panel, const MatrixSource& source) const;
   // Of a table. It leaves out the bias.
@@ -47,7 +48,12 @@ class PackedMatrix {
     return layout_.has_bias ? lane_floats(has_scales_ ? panels_ + panel : panel) : nullptr;
   }
 
+  float* column_scales() const {
+    return is_lean(format_) ? lane_floats(panels_ * lane_arrays()) : nullptr;
+  }
+
  private:
+  int lane_arrays() const { return (has_scales_ ? 1 : 0) + (layout_.has_bias ? 1 : 0); }
   float* lane_floats(int64_t index) const {
     return reinterpret_cast<float*>(panel(panels_)) + index * kPanelWidth;
   }

@@ -80,6 +80,7 @@ Result<void> WeightStore::place(std::string_view name, std::span<PackedMatrix> m
   for (size_t i = 0; i < matrices.size(); ++i) {
     matrices[i].place_at(std::exchange(next, next + matrices[i].bytes()));
     if (span.complete) continue;
+    matrices[i].pack_column_scales(*sources[i]);
     context_->for_each(matrices[i].panels(), [&](int64_t panel, int /*thread*/) {
       matrices[i].pack_panel(panel, *sources[i]);
     });

@@ -31,6 +31,7 @@ class WeightStore final : public WeightStorage {
  public:
   static Result<WeightStore> open(Context& context, Vault& vault);
 
+  bool takes_lean_matrices() const override { return true; }
   Result<Weight*> load_matrix(std::string_view name, const MatrixSource& source,
                               WeightUse use) override;
   Result<Weight*> load_experts(std::string_view name, std::span<const MatrixSource* const> sources,

@@ -22,7 +22,7 @@ set(base
   check machine result utf8 logging/log logging/log_output memory/arena memory/host_memory
   memory/vault tensors/matrix_source tensors/stored_tensor)
 list(TRANSFORM base REPLACE ".+" "${root}/src/common/base/\\0.cpp")
-set(folders . cpu cpu/operations cpu/storage)
+set(folders . cpu cpu/operations cpu/operations/attention cpu/storage)
 list(TRANSFORM folders REPLACE ".+" "${root}/src/worker/backend/\\0/*.cpp")
 file(GLOB backend CONFIGURE_DEPENDS ${folders})
 add_library(product OBJECT ${base} ${backend})

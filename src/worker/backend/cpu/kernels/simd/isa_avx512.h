@@ -5,7 +5,7 @@
 
 #include <immintrin.h>
 
-#include "worker/backend/cpu/kernels/vectors.h"
+#include "worker/backend/cpu/kernels/simd/vectors.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
@@ -53,6 +53,15 @@ RELIGHT_INLINE Vec bf16_dot(Int weight_pairs, Int input_pairs, Vec sums) {
 
 RELIGHT_INLINE void store_bf16(void* address, Vec values) {
   store(address, _mm512_cvtneps_pbh(values));
+}
+
+#define RELIGHT_BF16_EXP2
+
+RELIGHT_INLINE Vec exp2_for_bf16(Vec x) {
+  const Vec fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+  Vec power = fma(splat(0.0770670F), fraction, splat(0.2276450F));
+  power = fma(power, fraction, splat(0.6951168F));
+  return _mm512_scalef_ps(fma(power, fraction, splat(1)), x);
 }
 
 #endif

@@ -3,7 +3,7 @@
 // What becomes of a tile's sums: scale, bias, addend, activation and gate.
 
 #include "worker/backend/cpu/kernels/kernels.h"
-#include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 

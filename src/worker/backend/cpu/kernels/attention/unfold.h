@@ -4,7 +4,7 @@
 // round, so each tile is transposed as it is read. All the queries of a bundle share that cost.
 
 #include "worker/backend/cpu/kernels/layout.h"
-#include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
@@ -31,16 +31,17 @@ RELIGHT_INLINE void transpose(T (&rows)[kCount]) {
 }
 
 // Transposes each run of four 16-bit numbers as a square: two of a key's for each of two slots.
-template <typename T>
-RELIGHT_INLINE T transpose_squares(T squares) {
-  const T differences = (squares ^ squares >> 16) & 0xffff0000;
-  return squares ^ differences ^ differences << 16;
+template <typename T, int... kPlace>
+RELIGHT_INLINE T transpose_squares(T squares, std::integer_sequence<int, kPlace...>) {
+  typedef uint16_t Halves __attribute__((vector_size(sizeof(T))));
+  const auto halves = as<Halves>(squares);
+  return as<T>(__builtin_shufflevector(halves, halves,
+                                       (kPlace / 4 * 4 + kPlace % 2 * 2 + kPlace / 2 % 2)...));
 }
 
-// Writes the first `size` numbers of a page's keys as a page's values, and fetches `next`
-// meanwhile.
+// Writes a block of a page's keys as the values of a page whose head is that block.
 template <Format kFormat>
-void unfold(const std::byte* keys, int size, std::byte* values, const std::byte* next) {
+RELIGHT_INLINE void unfold(const std::byte* keys, std::byte* values) {
   constexpr int kDepth = lane_depth(kFormat);
   // What moves as one: kDepth numbers of each of kDepth slots.
   constexpr int kSquareBytes = kDepth * lane_bytes(kFormat);
@@ -53,21 +54,21 @@ void unfold(const std::byte* keys, int size, std::byte* values, const std::byte*
       sizeof(Vec) / kSquareBytes < kAcross ? sizeof(Vec) / kSquareBytes : kAcross;
   typedef Square Squares __attribute__((vector_size(kCount * kSquareBytes)));
 
-  const ptrdiff_t down = size / kDepth;
-  for (ptrdiff_t first = 0; first < down; first += kCount) {
+  constexpr ptrdiff_t kDown = kBlockDepth / kDepth;
+  for (ptrdiff_t first = 0; first < kDown; first += kCount) {
     for (ptrdiff_t slot = 0; slot < kAcross; slot += kCount) {
       Squares rows[kCount];
       RELIGHT_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        const ptrdiff_t offset = ((first + i) * kAcross + slot) * kSquareBytes;
-        if (slot == 0) __builtin_prefetch(next + offset, 0, 2);
-        rows[i] = load<Squares>(keys + offset);
-        if constexpr (kDepth == 2) rows[i] = transpose_squares(rows[i]);
+        rows[i] = load<Squares>(keys + ((first + i) * kAcross + slot) * kSquareBytes);
+        if constexpr (kDepth == 2) {
+          rows[i] = transpose_squares(rows[i], std::make_integer_sequence<int, 4 * kCount>());
+        }
       }
       transpose(rows);
       RELIGHT_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        store(values + ((slot + i) * down + first) * kSquareBytes, rows[i]);
+        store(values + ((slot + i) * kDown + first) * kSquareBytes, rows[i]);
       }
     }
   }

@@ -1,4 +1,4 @@
-#include "worker/backend/cpu/operations/encoder_attention.h"
+#include "worker/backend/cpu/operations/attention/encoder_attention.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "worker/backend/cpu/operations/by_head.h"
+#include "worker/backend/cpu/operations/attention/by_head.h"
 
 namespace relight::backend::cpu {
 

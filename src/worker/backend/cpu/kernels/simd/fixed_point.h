@@ -7,7 +7,7 @@
 // 1e-4 of its segment's root mean square, where F16 would take 2e-4 and BF16 2e-3.
 
 #include "worker/backend/cpu/kernels/layout.h"
-#include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 

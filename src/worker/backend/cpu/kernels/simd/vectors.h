@@ -12,6 +12,8 @@
 #endif
 
 #define RELIGHT_INLINE [[gnu::always_inline]] inline
+// The same for a lambda, after its parameters.
+#define RELIGHT_INLINED __attribute__((always_inline))
 // For loops over registers.
 #define RELIGHT_UNROLL _Pragma("GCC unroll 16")
 

@@ -2,7 +2,7 @@
 
 // Writing a tile of a recurrent state to the cache, and its checksum.
 
-#include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 

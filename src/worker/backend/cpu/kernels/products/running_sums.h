@@ -1,7 +1,7 @@
 #pragma once
 
-#include "worker/backend/cpu/kernels/outputs.h"
-#include "worker/backend/cpu/kernels/tile.h"
+#include "worker/backend/cpu/kernels/products/outputs.h"
+#include "worker/backend/cpu/kernels/simd/tile.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
@@ -10,9 +10,14 @@ namespace relight::backend::cpu::RELIGHT_ISA {
 template <int kRows>
 class RunningSums {
  public:
-  // For a tile's width of `sums`, from `column`.
-  RELIGHT_INLINE RunningSums(PanelSums* sums, int column) : memory_(&sums[0][column]) {
-    if constexpr (!kInRegisters) store_all();
+  // For a tile's width of `sums`, from `column`. They start from zero unless it `resumes`.
+  RELIGHT_INLINE RunningSums(PanelSums* sums, int column, bool resumes = false)
+      : memory_(&sums[0][column]) {
+    if constexpr (kInRegisters) {
+      if (resumes) load_all();
+    } else {
+      if (!resumes) store_all();
+    }
   }
 
   // Comes before each round of `add`, or the compiler would try to keep them all in registers.
@@ -40,6 +45,15 @@ class RunningSums {
 
   RELIGHT_INLINE float* place(ptrdiff_t row, ptrdiff_t vector) {
     return &memory_[row * kPanelWidth + vector * kLanes];
+  }
+
+  RELIGHT_INLINE void load_all() {
+    RELIGHT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      RELIGHT_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector)
+        held_[row][vector] = load(place(row, vector));
+    }
   }
 
   RELIGHT_INLINE void store_all() {

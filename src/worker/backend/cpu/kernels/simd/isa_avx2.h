@@ -4,13 +4,13 @@
 
 #include <immintrin.h>
 
-#include "worker/backend/cpu/kernels/vectors.h"
+#include "worker/backend/cpu/kernels/simd/vectors.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
 inline constexpr int kRegisters = 16;
 inline constexpr int kFloatTileRows = 6;
-inline constexpr int kIntegerTileRows = 4;
+inline constexpr int kIntegerTileRows = 6;
 
 RELIGHT_INLINE Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
 RELIGHT_INLINE Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
@@ -65,7 +65,7 @@ struct ByteDot {
   }
 };
 
-// A block's sums fit the halves of a lane: 16 × 15 × 127 < 2^15.
+// A block's sums fit the halves of a lane: 16 × 16 × 127 < 2^15.
 struct NibbleDot {
   using Input = int8_t;
   static constexpr int kInputLimit = 127;

@@ -1,7 +1,7 @@
 #include "worker/backend/operations/recurrent.h"
 
-#include "worker/backend/cpu/kernels/simd.h"
-#include "worker/backend/cpu/kernels/state_store.h"
+#include "worker/backend/cpu/kernels/recurrent/state_store.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 #include "worker/backend/cpu/kernels/table.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
@@ -17,17 +17,18 @@ RELIGHT_INLINE void fetch(const float* values, int64_t size) {
 
 RELIGHT_INLINE Vec silu(Vec x) { return times_sigmoid(x, x); }
 
-RELIGHT_INLINE void convolve_vector(const ConvolutionTask& task, const float* tail, const float* in,
-                                    float* out, int64_t i, int64_t count) {
+RELIGHT_INLINE void convolve_vector(const ConvolutionTask& task, int taps, const float* tail,
+                                    const float* in, float* out, int64_t i, int64_t count) {
   constexpr int64_t kWidth = Convolution::kTileChannels;
   const int64_t channels = task.channels;
-  const int64_t last = task.taps - 1;
+  const int64_t last = taps - 1;
   float* const to = task.run.to + i;
   Vec newest = load_first(in + i, count);
   if (task.gated) newest *= load_first(in + channels + i, count);
 
   Vec sum = task.bias != nullptr ? load_first(task.bias + i, count) : Vec{};
   sum = fma(load_first(task.weights + i, count), load(tail + i), sum);
+#pragma GCC unroll 3
   for (int64_t tap = 1; tap <= last; ++tap) {
     const Vec input = tap < last ? load(tail + tap * kWidth + i) : newest;
     sum = fma(load_first(task.weights + tap * channels + i, count), input, sum);
@@ -37,10 +38,9 @@ RELIGHT_INLINE void convolve_vector(const ConvolutionTask& task, const float* ta
               count);
 }
 
-[[gnu::flatten]] void convolve(const ConvolutionTask& shared) {
-  const ConvolutionTask task = shared;  // No store can change a copy, so it stays in registers.
+RELIGHT_INLINE void convolve_rows(const ConvolutionTask& task, int taps) {
   const TileRun& run = task.run;
-  if (run.next != nullptr) fetch(run.next, int64_t{task.taps - 1} * Convolution::kTileChannels);
+  if (run.next != nullptr) fetch(run.next, int64_t{taps - 1} * Convolution::kTileChannels);
   for (int64_t row = 0; row < run.rows; ++row) {
     const float* tail = row == 0 ? run.from : run.to;
     const float* in = run.in + row * run.in_stride;
@@ -52,12 +52,21 @@ RELIGHT_INLINE void convolve_vector(const ConvolutionTask& task, const float* ta
       fetch(out + kRowsAhead * run.out_stride, run.columns);
     }
     int64_t i = 0;
-    for (; i + kLanes <= run.columns; i += kLanes) convolve_vector(task, tail, in, out, i, kLanes);
+    for (; i + kLanes <= run.columns; i += kLanes)
+      convolve_vector(task, taps, tail, in, out, i, kLanes);
     // The channels that do not exist are zeros, so that the whole tile is written.
     for (; i < Convolution::kTileChannels; i += kLanes) {
-      convolve_vector(task, tail, in, out, i, run.columns - i);
+      convolve_vector(task, taps, tail, in, out, i, run.columns - i);
     }
   }
+}
+
+[[gnu::flatten]] void convolve(const ConvolutionTask& shared) {
+  const ConvolutionTask task = shared;  // No store can change a copy, so it stays in registers.
+  // Published models have one of these two.
+  if (task.taps == 3) return convolve_rows(task, 3);
+  if (task.taps == 4) return convolve_rows(task, 4);
+  convolve_rows(task, task.taps);
 }
 
 // A strip is as many of a tile's columns as go through the rows together.

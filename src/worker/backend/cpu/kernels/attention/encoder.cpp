@@ -1,9 +1,9 @@
 // Each query has a vector lane, and keys and values are broadcast. So a softmax runs down the lanes
 // and never across them, which is what short sequences with small heads would spend their time on.
 
-#include "worker/backend/cpu/kernels/fixed_point.h"
+#include "worker/backend/cpu/kernels/simd/fixed_point.h"
+#include "worker/backend/cpu/kernels/simd/tile.h"
 #include "worker/backend/cpu/kernels/table.h"
-#include "worker/backend/cpu/kernels/tile.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 namespace {

@@ -8,8 +8,8 @@
 // units can add but not multiply, a tile that crosses most of its rows keeps them all busy. The
 // integers are exact, so a row's sums are the same whether it is crossed or not.
 
-#include "worker/backend/cpu/kernels/inputs.h"
-#include "worker/backend/cpu/kernels/tile.h"
+#include "worker/backend/cpu/kernels/products/inputs.h"
+#include "worker/backend/cpu/kernels/simd/tile.h"
 
 #ifdef RELIGHT_PAIR_SUM
 

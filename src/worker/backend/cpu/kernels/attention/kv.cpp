@@ -2,7 +2,7 @@
 // place, so it can be taken along a row when storing and across a page's slots when checking.
 
 #include "common/base/tensors/small_floats.h"
-#include "worker/backend/cpu/kernels/fixed_point.h"
+#include "worker/backend/cpu/kernels/simd/fixed_point.h"
 #include "worker/backend/cpu/kernels/table.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {

@@ -3,7 +3,7 @@
 // The layer for any CPU, and the description of what every layer provides.
 
 #include "common/base/tensors/small_floats.h"
-#include "worker/backend/cpu/kernels/vectors.h"
+#include "worker/backend/cpu/kernels/simd/vectors.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
@@ -85,5 +85,8 @@ using NibbleDot = ByteDot;
 // A layer with RELIGHT_BF16_DOT also has these:
 //   Vec bf16_dot(Int weight_pairs, Int input_pairs, Vec sums)
 //   void store_bf16(void* address, Vec values)
+// If it has a quicker 2^x that is within 1e-4, 1 at 0 and 0 at -infinity, it defines
+// RELIGHT_BF16_EXP2, and has
+//   Vec exp2_for_bf16(Vec x)
 
 }  // namespace relight::backend::cpu::RELIGHT_ISA

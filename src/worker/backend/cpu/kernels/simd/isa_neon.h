@@ -5,7 +5,7 @@
 
 #include <arm_neon.h>
 
-#include "worker/backend/cpu/kernels/vectors.h"
+#include "worker/backend/cpu/kernels/simd/vectors.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 

@@ -2,8 +2,8 @@
 
 // A row's inputs as a format's arithmetic takes them, in blocks of kBlockDepth.
 
-#include "worker/backend/cpu/kernels/fixed_point.h"
-#include "worker/backend/cpu/kernels/tile.h"
+#include "worker/backend/cpu/kernels/simd/fixed_point.h"
+#include "worker/backend/cpu/kernels/simd/tile.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
@@ -39,68 +39,56 @@ RELIGHT_INLINE float round_inputs(const Vec (&inputs)[kBlockVectors], Bits (&cod
   return largest * (1.0F / Math::kInputLimit);
 }
 
-template <Format kFormat>
-  requires(is_integer(kFormat) && !is_fp4(kFormat))
-struct InputBlock<kFormat> {
-  using Math = Arithmetic<kFormat>;
-
-  // A sum below 2^22 that starts from kRounder's bits is a float without being converted.
-  static constexpr bool kSumsAreFloats = Math::kInputLimit * 255 < (1 << 22) / kBlockDepth;
-
-  typename Math::Input values[kBlockDepth];
-  float scale;
-  int32_t start;    // Of a sum of raw codes, so that the middle code counts as zero.
-  float minus_sum;  // Times its distance from the middle code, this corrects for a zero point.
-
-  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
-    Bits codes[kBlockVectors];
-    scale = round_inputs<Math>(inputs, codes, values);
-    Bits sums{};
-    RELIGHT_UNROLL
-    for (const Bits& some : codes) sums += some;
-    const uint32_t negated = -sum_of(sums);
-    minus_sum = static_cast<float>(static_cast<int32_t>(negated));
-    start = static_cast<int32_t>(negated * (middle_code(kFormat) - Math::kCodeBias) +
-                                 (kSumsAreFloats ? as<uint32_t>(kRounder) : 0));
-  }
-};
-
 template <typename Math>
 concept SumsInHalves = requires { Math::add_halves(Int{}); };
 
-template <Format kFormat>
-  requires(is_fp4(kFormat))
-struct InputBlock<kFormat> {
-  using Math = Arithmetic<kFormat>;
+// Formats that are multiplied alike have one type of block, and differ in their middle code.
+template <typename Dot, int kRunsInBlock>
+struct IntegerInputs {
+  static constexpr int kRuns = kRunsInBlock;
+  // A sum below 2^22 that starts from kRounder's bits is a float without being converted.
+  static constexpr bool kSumsAreFloats = Dot::kInputLimit == 127 && !SumsInHalves<Dot>;
 
-  static constexpr int kRuns = kBlockDepth / run_depth(kFormat);
-  static constexpr bool kSumsAreFloats = Math::kInputLimit == 127 && !SumsInHalves<Math>;
-
-  typename Math::Input values[kBlockDepth];
+  typename Dot::Input values[kBlockDepth];
   float scale;
-  // As for integers, for each run. A sum in halves has a start in each, for it would not fit
-  // without: 16 × 12 × 127 < 2^15 < 16 × 24 × 127.
+  // Of each run's sum of raw codes, so that the middle code counts as zero. A sum in halves has a
+  // start in each, for it would not fit without: 16 × 16 × 127 < 2^15 < 16 × 24 × 127.
   int32_t starts[kRuns];
+  float minus_sum;  // Times its distance from the middle code, this corrects for a zero point.
 
-  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
+  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors], uint32_t middle) {
     Bits codes[kBlockVectors];
-    scale = round_inputs<Math>(inputs, codes, values);
+    scale = round_inputs<Dot>(inputs, codes, values);
+    int32_t negated = 0;
     RELIGHT_UNROLL
     for (int run = 0; run < kRuns; ++run) {
       Bits sums{};
       RELIGHT_UNROLL
       for (int i = 0; i < kBlockVectors / kRuns; ++i)
-        sums += codes[run * kBlockVectors / kRuns + i];
-      sums *= static_cast<uint32_t>(-middle_code(kFormat));
-      if constexpr (SumsInHalves<Math>) {
+        sums -= codes[run * kBlockVectors / kRuns + i];
+      if constexpr (SumsInHalves<Dot>) {
         const uint32_t both = sum_of(sums << (count_from(0) & 2) * 8);
         // A negative low half has borrowed from the high one.
-        starts[run] = static_cast<int32_t>(both + (both & 0x8000) * 2);
+        starts[run] = static_cast<int32_t>(both * middle + (both * middle & 0x8000) * 2);
+        negated += static_cast<int16_t>(both) + static_cast<int16_t>((both + 0x8000) >> 16);
       } else {
-        starts[run] =
-            static_cast<int32_t>(sum_of(sums) + (kSumsAreFloats ? as<uint32_t>(kRounder) : 0));
+        const uint32_t sum = sum_of(sums);
+        starts[run] = static_cast<int32_t>(sum * (middle - Dot::kCodeBias) +
+                                           (kSumsAreFloats ? as<uint32_t>(kRounder) : 0));
+        negated = static_cast<int32_t>(negated + sum);
       }
     }
+    minus_sum = static_cast<float>(negated);
+  }
+};
+
+template <Format kFormat>
+  requires(is_integer(kFormat))
+struct InputBlock<kFormat>
+    : IntegerInputs<std::conditional_t<kFormat == Format::kInt8, ByteDot, NibbleDot>,
+                    kBlockDepth / run_depth(kFormat)> {
+  RELIGHT_INLINE void assign(const Vec (&inputs)[kBlockVectors]) {
+    InputBlock::IntegerInputs::assign(inputs, middle_code(kFormat));
   }
 };
 

@@ -1,4 +1,4 @@
-#include "worker/backend/cpu/kernels/state_store.h"
+#include "worker/backend/cpu/kernels/recurrent/state_store.h"
 
 #include "worker/backend/cpu/kernels/table.h"
 

@@ -5,7 +5,7 @@
 // shape, which is why a row's result does not depend on the batch.
 
 #include "worker/backend/cpu/kernels/layout.h"
-#include "worker/backend/cpu/kernels/simd.h"
+#include "worker/backend/cpu/kernels/simd/simd.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
@@ -65,39 +65,13 @@ struct Arithmetic<Format::kFixed16> {
 };
 #endif
 
-template <>
-struct Arithmetic<Format::kInt8> : ByteDot {
+// integer_matmul.cpp reads these weights itself.
+template <Format kFormat>
+  requires(is_integer(kFormat))
+struct Arithmetic<kFormat> : std::conditional_t<kFormat == Format::kInt8, ByteDot, NibbleDot> {
   using Operand = Int;
   using Sum = Int;
-
-  RELIGHT_INLINE static Int weights(const std::byte* lanes, int part) {
-    return ByteDot::weights(load<Int>(lanes), part);
-  }
 };
-
-template <>
-struct Arithmetic<Format::kInt4> : NibbleDot {
-  using Operand = Int;
-  using Sum = Int;
-  static constexpr int kParts = 2 * NibbleDot::kParts;
-
-  RELIGHT_INLINE static Int weights(const std::byte* lanes, int part) {
-    const Bits codes = load<Bits>(lanes) >> (part < NibbleDot::kParts ? 0 : 4) & 0x0f0f0f0f;
-    return NibbleDot::weights(as<Int>(codes), part % NibbleDot::kParts);
-  }
-};
-
-struct Fp4Arithmetic : Arithmetic<Format::kInt4> {
-  RELIGHT_INLINE static Int weights(const std::byte* lanes, int part) {
-    const Bits values = load<Bits>(lanes) >> (part < NibbleDot::kParts ? 0 : 4) & 0x0f0f0f0f;
-    return NibbleDot::weights(look_up(kFp4Codes, as<Int>(values)), part % NibbleDot::kParts);
-  }
-};
-
-template <>
-struct Arithmetic<Format::kMxfp4> : Fp4Arithmetic {};
-template <>
-struct Arithmetic<Format::kNvfp4> : Fp4Arithmetic {};
 
 // The widest tile of `rows` that leaves registers for its weights, an input and a constant.
 constexpr int tile_vectors(int rows) {
@@ -128,24 +102,27 @@ struct Tile {
     }
   }
 
-  // Adds lane_depth(kFormat) terms to every sum. The rows' inputs are `stride` bytes apart.
+  // Adds one word of each row's inputs, which are `stride` bytes apart, times weights_of(vector).
+  RELIGHT_INLINE void add(auto weights_of, const void* inputs, size_t stride) {
+    typename Math::Operand weights[kVectors];
+    RELIGHT_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) weights[vector] = weights_of(vector);
+    RELIGHT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const auto input = broadcast(static_cast<const std::byte*>(inputs) + row * stride);
+      RELIGHT_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        sums[row][vector] = Math::multiply_add(weights[vector], input, sums[row][vector]);
+      }
+    }
+  }
+
+  // Adds lane_depth(kFormat) terms to every sum.
   RELIGHT_INLINE void step(auto lanes_of_vector, const void* inputs, size_t stride) {
     RELIGHT_UNROLL
     for (int part = 0; part < Math::kParts; ++part) {
-      typename Math::Operand weights[kVectors];
-      RELIGHT_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) {
-        weights[vector] = Math::weights(lanes_of_vector(vector), part);
-      }
-      RELIGHT_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        const auto input =
-            broadcast(static_cast<const std::byte*>(inputs) + row * stride + part * sizeof(float));
-        RELIGHT_UNROLL
-        for (int vector = 0; vector < kVectors; ++vector) {
-          sums[row][vector] = Math::multiply_add(weights[vector], input, sums[row][vector]);
-        }
-      }
+      add([&](int vector) RELIGHT_INLINED { return Math::weights(lanes_of_vector(vector), part); },
+          static_cast<const float*>(inputs) + part, stride);
     }
   }
 
@@ -164,11 +141,11 @@ struct Tile {
   }
 };
 
-// Calls run(std::integral_constant<int, rows>()), for `rows` from 1 to kMostRows.
-template <int kMostRows>
+// Calls run(std::integral_constant<int, rows>()), for `rows` from kLeastRows to kMostRows.
+template <int kMostRows, int kLeastRows = 1>
 RELIGHT_INLINE void with_rows(int rows, auto run) {
-  if constexpr (kMostRows > 1) {
-    if (rows < kMostRows) return with_rows<kMostRows - 1>(rows, run);
+  if constexpr (kMostRows > kLeastRows) {
+    if (rows < kMostRows) return with_rows<kMostRows - 1, kLeastRows>(rows, run);
   }
   run(std::integral_constant<int, kMostRows>());
 }

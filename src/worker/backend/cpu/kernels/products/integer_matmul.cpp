@@ -1,0 +1,356 @@
+// Products with integer weights. A few rows unpack each code as they multiply it, and more rows
+// unpack a stretch of the panel first. The integers are exact and the floats are added in one
+// order, so both give the same bits.
+
+#include "worker/backend/cpu/kernels/products/inputs.h"
+#include "worker/backend/cpu/kernels/products/outputs.h"
+#include "worker/backend/cpu/kernels/products/products.h"
+#include "worker/backend/cpu/kernels/products/running_sums.h"
+#include "worker/backend/cpu/kernels/table.h"
+
+namespace relight::backend::cpu::RELIGHT_ISA {
+namespace {
+
+// So many rows leave registers for unpacking.
+constexpr int kMostPackedRows =
+    kIntegerTileRows < kRegisters / 8 + 2 ? kIntegerTileRows : kRegisters / 8 + 2;
+
+// A quad is four terms: a byte of each output's lane.
+constexpr int kQuads = kBlockDepth / 4;
+constexpr ptrdiff_t kQuadBytes = 4 * kPanelWidth;
+
+// The unsigned codes of a quad. `lanes` is within the first line of a block.
+template <Format kFormat>
+RELIGHT_INLINE Int codes_of(const std::byte* lanes, int quad) {
+  if constexpr (kFormat == Format::kInt8) return load<Int>(lanes + quad * kQuadBytes);
+  Bits codes = load<Bits>(lanes + quad / 2 * kQuadBytes) >> (quad % 2 * 4) & 0x0f0f0f0f;
+  if constexpr (kFormat == Format::kLean5) {
+    const Bits fifths = load<Bits>(lanes + block_bytes(Format::kLean4));
+    codes |= (quad < 4 ? fifths << (4 - quad) : fifths >> (quad - 4)) & 0x10101010;
+  }
+  if constexpr (is_fp4(kFormat)) return look_up(kFp4Codes, as<Int>(codes));
+  return as<Int>(codes);
+}
+
+// One block of a panel, as it is stored. Each accessor gives a vector of outputs, from `column`.
+template <Format kFormat>
+struct PackedBlock {
+  const std::byte* codes;
+  const std::byte* header;  // With byte scales, at those of the block's first run.
+
+  RELIGHT_INLINE Int weights(ptrdiff_t column, int quad, int part) const {
+    return Arithmetic<kFormat>::weights(codes_of<kFormat>(codes + 4 * column, quad), part);
+  }
+
+  // NVFP4's are divided by kFp8ReadScale. MXFP4's smallest, 2^-127, reads as 0.
+  RELIGHT_INLINE Vec scales(ptrdiff_t column, ptrdiff_t run) const {
+    if constexpr (kFormat == Format::kNvfp4) return load_fp8(header + run * kPanelWidth + column);
+    if constexpr (kFormat == Format::kMxfp4) {
+      return as<Vec>(as<Bits>(load_widened<uint8_t>(header + column)) << 23);
+    }
+    if constexpr (is_lean(kFormat)) {
+      return __builtin_convertvector(load_widened<int8_t>(header + column), Vec);
+    }
+    return load_f16(header + 2 * column);
+  }
+
+  // How far each zero point is from the middle code, times its scale.
+  RELIGHT_INLINE Vec zeros(ptrdiff_t column) const {
+    constexpr float kMiddle = middle_code(kFormat);
+    return (load_f16(header + 2 * (kPanelWidth + column)) - kMiddle) * scales(column, 0);
+  }
+};
+
+// Gives a panel's blocks in turn.
+template <Format kFormat>
+class BlockReader {
+ public:
+  RELIGHT_INLINE explicit BlockReader(const PanelTask& task)
+      : next_(task.panel),
+        header_bytes_(task.shape.header_bytes),
+        blocks_per_group_(task.shape.blocks_per_group) {}
+
+  RELIGHT_INLINE const std::byte* place() const { return next_; }
+
+  RELIGHT_INLINE PackedBlock<kFormat> next() {
+    if (left_in_group_-- == 0) {
+      header_ = next_;
+      next_ += header_bytes_;
+      left_in_group_ = blocks_per_group_ - 1;
+    } else if constexpr (has_byte_scales(kFormat)) {
+      header_ += kPanelWidth;
+    }
+    next_ += block_bytes(kFormat);
+    return {next_ - block_bytes(kFormat), header_};
+  }
+
+ private:
+  const std::byte* next_;
+  const std::byte* header_ = nullptr;
+  int header_bytes_;
+  int blocks_per_group_;
+  int left_in_group_ = 0;
+};
+
+// Of the formats that are multiplied alike once they are unpacked, the one that stands for all.
+constexpr Format kin_of(Format format) {
+  if (format == Format::kNvfp4) return format;
+  return format == Format::kInt8 || std::is_same_v<ByteDot, NibbleDot> ? Format::kInt8
+                                                                       : Format::kInt4;
+}
+
+// The same block, ready to be multiplied.
+template <Format kKin>
+struct alignas(kCacheLine) UnpackedBlock {
+  static constexpr int kParts = Arithmetic<kKin>::kParts;
+  static constexpr int kRuns = InputBlock<kKin>::kRuns;
+
+  int32_t all_weights[kQuads][kParts][kPanelWidth];
+  float all_scales[kRuns][kPanelWidth];
+  float all_zeros[kPanelWidth];
+
+  template <Format kFormat>
+  RELIGHT_INLINE void assign(const PackedBlock<kFormat> block, bool has_zero_points) {
+    for (ptrdiff_t column = 0; column < kPanelWidth; column += kLanes) {
+      Int unpacked[kQuads][kParts];  // Or each store would have the codes loaded again.
+      RELIGHT_UNROLL
+      for (int quad = 0; quad < kQuads; ++quad) {
+        RELIGHT_UNROLL
+        for (int part = 0; part < kParts; ++part)
+          unpacked[quad][part] = block.weights(column, quad, part);
+      }
+      RELIGHT_UNROLL
+      for (int quad = 0; quad < kQuads; ++quad) {
+        RELIGHT_UNROLL
+        for (int part = 0; part < kParts; ++part)
+          store(&all_weights[quad][part][column], unpacked[quad][part]);
+      }
+      RELIGHT_UNROLL
+      for (int run = 0; run < kRuns; ++run)
+        store(&all_scales[run][column], block.scales(column, run));
+      if (has_zero_points) store(&all_zeros[column], block.zeros(column));
+    }
+  }
+
+  RELIGHT_INLINE Int weights(ptrdiff_t column, int quad, int part) const {
+    return load<Int>(&all_weights[quad][part][0] + column);
+  }
+  RELIGHT_INLINE Vec scales(ptrdiff_t column, ptrdiff_t run) const {
+    return load(&all_scales[run][0] + column);
+  }
+  RELIGHT_INLINE Vec zeros(ptrdiff_t column) const { return load(&all_zeros[0] + column); }
+};
+
+// Scales a run's integer sums and adds them to the running sums.
+template <bool kHasZeroPoints, Format kFormat, int kRows>
+RELIGHT_INLINE void add_run(RunningSums<kRows>& running, const Tile<kFormat, kRows>& tile,
+                            const auto& block, ptrdiff_t column, int run,
+                            const InputBlock<kFormat>* inputs) {
+  using Math = Arithmetic<kFormat>;
+  RELIGHT_UNROLL
+  for (ptrdiff_t vector = 0; vector < Tile<kFormat, kRows>::kVectors; ++vector) {
+    const Vec scales = block.scales(column + vector * kLanes, run);
+    const Vec minus_rounder = scales * -kRounder;  // Exact, since a scale has only 11 bits.
+    Vec zeros{};
+    if constexpr (kHasZeroPoints) zeros = block.zeros(column + vector * kLanes);
+    RELIGHT_UNROLL
+    for (ptrdiff_t row = 0; row < kRows; ++row) {
+      Int sum = tile.sums[row][vector];
+      if constexpr (SumsInHalves<Math>) sum = Math::add_halves(sum);
+      Vec scaled = InputBlock<kFormat>::kSumsAreFloats ? fma(as<Vec>(sum), scales, minus_rounder)
+                                                       : __builtin_convertvector(sum, Vec) * scales;
+      if constexpr (kHasZeroPoints) scaled = fma(zeros, splat(inputs[row].minus_sum), scaled);
+      running.add(row, vector, scaled, inputs[row].scale);
+    }
+  }
+}
+
+// A tile's width of one block, from `column`. It calls fetch(quad) before each quad.
+template <Format kFormat, int kRows>
+RELIGHT_INLINE void add_block(RunningSums<kRows>& running, const auto& block, ptrdiff_t column,
+                              const InputBlock<kFormat>* inputs, bool has_zero_points, auto fetch) {
+  constexpr int kRuns = InputBlock<kFormat>::kRuns;
+  constexpr int kQuadsInRun = kQuads / kRuns;
+  RELIGHT_UNROLL
+  for (int run = 0; run < kRuns; ++run) {
+    Tile<kFormat, kRows> tile;
+    tile.for_each([&](Int& sum, int row, int)
+                      RELIGHT_INLINED { sum = Int{} + inputs[row].starts[run]; });
+    RELIGHT_UNROLL
+    for (int i = 0; i < kQuadsInRun; ++i) {
+      const int quad = run * kQuadsInRun + i;
+      fetch(quad);
+      RELIGHT_UNROLL
+      for (int part = 0; part < Arithmetic<kFormat>::kParts; ++part) {
+        const auto weights_of = [&](ptrdiff_t vector) RELIGHT_INLINED {
+          return block.weights(column + vector * kLanes, quad, part);
+        };
+        tile.add(weights_of, &inputs->values[4 * quad + part * 4 / Arithmetic<kFormat>::kParts],
+                 sizeof *inputs);
+      }
+      // Or the compiler loads the whole block first, and runs out of registers.
+      if constexpr (kRows > 1) asm volatile("" ::: "memory");
+    }
+    running.begin_round();
+    if (!has_byte_scales(kFormat) && has_zero_points) {
+      add_run<!has_byte_scales(kFormat)>(running, tile, block, column, run, inputs);
+    } else {
+      add_run<false>(running, tile, block, column, run, inputs);
+    }
+  }
+}
+
+// One tile, through the whole panel.
+template <Format kFormat, int kRows>
+[[gnu::noinline]] void multiply_packed(const PanelTask& task,
+                                       const InputBlock<kFormat>* first_inputs, PanelSums* sums) {
+  constexpr int kPasses = kPanelWidth / Tile<kFormat, kRows>::kWidth;
+  // Enough for a block and the largest header.
+  constexpr int kLines = block_bytes(kFormat) / kCacheLine + (has_byte_scales(kFormat) ? 1 : 2);
+  constexpr int kLinesInPass = (kLines + kPasses - 1) / kPasses;
+  const int blocks = task.shape.blocks;
+  const bool has_zero_points = task.shape.has_zero_points;
+  // With several passes, all of them take a stretch that stays in the first-level cache.
+  constexpr int kStretch = kPasses == 1 ? std::numeric_limits<int>::max() : 4;
+  BlockReader<kFormat> start(task);
+  for (int first = 0, end = 0; first < blocks; first = end) {
+    end = blocks - first < kStretch ? blocks : first + kStretch;
+    BlockReader<kFormat> reader = start;
+#pragma GCC unroll 1
+    for (ptrdiff_t pass = 0; pass < kPasses; ++pass) {
+      const ptrdiff_t column = pass * Tile<kFormat, kRows>::kWidth;
+      RunningSums<kRows> running(sums, column, /*resumes=*/first > 0);
+      const InputBlock<kFormat>* inputs = first_inputs + ptrdiff_t{first} * kRows;
+      reader = start;
+      for (int block = first; block < end; ++block, inputs += kRows) {
+        const std::byte* ahead =
+            reader.place() + 2 * kStreamDistance + pass * kLinesInPass * kCacheLine;
+        add_block(running, reader.next(), column, inputs, has_zero_points,
+                  [&](int quad) RELIGHT_INLINED {
+                    RELIGHT_UNROLL
+                    for (ptrdiff_t line = quad * kLinesInPass / kQuads;
+                         line < (quad + 1) * kLinesInPass / kQuads; ++line) {
+                      __builtin_prefetch(ahead + line * kCacheLine);
+                    }
+                  });
+      }
+      running.finish();
+    }
+    start = reader;
+  }
+}
+
+// Consecutive blocks of a panel, unpacked. They stay in the first-level cache while tiles pass.
+template <Format kKin>
+struct Stretch {
+  static constexpr int kMostBlocks = (23 << 10) / sizeof(UnpackedBlock<kKin>);
+
+  UnpackedBlock<kKin> blocks[kMostBlocks];
+  int count;
+  bool resumes;
+  bool has_zero_points;
+};
+
+template <Format kKin, int kRows>
+[[gnu::noinline]] void multiply_unpacked(const Stretch<kKin>& stretch,
+                                         const std::byte* first_inputs,
+                                         Prefetcher& shared_prefetcher, PanelSums* sums) {
+  constexpr int kPasses = kPanelWidth / Tile<kKin, kRows>::kWidth;
+  Prefetcher prefetcher{shared_prefetcher.next, (shared_prefetcher.stride + kPasses - 1) / kPasses};
+  const bool has_zero_points = stretch.has_zero_points;
+  const UnpackedBlock<kKin>* const end = stretch.blocks + stretch.count;
+#pragma GCC unroll 1
+  for (ptrdiff_t column = 0; column < kPanelWidth; column += Tile<kKin, kRows>::kWidth) {
+    RunningSums<kRows> running(sums, column, stretch.resumes);
+    const auto* inputs = reinterpret_cast<const InputBlock<kKin>*>(first_inputs);
+    for (const UnpackedBlock<kKin>* block = stretch.blocks; block < end; ++block, inputs += kRows) {
+      add_block(running, *block, column, inputs, has_zero_points,
+                [&](int) RELIGHT_INLINED { prefetcher.advance<kIntegerTileRows, kCacheLine>(); });
+    }
+    running.finish();
+  }
+  shared_prefetcher.next = prefetcher.next;
+}
+
+// Tiles `begin` to `end`, whose sums all fit `sums`, through the whole panel.
+template <Format kFormat>
+void multiply_tiles(const PanelTask& task, const EvenSplit& stretches, int begin, int end,
+                    PanelSums* sums) {
+  constexpr Format kKin = kin_of(kFormat);
+  static_assert(sizeof(InputBlock<kKin>) == sizeof(InputBlock<kFormat>));
+  // Rows are divided evenly among tiles.
+  constexpr int kLeastRows = (kIntegerTileRows + 1) / 2;
+  Stretch<kKin> stretch;
+  stretch.has_zero_points = task.shape.has_zero_points;
+  BlockReader<kFormat> reader(task);
+  for (int64_t part = 0, first = 0; part < stretches.parts; ++part, first += stretch.count) {
+    const std::byte* const source = reader.place();
+    stretch.count = static_cast<int>(stretches.start(part + 1) - first);
+    stretch.resumes = part > 0;
+    for (int i = 0; i < stretch.count; ++i) {
+      stretch.blocks[i].assign(reader.next(), stretch.has_zero_points);
+    }
+    // The tiles share out the next stretch, so that memory is busy for as long as the arithmetic
+    // is.
+    const size_t fetches = size_t{kQuads} * stretch.count * (end - begin);
+    Prefetcher prefetcher{reader.place(), (reader.place() - source + fetches - 1) / fetches};
+    const bool is_last = part + 1 == stretches.parts;
+    int64_t first_row = task.tiles.start(begin);
+    PanelSums* own_sums = sums;
+    for (int tile = begin; tile < end; ++tile) {
+      const auto rows = static_cast<int>(task.tiles.start(tile + 1) - first_row);
+      const std::byte* inputs = task.inputs + (first_row * task.shape.blocks + first * rows) *
+                                                  sizeof(InputBlock<kFormat>);
+      if (is_last) prefetch_outputs(task, first_row, rows);
+      with_rows<kIntegerTileRows, kLeastRows>(rows, [&](auto count) {
+        multiply_unpacked<kKin, count()>(stretch, inputs, prefetcher, own_sums);
+      });
+      if (is_last) write_outputs(task, own_sums, first_row, rows);
+      if (stretches.parts > 1) own_sums += rows;
+      first_row += rows;
+    }
+  }
+}
+
+template <Format kFormat>
+void multiply_integers(const PanelTask& task) {
+  constexpr int kMostTiles = 144 / kIntegerTileRows;
+  alignas(kCacheLine) PanelSums sums[kMostTiles * kIntegerTileRows];
+  const int tiles = task.end_tile - task.first_tile;
+  const int64_t first_row = task.tiles.start(task.first_tile);
+  const auto rows = static_cast<int>(task.tiles.start(task.end_tile) - first_row);
+  if (tiles == 1 && rows <= kMostPackedRows) {
+    const auto* inputs =
+        reinterpret_cast<const InputBlock<kFormat>*>(task.inputs) + first_row * task.shape.blocks;
+    prefetch_outputs(task, first_row, rows);
+    with_rows<kMostPackedRows>(
+        rows, [&](auto count) { multiply_packed<kFormat, count()>(task, inputs, sums); });
+    return write_outputs(task, sums, first_row, rows);
+  }
+  constexpr int kMostBlocks = Stretch<kin_of(kFormat)>::kMostBlocks;
+  const EvenSplit stretches{task.shape.blocks, (task.shape.blocks + kMostBlocks - 1) / kMostBlocks};
+  const EvenSplit groups{tiles, stretches.parts == 1 ? 1 : (tiles + kMostTiles - 1) / kMostTiles};
+  for (int group = 0; group < groups.parts; ++group) {
+    multiply_tiles<kFormat>(task, stretches, task.first_tile + groups.start(group),
+                            task.first_tile + groups.start(group + 1), sums);
+  }
+}
+
+template <Format... kFormat>
+void add_formats(Kernels& kernels) {
+  ((kernels.matmul[static_cast<int>(kFormat)] = {.tile_rows = kIntegerTileRows,
+                                                 .input_block_bytes = sizeof(InputBlock<kFormat>),
+                                                 .pack_row = pack_row<kFormat>,
+                                                 .multiply = multiply_integers<kFormat>,
+                                                 .exercise = exercise<kin_of(kFormat)>}),
+   ...);
+}
+
+}  // namespace
+
+void add_integer_matmul_kernels(Kernels& kernels) {
+  using enum Format;
+  add_formats<kInt8, kInt4, kMxfp4, kNvfp4, kLean4, kLean5>(kernels);
+}
+
+}  // namespace relight::backend::cpu::RELIGHT_ISA

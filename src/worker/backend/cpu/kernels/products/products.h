@@ -1,0 +1,55 @@
+#pragma once
+
+// What the products of floats and of integers share.
+
+#include "worker/backend/cpu/kernels/kernels.h"
+#include "worker/backend/cpu/kernels/simd/tile.h"
+
+namespace relight::backend::cpu::RELIGHT_ISA {
+
+inline constexpr size_t kStreamDistance = 2048;
+
+// Asks for weights that will be needed soon, a little for each cache line that is multiplied.
+struct Prefetcher {
+  const std::byte* next;
+  size_t stride;
+
+  template <int kRows, int kBytesRead>
+  RELIGHT_INLINE void advance() {
+    // What a tall tile asks for is a whole panel away, and would only crowd the first-level cache.
+    constexpr int kLocality = kRows <= kFloatTileRows / 3 ? 3 : 2;
+    RELIGHT_UNROLL
+    for (int read = 0; read < kBytesRead; read += kCacheLine) {
+      __builtin_prefetch(next, 0, kLocality);
+      next += stride;
+    }
+  }
+};
+
+// A single pass over a panel fetches just ahead of itself. Several share out the next panel, so
+// that memory is busy for as long as the arithmetic is.
+inline Prefetcher plan_prefetch(const PanelTask& task) {
+  const size_t tiles = task.end_tile - task.first_tile;
+  if (tiles == 1 && tile_vectors(task.tiles.size(task.first_tile)) * kLanes == kPanelWidth) {
+    return {task.panel + kStreamDistance, kCacheLine};
+  }
+  return {task.panel + task.shape.bytes, (kCacheLine + tiles - 1) / tiles};
+}
+
+template <Format kFormat>
+int64_t exercise(int64_t rounds) {
+  using Math = Arithmetic<kFormat>;
+  using Sums = Tile<kFormat, 6>;
+  Sums tile;
+  typename Math::Operand operand{};
+  for (int64_t round = 0; round < rounds; ++round) {
+    tile.for_each([&](auto& sum, int, int) {
+      keep_in_register(operand);
+      sum = Math::multiply_add(operand, operand, sum);
+      keep_in_register(sum);
+    });
+  }
+  return rounds * 6 * Sums::kWidth * 2 * (sizeof(float) / sizeof(typename Math::Input));
+}
+
+}  // namespace relight::backend::cpu::RELIGHT_ISA
