@@ -4,6 +4,6 @@ file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
 
 # It uses only the seam and no device, so the front links it too, to learn what a model needs.
 relight_library(models
-  SOURCES family.cpp load_record.cpp loader.cpp model.cpp network.cpp pooler.cpp registry.cpp
-          rope.cpp shares.cpp ${adapters} ${parts} ${families}
+  SOURCES family.cpp load_record.cpp loader.cpp model.cpp network.cpp pooler.cpp precision.cpp
+          registry.cpp rope.cpp shares.cpp ${adapters} ${parts} ${families}
   USES backend checkpoint)

@@ -102,41 +102,54 @@ void Loader::ignore(std::string_view module) {
   if (store_ != nullptr) store_->ignore(module);
 }
 
-Result<Source> Loader::open(const Projection& part, Encoding quantize_to) {
+Precision Loader::precision(MatrixRole role) const {
+  return precision_of(role, layer_, config_, options_.quantize_to,
+                      backend_ != nullptr && backend_->weights().takes_lean_matrices());
+}
+
+Precision Loader::precision(const Parts& parts, bool is_wide) const {
+  if (parts.size() == 1 && parts[0].stored.rows == config_.hidden_size) {
+    return precision(MatrixRole::kToStream);
+  }
+  return precision(is_wide ? MatrixRole::kWide : MatrixRole::kFromStream);
+}
+
+Result<Source> Loader::open(const Projection& part) {
   checkpoint::StoredMatrix stored = part.stored;
   if (store_->has_rotary_pairs(stored.module)) {
     stored.interleaved_rows = checkpoint::rows_of_rotary_head(config_.fields());
   }
-  Source source = TRY(checkpoint::open_matrix(*store_, config_.quantization, stored, part.window,
-                                              options_.dtype, part.biased));
-  if (quantize_to == Encoding::kFloat || source->layout().encoding != Encoding::kFloat) {
-    return source;
-  }
-  return checkpoint::quantized_at_load(std::move(source), quantize_to);
+  return checkpoint::open_matrix(*store_, config_.quantization, stored, part.window, options_.dtype,
+                                 part.biased);
 }
 
-Result<Source> Loader::open(const Parts& parts, Encoding quantize_to) {
+Result<Source> Loader::open(const Parts& parts, Precision precision) {
   std::vector<Source> sources;
   for (const Projection& part : parts) {
-    sources.push_back(TRY(open(part, quantize_to)));
+    sources.push_back(TRY(open(part)));
     if (!checkpoint::stored_alike(sources.front()->layout(), sources.back()->layout())) {
       return quantized_differently(parts.front(), part);
     }
   }
-  return checkpoint::fused(std::move(sources));
+  Source source = checkpoint::fused(std::move(sources));
+  if (precision.encoding == Encoding::kFloat || source->layout().encoding != Encoding::kFloat) {
+    return source;
+  }
+  return checkpoint::quantized_at_load(std::move(source), precision.encoding, precision.lean_bits);
 }
 
 Result<std::vector<Source>> Loader::open_experts(std::vector<Parts> experts) {
   std::vector<Source> sources;
+  const Precision of_experts = precision(experts[0], /*is_wide=*/true);
   int64_t widest_reordered = 0;
   for (const Parts& parts : experts) {
-    sources.push_back(TRY(open(parts, options_.quantize_to)));
+    sources.push_back(TRY(open(parts, of_experts)));
     widest_reordered = std::max(widest_reordered, std::ssize(sources.back()->layout().input_order));
   }
   for (size_t i = 0; i < experts.size(); ++i) {
     if (std::ssize(sources[i]->layout().input_order) != widest_reordered) {
       for (Projection& part : experts[i]) part.window.least_columns = widest_reordered;
-      sources[i] = TRY(open(experts[i], options_.quantize_to));
+      sources[i] = TRY(open(experts[i], of_experts));
     }
     if (!alike_as_experts(sources[0]->layout(), sources[i]->layout())) {
       return quantized_differently(experts[0][0], experts[i][0]);
@@ -172,24 +185,24 @@ float Loader::number(const std::string& name, FunctionRef<Result<float>()> read)
   return attempt<float>([&] { return record_->number(name, read); });
 }
 
-Weight* Loader::matrix(const Parts& parts, WeightUse use, Encoding quantize_to) {
-  return pack(name_in_arena(parts[0]), use, [&] { return open(parts, quantize_to); });
+Weight* Loader::matrix(const Parts& parts, WeightUse use, Precision precision) {
+  return pack(name_in_arena(parts[0]), use, [&] { return open(parts, precision); });
 }
 
 const Weight* Loader::linear(const Parts& parts, WeightUse use) {
-  Weight* weight = matrix(parts, use, options_.quantize_to);
+  Weight* weight = matrix(parts, use, precision(parts, use == WeightUse::kGated));
   if (targets_ != nullptr) targets_->add(parts, {weight}, use == WeightUse::kGated);
   return weight;
 }
 
 const Weight* Loader::sensitive_linear(const Parts& parts) {
-  Weight* weight = matrix(parts, WeightUse::kLinear, Encoding::kFloat);
+  Weight* weight = matrix(parts, WeightUse::kLinear);
   if (targets_ != nullptr) targets_->add(parts, {weight});
   return weight;
 }
 
 const Weight* Loader::shared_expert(const Parts& parts, WeightUse use) {
-  return matrix(parts, use, options_.quantize_to);
+  return matrix(parts, use, precision(parts, /*is_wide=*/true));
 }
 
 const Weight* Loader::experts(const std::vector<Parts>& experts, WeightUse use) {
@@ -202,14 +215,14 @@ const Weight* Loader::by_head(const Parts& heads, bool transposed) {
         const auto convert = transposed ? checkpoint::transposed : checkpoint::dequantized;
         std::vector<Source> sources;
         for (const Projection& head : heads) {
-          sources.push_back(convert(TRY(open(head, Encoding::kFloat)), options_.dtype));
+          sources.push_back(convert(TRY(open(head)), options_.dtype));
         }
         return sources;
       });
 }
 
 const Weight* Loader::router(const Projection& projection) {
-  return matrix({projection}, WeightUse::kLinear, Encoding::kFloat);
+  return matrix({projection}, WeightUse::kLinear);
 }
 
 const Weight* Loader::token_table(const std::string& module, WeightUse use, bool quantizable) {
@@ -219,11 +232,11 @@ const Weight* Loader::token_table(const std::string& module, WeightUse use, bool
 const Weight* Loader::token_table(const Projection& table, WeightUse use, bool quantizable) {
   const Weight*& weight = token_tables_[name_in_arena(table)];
   if (weight != nullptr) return weight;
-  // Four bits, or FP8's three of mantissa, cost far more accuracy here than in a layer.
-  const bool integers = quantizable && (options_.quantize_to == Encoding::kInt8 ||
-                                        options_.quantize_to == Encoding::kInt4);
-  return weight = matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
-                         integers ? Encoding::kInt8 : Encoding::kFloat);
+  const bool is_lookup = use == WeightUse::kTable && !fields_.flag("tie_word_embeddings");
+  return weight =
+             matrix({table.outputs(share_of_vocabulary(config_.vocabulary, rank()))}, use,
+                    quantizable ? precision(is_lookup ? MatrixRole::kLookup : MatrixRole::kHead)
+                                : Precision());
 }
 
 void Loader::adapt_vocabulary(const std::string& tokens, const Weight* lookup,
@@ -246,7 +259,7 @@ bool Loader::are_one_table(const std::string& first, const std::string& second) 
   const auto compare = [&]() -> Result<float> {
     const auto open_table = [&](const std::string& module) {
       const Projection table(module, config_.vocabulary, config_.hidden_size);
-      return open(table.outputs(share_of_vocabulary(config_.vocabulary, rank())), Encoding::kFloat);
+      return open(table.outputs(share_of_vocabulary(config_.vocabulary, rank())));
     };
     const Source a = TRY(open_table(first));
     const Source b = TRY(open_table(second));
@@ -260,7 +273,7 @@ const Weight* Loader::position_table(const PositionTensors& tensors) {
     const int64_t rows = int64_t{tensors.unused_rows} + config_.learned_positions;
     const Projection table(tensors.module, rows, config_.hidden_size);
     TRY(store_->take_floats(tensors.module + ".weight", {rows, config_.hidden_size}));
-    Source source = TRY(open(table.outputs({tensors.unused_rows, rows}), Encoding::kFloat));
+    Source source = TRY(open(table.outputs({tensors.unused_rows, rows})));
     if (!tensors.addend.empty()) {
       source = checkpoint::with_row_added(
           std::move(source), TRY(store_->take_floats(tensors.addend + ".weight",

@@ -16,6 +16,7 @@
 #include "worker/models/adapters/targets.h"
 #include "worker/models/load_record.h"
 #include "worker/models/model.h"
+#include "worker/models/precision.h"
 #include "worker/models/projection.h"
 
 namespace relight::models {
@@ -153,15 +154,17 @@ class Loader {
   template <typename T, typename Load>
   T attempt(Load load);
 
-  Result<checkpoint::Source> open(const Projection& part, Encoding quantize_to);
-  Result<checkpoint::Source> open(const Parts& parts, Encoding quantize_to);
+  Precision precision(MatrixRole role) const;
+  Precision precision(const Parts& parts, bool is_wide) const;
+  Result<checkpoint::Source> open(const Projection& part);
+  Result<checkpoint::Source> open(const Parts& parts, Precision precision);
   Result<std::vector<checkpoint::Source>> open_experts(std::vector<Parts> experts);
   backend::Weight* pack(const std::string& name, backend::WeightUse use,
                         FunctionRef<Result<checkpoint::Source>()> open_it);
   backend::Weight* pack_each(const std::string& name, backend::WeightUse use,
                              FunctionRef<Result<LoadRecord::Sources>()> open_them);
   float number(const std::string& name, FunctionRef<Result<float>()> read);
-  backend::Weight* matrix(const Parts& parts, backend::WeightUse use, Encoding quantize_to);
+  backend::Weight* matrix(const Parts& parts, backend::WeightUse use, Precision precision = {});
   int32_t stage_of(int32_t layer) const;
   // A name is filled once, however many layers ask for it.
   backend::Vector vector_once(const std::string& name, int64_t size,

@@ -202,9 +202,10 @@ class Floats final : public MatrixSource {
   MatrixLayout layout_;
 };
 
-std::vector<float> round_trip(const std::vector<float>& values, int64_t columns,
-                              Encoding encoding) {
-  return read_floats(*quantized_at_load(std::make_unique<Floats>(values, columns), encoding));
+std::vector<float> round_trip(const std::vector<float>& values, int64_t columns, Encoding encoding,
+                              int32_t lean_bits = 0) {
+  return read_floats(
+      *quantized_at_load(std::make_unique<Floats>(values, columns), encoding, lean_bits));
 }
 
 double squared_error(const std::vector<float>& a, const std::vector<float>& b) {
@@ -238,6 +239,27 @@ TEST(QuantizeAtLoad, IsAtLeastAsCloseAsRoundingToNearest) {
             0.95 * squared_error(rounded_to_nearest(values, -8, 7), values));
 }
 
+TEST(QuantizeAtLoad, LeanCodesGiveASmallColumnAsManyDigitsAsTheOthers) {
+  constexpr size_t kColumns = 256;
+  std::mt19937 random(2);
+  std::normal_distribution<float> normal(0, 0.02F);
+  std::vector<float> values(128 * kColumns);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = normal(random) / (i % kColumns == 5 ? 4 : 1);
+  const auto of_small_column = [](const std::vector<float>& all) {
+    std::vector<float> column;
+    for (size_t i = 5; i < all.size(); i += kColumns) column.push_back(all[i]);
+    return column;
+  };
+  const std::vector<float> plain = round_trip(values, kColumns, Encoding::kInt4);
+  const std::vector<float> lean = round_trip(values, kColumns, Encoding::kInt4, 4);
+  EXPECT_LT(squared_error(lean, values), 1.05 * squared_error(plain, values));
+  EXPECT_LT(squared_error(of_small_column(lean), of_small_column(values)),
+            squared_error(of_small_column(plain), of_small_column(values)) / 8);
+  EXPECT_LT(squared_error(round_trip(values, kColumns, Encoding::kInt4, 5), values),
+            squared_error(lean, values) / 3.5);
+}
+
 TEST(QuantizeAtLoad, KeepsZerosTinyValuesAndAShortLastGroupFinite) {
   std::vector<float> values(size_t{3} * 40);
   std::fill_n(values.begin() + 40, 40, 1e-39F);
@@ -245,6 +267,7 @@ TEST(QuantizeAtLoad, KeepsZerosTinyValuesAndAShortLastGroupFinite) {
   for (const Encoding encoding : {Encoding::kFp8, Encoding::kInt8, Encoding::kInt4}) {
     EXPECT_LT(squared_error(round_trip(values, 40, encoding), values), 1e-5);
   }
+  EXPECT_LT(squared_error(round_trip(values, 40, Encoding::kInt4, 4), values), 1e-5);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "common/checkpoint/matrices/dequantize.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "common/base/tensors/small_floats.h"
 #include "common/checkpoint/matrices/float_matrix.h"
@@ -20,6 +21,11 @@ float unscaled_value(const MatrixLayout& layout, const MatrixRows& row, int64_t 
            (layout.encoding == Encoding::kMxfp4 ? e8m0_to_float(scale) : fp8_to_float(scale));
   }
   if (layout.encoding == Encoding::kFp8) return fp8_to_float(code);
+  if (layout.lean_bits != 0) {
+    const auto scale =
+        static_cast<int8_t>(row.block_scales[column / fp4_block_size(layout.encoding)]);
+    return scale * (code - (1 << (layout.lean_bits - 1)));
+  }
   const int middle = layout.encoding == Encoding::kInt4 ? 8 : 128;
   return code - (layout.has_zero_points ? row.zeros[column / layout.group_size] : middle);
 }
@@ -46,7 +52,10 @@ std::vector<float> read_floats_and_bias(const MatrixSource& source, int64_t firs
   const int64_t inputs = count_inputs(layout);
   std::vector<float> floats(count * inputs);
   for (int64_t i = 0; i < count; ++i) {
-    dequantize_row(layout, rows.slice(layout, i, 1), std::span(floats).subspan(i * inputs, inputs));
+    const std::span row = std::span(floats).subspan(i * inputs, inputs);
+    dequantize_row(layout, rows.slice(layout, i, 1), row);
+    if (layout.lean_bits != 0)
+      std::ranges::transform(row, source.column_scales(), row.begin(), std::multiplies());
   }
   return floats;
 }

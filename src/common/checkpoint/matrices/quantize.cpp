@@ -4,11 +4,15 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "common/base/check.h"
 #include "common/base/numeric.h"
 #include "common/base/tensors/small_floats.h"
+#include "common/checkpoint/matrices/dequantize.h"
 
 namespace relight::checkpoint {
 namespace {
@@ -53,15 +57,17 @@ float extreme_of(const Group& group) {
 
 // Tries putting the extreme value at several places near the lowest code, fits a scale to each
 // set of codes by least squares, and keeps the one that leaves the least error.
-float search_int4_scale(const Group& group, float extreme) {
-  float best_scale = extreme / kInt4.lowest;
+float search_scale(const Group& group, CodeRange range) {
+  const float extreme = extreme_of(group);
+  if (extreme == 0) return 0;
+  float best_scale = extreme / range.lowest;
   float best_gain = 0;
-  for (const float place : {-7.0F, -7.4F, -7.7F, -8.0F, -8.3F, -8.6F, -9.0F}) {
-    const float inverse_scale = place / extreme;
+  for (const float shift : {1.0F, 0.6F, 0.3F, 0.0F, -0.3F, -0.6F, -1.0F}) {
+    const float inverse_scale = (range.lowest + shift) / extreme;
     Floats products{};
     Floats squares{};
     for (const Floats values : group) {
-      const Floats codes = nearest_codes(values, inverse_scale, kInt4);
+      const Floats codes = nearest_codes(values, inverse_scale, range);
       products += codes * values;
       squares += codes * codes;
     }
@@ -73,14 +79,13 @@ float search_int4_scale(const Group& group, float extreme) {
   return best_scale;
 }
 
-// Returns the scale.
-float quantize_group(const Group& group, Encoding encoding, uint8_t* codes) {
-  const CodeRange range = encoding == Encoding::kInt4 ? kInt4 : kInt8;
-  const float extreme = extreme_of(group);
-  const float ideal = extreme == 0                  ? 0
-                      : encoding == Encoding::kInt4 ? search_int4_scale(group, extreme)
-                                                    : extreme / range.lowest;
-  const float scale = f16_to_float(float_to_f16(ideal));
+Group group_at(std::span<const float> row, size_t first) {
+  Group group;
+  std::memcpy(group.data(), row.data() + first, sizeof group);
+  return group;
+}
+
+void round_group(const Group& group, float scale, CodeRange range, uint8_t* codes) {
   const float inverse_scale = scale == 0 ? 0 : 1 / scale;
   Group shifted;
   for (size_t i = 0; i < group.size(); ++i) {
@@ -88,17 +93,69 @@ float quantize_group(const Group& group, Encoding encoding, uint8_t* codes) {
   }
   const auto flat = std::bit_cast<std::array<float, kGroupSize>>(shifted);
   for (int i = 0; i < kGroupSize; ++i) codes[i] = static_cast<uint8_t>(flat[i]);
-  return scale;
 }
 
 // `row` and `codes` are padded to whole groups.
 void quantize_integers(std::span<const float> row, Encoding encoding, uint8_t* codes,
                        float* scales) {
   for (size_t first = 0; first < row.size(); first += kGroupSize) {
-    Group group;
-    std::memcpy(group.data(), row.data() + first, sizeof group);
-    *scales++ = quantize_group(group, encoding, codes + first);
+    const Group group = group_at(row, first);
+    const CodeRange range = encoding == Encoding::kInt4 ? kInt4 : kInt8;
+    const float ideal =
+        encoding == Encoding::kInt4 ? search_scale(group, range) : extreme_of(group) / range.lowest;
+    *scales = f16_to_float(float_to_f16(ideal));
+    round_group(group, *scales++, range, codes + first);
   }
+}
+
+// Returns the row's scale, of which each group's is a whole multiple.
+float quantize_lean(std::span<const float> row, int bits, uint8_t* codes, uint8_t* multiples) {
+  const auto half = static_cast<float>(1 << (bits - 1));
+  const CodeRange range{-half, half - 1};
+  std::vector<float> ideals;
+  float largest = 1e-30F;
+  for (size_t first = 0; first < row.size(); first += kGroupSize) {
+    largest = std::max(largest,
+                       std::fabs(ideals.emplace_back(search_scale(group_at(row, first), range))));
+  }
+  const float unit = largest / kInt8.highest;
+  for (size_t i = 0; i < ideals.size(); ++i) {
+    // Too small a scale clips, which costs more than too coarse a one.
+    const float magnitude =
+        nearest_codes(splat(std::fabs(ideals[i]) + unit / 4), 1 / unit, kInt8)[0];
+    const float multiple = std::copysign(std::max(magnitude, 1.0F), ideals[i]);
+    multiples[i] = static_cast<int8_t>(multiple);
+    round_group(group_at(row, i * kGroupSize), multiple * unit, range, codes + i * kGroupSize);
+  }
+  return unit;
+}
+
+// The root mean square of each column, as a share of its rows', in a sample of the rows.
+//
+// Training makes small the weights of an input that is large, and that input magnifies their
+// errors. Dividing each column by this gives those weights as many digits as their neighbours.
+std::vector<float> measure_columns(const MatrixSource& matrix) {
+  constexpr int64_t kRunRows = 32;
+  constexpr float kMostRatio = 8;
+  const MatrixLayout& layout = matrix.layout();
+  const int64_t runs =
+      std::min(std::clamp<int64_t>(layout.rows / (4 * kRunRows), 8, 32), layout.rows / kRunRows);
+  std::vector<float> sums(layout.columns);
+  int counted = 0;
+  for (int64_t run = 0; run < runs; ++run) {
+    const std::vector<float> rows = read_floats(matrix, run * layout.rows / runs, kRunRows);
+    for (const float* row = rows.data(); row < rows.data() + rows.size(); row += layout.columns) {
+      const float squares = std::transform_reduce(row, row + layout.columns, row, 0.0F);
+      if (!(squares > 1e-30F)) continue;
+      const float factor = layout.columns / squares;
+      for (int64_t i = 0; i < layout.columns; ++i) sums[i] += row[i] * row[i] * factor;
+      ++counted;
+    }
+  }
+  for (float& sum : sums) {
+    sum = counted == 0 ? 1 : std::clamp(std::sqrt(sum / counted), 1 / kMostRatio, kMostRatio);
+  }
+  return sums;
 }
 
 void quantize_fp8(std::span<const float> row, uint8_t* codes, float* scale) {
@@ -115,11 +172,13 @@ void quantize_fp8(std::span<const float> row, uint8_t* codes, float* scale) {
 
 class QuantizedAtLoad final : public MatrixSource {
  public:
-  QuantizedAtLoad(Source matrix, Encoding encoding)
+  QuantizedAtLoad(Source matrix, Encoding encoding, int32_t lean_bits)
       : matrix_(std::move(matrix)), layout_(matrix_->layout()) {
     RELIGHT_CHECK(layout_.encoding == Encoding::kFloat && encoding != Encoding::kFloat);
     layout_.encoding = encoding;
-    layout_.group_size = encoding == Encoding::kFp8 ? layout_.columns : kGroupSize;
+    layout_.lean_bits = lean_bits;
+    layout_.group_size =
+        encoding == Encoding::kFp8 || lean_bits != 0 ? layout_.columns : kGroupSize;
   }
 
   const MatrixLayout& layout() const override { return layout_; }
@@ -137,6 +196,10 @@ class QuantizedAtLoad final : public MatrixSource {
       float* scales = &out.scales[i * layout_.groups()];
       if (layout_.encoding == Encoding::kFp8) {
         quantize_fp8(row, codes.data(), scales);
+      } else if (layout_.lean_bits != 0) {
+        std::ranges::transform(row, column_scales(), row.begin(), std::divides());
+        *scales = quantize_lean(row, layout_.lean_bits, codes.data(),
+                                &out.block_scales[i * layout_.scaled_blocks()]);
       } else {
         quantize_integers(row, layout_.encoding, codes.data(), scales);
       }
@@ -144,15 +207,22 @@ class QuantizedAtLoad final : public MatrixSource {
     }
   }
 
+  std::span<const float> column_scales() const override {
+    std::call_once(measured_, [&] { column_scales_ = measure_columns(*matrix_); });
+    return column_scales_;
+  }
+
  private:
   Source matrix_;
   MatrixLayout layout_;
+  mutable std::once_flag measured_;
+  mutable std::vector<float> column_scales_;
 };
 
 }  // namespace
 
-Source quantized_at_load(Source matrix, Encoding encoding) {
-  return std::make_unique<QuantizedAtLoad>(std::move(matrix), encoding);
+Source quantized_at_load(Source matrix, Encoding encoding, int32_t lean_bits) {
+  return std::make_unique<QuantizedAtLoad>(std::move(matrix), encoding, lean_bits);
 }
 
 }  // namespace relight::checkpoint
