@@ -11,6 +11,7 @@ export VENV ?= .venv
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
 .PHONY: all configure configure-python python wheel docs serve test test-cluster asan tsan fuzz lint format clean
+.PHONY: vulkan vulkan-test vulkan-matrix vulkan-pack
 .PHONY: cuda cuda-test gpu-pack test-arm test-agents schema-suite
 
 all: configure
@@ -84,6 +85,21 @@ gpu-pack: cuda
 	@scripts/setup test pack
 	cmake --build build --target cuda_card_test
 	scripts/gpu-check --pack
+
+# These four are described in docs/vulkan.md.
+vulkan: configure
+	@scripts/setup-vulkan >/dev/null
+	@grep -q RELIGHT_VULKAN:BOOL=ON build/CMakeCache.txt || cmake -B build -DRELIGHT_VULKAN=ON
+	cmake --build build --target programs $(VULKAN_TARGETS)
+
+vulkan-test vulkan-matrix vulkan-pack: VULKAN_TARGETS = vulkan_card_test vulkan_faulty_loader
+vulkan-test vulkan-matrix: vulkan
+	@scripts/setup test
+	tests/gpu/on-lavapipe $(@:vulkan-%=%)
+
+vulkan-pack: vulkan
+	@scripts/setup test pack
+	scripts/gpu-check --device vulkan --pack
 
 # The same tests under the address and undefined-behaviour sanitizers, or the thread sanitizer.
 asan tsan:

@@ -9,3 +9,4 @@ set_source_files_properties(attention_test.cpp encoder_test.cpp linear_test.cpp 
 
 add_subdirectory(cpu)
 add_subdirectory(gpu/cuda)
+add_subdirectory(gpu/vulkan)

@@ -28,6 +28,7 @@ Result<void> HeadMultiplier::reserve(const Weights& weights) {
     }
     TRY(tiles_.reserve(context_.memory,
                        ceil_div(rows, kNarrowTile) * weight.experts * sizeof(Tile)));
+    TRY(context_.products.reserve_grouped(weight, rows * weight.experts));
     TRY(members_.reserve(context_.memory, rows * weight.experts * sizeof(int32_t)));
   }
   return {};
@@ -51,7 +52,8 @@ void HeadMultiplier::apply(Rows out, Rows in, const PackedWeight& weight, int32_
                                            .tiles = tiles.tiles,
                                            .members = tiles.members,
                                            .tile_count = tiles.tile_count,
-                                           .tile_size = tile_size}});
+                                           .tile_size = tile_size},
+                              .count = count * heads});
   if (out.width > shape.rows)
     context_.kernels.copy_tails(out, in, out.width - shape.rows, count * heads);
 }

@@ -46,6 +46,10 @@ Result<void> ExpertMixer::reserve(const Weights& weights) {
   capacity_ =
       std::max<int64_t>(widths.experts, std::min(kPassBytes / bytes_each, kUsualTopK * rows));
 
+  for (const PackedWeight& weight : weights.all()) {
+    if (weight.experts == 0 || weight.use == WeightUse::kByHead) continue;
+    TRY(context_.products.reserve_grouped(weight, capacity_));
+  }
   Memory& memory = context_.memory;
   TRY(logits_.reserve(memory, rows_bytes(DType::kF32, rows, widths.experts)));
   TRY(choices_.reserve(memory, capacity_ * sizeof(int32_t)));
@@ -134,21 +138,22 @@ Rows ExpertMixer::run_experts(Rows in, const Experts& experts, const Routing& ro
   const Rows gate_and_up = products_.rows(in.type, assignments, gate_up.matrix.rows);
   const Rows activated = activated_.rows(in.type, assignments, gate_up.outputs());
   const Rows outputs = products_.rows(in.type, assignments, down.matrix.rows);
-  multiply_grouped(gate_and_up, in, gate_up, grouping);
+  multiply_grouped(gate_and_up, in, gate_up, grouping, routing.count);
   context_.kernels.apply_epilogue({.out = activated,
                                    .in = gate_and_up,
                                    .activation = experts.activation,
                                    .gated = gate_up.use == WeightUse::kGated},
                                   assignments);
   grouping.members_per_input = 1;
-  multiply_grouped(outputs, activated, down, grouping);
+  multiply_grouped(outputs, activated, down, grouping, assignments);
   return outputs;
 }
 
-void ExpertMixer::multiply_grouped(Rows out, Rows in, const PackedWeight& weight,
-                                   Grouping grouping) {
+void ExpertMixer::multiply_grouped(Rows out, Rows in, const PackedWeight& weight, Grouping grouping,
+                                   int32_t count) {
   grouping.matrices = weight.expert_table.data<Matrix>();
-  Product product{.out = out, .in = in, .matrix = weight.matrix, .grouping = grouping};
+  Product product{
+      .out = out, .in = in, .matrix = weight.matrix, .grouping = grouping, .count = count};
   if (weight.matrix.input_order != nullptr) {
     product = context_.products.arrange_inputs(
         arranged_.rows(in.type, capacity_, weight.matrix.columns), product);

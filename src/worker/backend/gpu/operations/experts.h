@@ -19,7 +19,8 @@ class ExpertMixer final : public ExpertOperations {
   void run_shared_expert(Mixture& mixture, Rows in, const Experts& experts, const Step& step);
   // Returns a row for each assignment.
   Rows run_experts(Rows in, const Experts& experts, const Routing& routing, ExpertTiles tiles);
-  void multiply_grouped(Rows out, Rows in, const PackedWeight& weight, Grouping grouping);
+  void multiply_grouped(Rows out, Rows in, const PackedWeight& weight, Grouping grouping,
+                        int32_t count);
 
   Context& context_;
   Linear& linear_;

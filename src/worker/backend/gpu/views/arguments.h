@@ -52,7 +52,7 @@ struct Product {
   // If the product is grouped, this gives only the encoding, the type and the largest shape.
   Matrix matrix;
   Grouping grouping;        // Grouped if it has tiles.
-  int32_t count = 0;        // The rows of a product that is not grouped.
+  int32_t count = 0;        // The rows of `in`. An adapter's product may leave it 0.
   bool accumulate = false;  // Adds to `out`.
 };
 

@@ -1,0 +1,17 @@
+if(NOT RELIGHT_VULKAN)
+  return()
+endif()
+
+# It needs a driver, so `make vulkan-test` and scripts/gpu-check run it, and ctest does not.
+add_executable(vulkan_card_test memory_test.cpp paths_test.cpp plan_test.cpp targets.cpp)
+target_link_libraries(vulkan_card_test PRIVATE
+  relight_op_tests relight_vulkan GTest::gmock GTest::gtest_main)
+target_compile_options(vulkan_card_test PRIVATE -O0)
+set_target_properties(vulkan_card_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Takes the loader's place for tests/gpu/check_lavapipe.py.
+add_library(vulkan_faulty_loader SHARED faulty_loader.cpp)
+target_include_directories(vulkan_faulty_loader SYSTEM PRIVATE ${RELIGHT_VULKAN_HEADERS})
+target_link_libraries(vulkan_faulty_loader PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(vulkan_faulty_loader PROPERTIES
+  OUTPUT_NAME vulkan SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/faulty_loader)
