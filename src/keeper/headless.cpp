@@ -5,11 +5,13 @@
 
 #include <csignal>
 #include <iostream>
+#include <optional>
 #include <thread>
 
 #include "common/base/logging/log.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/handshake.h"
+#include "common/ipc/keeper_messages.h"
 #include "common/ipc/network.h"
 #include "common/ipc/shelf.h"
 #include "keeper/keeper.h"
@@ -21,10 +23,10 @@ using namespace std::chrono_literals;
 
 constexpr Duration kConnectPatience = 1s;
 constexpr Duration kAnswerPatience = 10s;
-constexpr Duration kRetryPause = 200ms;
+constexpr Duration kRetryPause = 100ms;
 constexpr Duration kKeeperCheckPeriod = 50ms;
 // For a keeper to read what the front said last.
-constexpr Duration kLastWordsPatience = 500ms;
+constexpr Duration kLastWordsPatience = 50ms;
 
 Error stranger(const HeadlessConfig& config) {
   return configuration_error(
@@ -40,8 +42,21 @@ Result<ToCaller> hear(Channel& front, const HeadlessConfig& config) {
   return make_error(ErrorKind::kUnavailable, "Cannot join: {}.", message.error().message);
 }
 
-// Only a configuration error is final.
-Result<Channel> join(const HeadlessConfig& config, const std::string& build) {
+// A keeper that waits between one front and the next.
+struct StandingKeeper {
+  ProcessTree tree;
+  UniqueFd door;
+  std::string tenure;
+};
+
+struct Joined {
+  Channel front;
+  std::string tenure;
+};
+
+// Only a configuration error is final. A front that turns the host away has no use for its keeper.
+Result<Joined> join(const HeadlessConfig& config, const std::string& build,
+                    std::optional<StandingKeeper>& keeper) {
   Channel front(TRY(connect_to({config.master_address, config.master_port}, kConnectPatience)));
   front.limit_messages(kMaxHandshakeBytes);
   const ToCaller greeting = TRY(hear(front, config));
@@ -54,6 +69,7 @@ Result<Channel> join(const HeadlessConfig& config, const std::string& build) {
 
   const ToCaller answer = TRY(hear(front, config));
   if (const auto* rejection = std::get_if<Rejection>(&answer)) {
+    keeper.reset();
     return Error{.kind = rejection->is_final ? ErrorKind::kConfiguration : ErrorKind::kUnavailable,
                  .message = rejection->reason};
   }
@@ -63,17 +79,35 @@ Result<Channel> join(const HeadlessConfig& config, const std::string& build) {
     return stranger(config);
   }
   fail_when_cut_off(front.fd(), std::chrono::milliseconds(admission->timeout_ms));
-  return front;
+  return Joined{std::move(front), admission->tenure};
 }
 
-// Runs a keeper until it or its link ends, and then kills all that is left of it: a host that was
-// cut off comes back with nothing from the old epoch. Returns whether the front dismissed it.
-Result<bool> keep(const KeeperConfig& config, const Channel& front) {
-  const ProcessTree keeper = TRY(ProcessTree::start(TRY(keeper_command(config, front.fd()))));
-  pollfd link{.fd = front.fd(), .events = POLLRDHUP};
-  while (!keeper.exit_status() && ::poll(&link, 1, kKeeperCheckPeriod / 1ms) <= 0) {
+Result<StandingKeeper> start_standing_keeper(const KeeperConfig& config,
+                                             const std::string& tenure) {
+  SocketPair link = TRY(make_socket_pair());
+  SocketPair door = TRY(make_socket_pair());
+  ProcessTree tree = TRY(ProcessTree::start(TRY(keeper_command(config, link.far.get()))));
+  UniqueFd shelf_door = TRY(duplicate(config.shelf_door));
+  // It takes this for a front that has come and gone.
+  Channel(std::move(link.near))
+      .send(ToKeeper{Introduction{}}, descriptors(std::move(shelf_door), std::move(door.far)));
+  return StandingKeeper{std::move(tree), std::move(door.near), tenure};
+}
+
+// Lends the front a keeper until either ends. A host that was given up comes back with nothing from
+// the old epoch, since its tenure has changed. Returns whether the front dismissed it.
+Result<bool> keep(const KeeperConfig& config, const Joined& joined,
+                  std::optional<StandingKeeper>& keeper) {
+  if (keeper && (keeper->tenure != joined.tenure || keeper->tree.exit_status())) keeper.reset();
+  if (!keeper) keeper.emplace(TRY(start_standing_keeper(config, joined.tenure)));
+  // If that fails, the keeper has died, which the loop finds.
+  std::ignore = Channel::send_empty(keeper->door.get(), TRY(duplicate(joined.front.fd())));
+  pollfd link{.fd = joined.front.fd(), .events = POLLRDHUP};
+  while (!keeper->tree.exit_status() && ::poll(&link, 1, kKeeperCheckPeriod / 1ms) <= 0) {
   }
-  return keeper.await_exit_status(kLastWordsPatience) == kDismissed;
+  const std::optional<int> status = keeper->tree.await_exit_status(kLastWordsPatience);
+  if (status || keeper->tree.is_frozen()) keeper.reset();
+  return status == kDismissed;
 }
 
 }  // namespace
@@ -83,14 +117,17 @@ Result<void> run_headless(const HeadlessConfig& config) {
   Estate none;
   const auto programs = TRY(HostPrograms::open(config.program_folder, none));
   const auto shelf = TRY(Shelf::create());
-  const KeeperConfig keeper{.programs = programs,
-                            .shelf_door = shelf->door(),
-                            .cpus = config.cpus,
-                            .model_folder = config.model_folder};
+  const KeeperConfig keeper_config{.programs = programs,
+                                   .shelf_door = shelf->door(),
+                                   .cpus = config.cpus,
+                                   .model_folder = config.model_folder};
   const std::string build =
       TRY(identify_build(programs->keeper(), programs->worker(DeviceKind::kCpu)));
+  std::optional<StandingKeeper> keeper;
   for (std::string last_obstacle;; std::this_thread::sleep_for(kRetryPause)) {
-    const Result<Channel> front = join(config, build);
+    // The keeper may have been slow to read the last front's dismissal.
+    if (keeper && keeper->tree.exit_status() == kDismissed) return {};
+    const Result<Joined> front = join(config, build, keeper);
     if (!front) {
       if (front.error().kind == ErrorKind::kConfiguration) return front.error();
       if (std::exchange(last_obstacle, front.error().message) != front.error().message) {
@@ -101,7 +138,7 @@ Result<void> run_headless(const HeadlessConfig& config) {
     last_obstacle.clear();
     log::info("Joined the front at {}:{} as node {}.", config.master_address, config.master_port,
               config.node_rank);
-    if (TRY(keep(keeper, *front))) return {};
+    if (TRY(keep(keeper_config, *front, keeper))) return {};
     log::warning("Lost the front or the keeper. This host's workers have been stopped.");
   }
 }

@@ -20,8 +20,9 @@ struct HeadlessConfig {
 };
 
 // Lends this host to the front on another, which decides everything else. It waits for that front
-// to appear, and joins again with fresh memory whenever the link or the keeper is lost. It returns
-// once the front has shut down, or with an error if the front turns the host away.
+// to appear, and joins again whenever the link or the keeper is lost: with fresh memory, unless it
+// is only the front that was replaced. It returns once the front has shut down, or with an error if
+// the front turns the host away.
 //
 // Its children die with the calling thread, so a signal may simply end the process.
 Result<void> run_headless(const HeadlessConfig& config);

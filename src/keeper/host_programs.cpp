@@ -15,7 +15,7 @@ namespace {
 
 constexpr Duration kLoaderPatience = std::chrono::seconds(30);
 
-enum Bequest : int { kShelfDoor, kFirstWorker, kFirstLibrary = kFirstWorker + kDevices.size() };
+enum Bequest : int { kFirstWorker, kFirstLibrary = kFirstWorker + kDevices.size() };
 
 // Asks the dynamic loader, as ldd does. A library that it finds from $ORIGIN has ".." in its path.
 Result<void> add_bundled_libraries(const Program& program, std::set<std::string>& paths) {
@@ -89,9 +89,8 @@ Result<Command> HostPrograms::command(const Program& program) const {
   return command;
 }
 
-Result<Command> HostPrograms::keeper_command(int shelf_door) const {
+Result<Command> HostPrograms::keeper_command() const {
   Command keeper = TRY(command(keeper_));
-  keeper.bequests = {shelf_door};
   // The keeper would take whatever it is given for the original.
   for (const Program& worker : workers_) {
     keeper.bequests.push_back(worker.check_unchanged() ? worker.fd() : -1);

@@ -28,8 +28,7 @@ class HostPrograms {
   const Program& keeper() const { return keeper_; }
   const Program& worker(DeviceKind device) const { return workers_[static_cast<size_t>(device)]; }
 
-  // The shelf's door is the keeper's first bequest.
-  Result<Command> keeper_command(int shelf_door) const;
+  Result<Command> keeper_command() const;
   Result<Command> worker_command(DeviceKind device) const;
 
  private:

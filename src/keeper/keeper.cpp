@@ -75,7 +75,6 @@ class Keeper {
 
   void obey(const Introduction&) {
     shelf_door_ = front_.take_descriptor();
-    config_.shelf_door = shelf_door_.get();
     if (UniqueFd socket = front_.take_descriptor()) next_fronts_ = Channel(std::move(socket));
   }
 
@@ -116,7 +115,7 @@ class Keeper {
 
   // The front repeats it, so a failure needs no remedy.
   void obey(const Retain& order) const {
-    if (Result<Channel> shelf = visit_shelf(config_.shelf_door)) shelf->send(ToShelf{order});
+    if (Result<Channel> shelf = visit_shelf(shelf_door_.get())) shelf->send(ToShelf{order});
   }
 
   Result<WorkerProcess> start_process(const StartWorker& order) const {
@@ -132,7 +131,7 @@ class Keeper {
     const StartWorker& order = place.order;
     Assignment assignment{.model_folder = config_.model_folder};
     std::vector<UniqueFd> fds = descriptors(TRY(exchange_memory(order)));
-    fds.push_back(TRY(duplicate(config_.shelf_door)));
+    fds.push_back(TRY(duplicate(shelf_door_.get())));
     if (order.ticket.empty()) {
       fds.push_back(front_.take_descriptor());
     } else {
@@ -202,7 +201,7 @@ Result<UniqueFd> child_signals() {
 }  // namespace
 
 Result<Command> keeper_command(const KeeperConfig& config, int socket) {
-  Command command = TRY(config.programs->keeper_command(config.shelf_door));
+  Command command = TRY(config.programs->keeper_command());
   command.socket = socket;
   if (!config.model_folder.empty()) command.arguments = {"--model", config.model_folder};
   for (const int cpu : config.cpus) {
@@ -214,9 +213,7 @@ Result<Command> keeper_command(const KeeperConfig& config, int socket) {
 Result<void> run_keeper(const std::filesystem::path& program_folder,
                         const std::vector<std::string>& arguments) {
   UniqueFd front = TRY(join_parent());
-  const UniqueFd shelf_door = take_bequest(0);
-  KeeperConfig config{.programs = HostPrograms::inherit(program_folder),
-                      .shelf_door = shelf_door.get()};
+  KeeperConfig config{.programs = HostPrograms::inherit(program_folder)};
   for (size_t i = 0; i + 1 < arguments.size(); i += 2) {
     if (arguments[i] == "--model") config.model_folder = arguments[i + 1];
     if (arguments[i] == "--cpu") config.cpus.push_back(std::stoi(arguments[i + 1]));

@@ -86,6 +86,23 @@ def test_a_rank_that_spins_is_named_and_not_those_that_wait_for_it(serve):
     assert set(faults(server, 2)) == {(0, 3, "hang")}
 
 
+def test_another_host_keeps_its_weights_and_kv_when_the_front_is_replaced(serve, tmp_path):
+    gate, port = Gate(tmp_path), free_port()
+    flags = ["-pp", 2, "--nnodes", 2, "--master-port", port, "--enable-prompt-tokens-details"]
+    with second_host(port, gate) as host:
+        server = serve(*flags, model=LLAMA, env=SECRET, gate=gate)
+        calm, keepers = outcome(start(server, 40)), psutil.Process(host.pid).children()
+        server.complete([7] * 40)
+        with held_open(server, 40) as streams:
+            server.kill_front(*streams)
+            assert "keeps its weights" in server.reload().stdout
+        assert outcome(streams) == calm
+        assert psutil.Process(host.pid).children() == keepers
+        assert server.complete([7] * 40)["usage"]["prompt_tokens_details"]["cached_tokens"] == 32
+        server.stop()
+        assert host.wait(60) == 0
+
+
 def test_requests_move_on_from_a_lost_host_which_may_return_at_any_time(serve, tmp_path):
     gate = Gate(tmp_path)
     port = free_port()

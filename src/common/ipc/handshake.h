@@ -25,6 +25,9 @@ struct Challenge {
 struct Admission {
   std::string proof;
   int64_t timeout_ms = 0;  // After this much silence the front gives the host up.
+  // If it is what the last front said, this one has taken over, and wants the host's memory as it
+  // is.
+  std::string tenure;
 };
 struct Rejection {
   std::string reason;

@@ -45,8 +45,8 @@ struct StopWorker {
 };
 struct Probe {};
 struct Dismiss {};
-// From a front on the keeper's own host, first of all. With it comes the door of its shelf and, to
-// a new keeper, the socket on which to await the next front if this one goes.
+// From the front or the launcher on the keeper's own host, first of all. With it comes the door of
+// its shelf and, to a new keeper, the socket on which to await the next front if this one goes.
 struct Introduction {};
 struct NextFront {};  // The empty message that brings that front's link.
 

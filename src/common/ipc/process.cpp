@@ -154,7 +154,9 @@ Result<ProcessTree> ProcessTree::start(const Command& command) {
 }
 
 ProcessTree::ProcessTree(ProcessTree&& other) noexcept
-    : root_(std::exchange(other.root_, 0)), killed_(other.killed_) {}
+    : root_(other.root_),
+      is_reaped_(std::exchange(other.is_reaped_, true)),
+      killed_(other.killed_) {}
 
 ProcessTree::~ProcessTree() {
   poll_until(kExitPatience, [this] { return kill_and_reap(); });
@@ -179,12 +181,12 @@ std::optional<int> ProcessTree::await_exit_status(Duration patience) const {
 }
 
 bool ProcessTree::kill_and_reap() {
-  if (root_ == 0) return true;
+  if (is_reaped_) return true;
   if (!std::exchange(killed_, true)) ::kill(-root_, SIGKILL);
   for (siginfo_t info{}; ::waitid(P_PGID, root_, &info, WEXITED | WNOHANG) == 0; info = {}) {
     if (info.si_pid == 0) return false;
   }
-  root_ = 0;
+  is_reaped_ = true;
   return true;
 }
 

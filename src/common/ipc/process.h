@@ -64,7 +64,8 @@ class ProcessTree {
  private:
   explicit ProcessTree(pid_t root) : root_(root) {}
 
-  pid_t root_;  // Also the process group. 0 once all are reaped.
+  pid_t root_;  // Also the process group.
+  bool is_reaped_ = false;
   bool killed_ = false;
 };
 

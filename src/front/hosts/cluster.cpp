@@ -146,6 +146,8 @@ class ProcessCluster final : public Cluster, private Gate::Owner {
     return {};
   }
 
+  std::string tenure_of(int32_t node_rank) const override { return hosts_[node_rank]->tenure(); }
+
   void on_host(int32_t node_rank, Channel keeper) override {
     hosts_[node_rank]->adopt_keeper(std::move(keeper));
   }

@@ -60,7 +60,8 @@ bool Gate::hear(Caller& caller, Owner& owner) {
   }
   caller.channel.send(
       ToCaller{Admission{.proof = prove(config_.secret, Prover::kFront, caller.challenge, request),
-                         .timeout_ms = config_.host_timeout / 1ms}});
+                         .timeout_ms = config_.host_timeout / 1ms,
+                         .tenure = owner.tenure_of(request.node_rank)}});
   owner.on_host(request.node_rank, std::move(caller.channel));
   return true;
 }

@@ -25,6 +25,7 @@ class Gate {
     virtual ~Owner() = default;
     // For a host that has proved itself. A configuration error sends it away for good.
     virtual Result<void> check_vacancy(int32_t node_rank) const = 0;
+    virtual std::string tenure_of(int32_t node_rank) const = 0;
     virtual void on_host(int32_t node_rank, Channel keeper) = 0;
     virtual void on_worker(std::string_view ticket, Channel link) = 0;
   };

@@ -1,7 +1,9 @@
 #include "front/hosts/host.h"
 
 #include "common/base/logging/log.h"
+#include "common/ipc/handshake.h"
 #include "common/ipc/network.h"
+#include "common/ipc/remember.h"
 
 namespace relight::ipc {
 namespace {
@@ -16,6 +18,8 @@ constexpr Duration kReapPeriod = 2ms;
 constexpr Duration kLostTreePatience = 10s;
 
 constexpr const char* kKeeperDoor = "keeper";
+
+std::string tenure_record(int32_t node_rank) { return fmt::format("node-{}-tenure", node_rank); }
 
 }  // namespace
 
@@ -67,6 +71,13 @@ Result<void> Host::introduce(UniqueFd link, UniqueFd next_fronts) {
   return {};
 }
 
+std::string Host::tenure() const {
+  const auto fresh = [] { return Result<std::string>(random_token()); };
+  const Result<std::string> known =
+      remember<std::string>(estate_, tenure_record(node_rank_), fresh);
+  return known ? *known : random_token();
+}
+
 void Host::adopt_keeper(Channel keeper) {
   const Result<Endpoint> theirs = peer_endpoint(keeper.fd());
   const Result<Endpoint> ours = local_endpoint(keeper.fd());
@@ -98,6 +109,7 @@ Host::News Host::service(Time now) {
                     ? "the keeper " + *reason
                     : fmt::format("the keeper of node {} ({}) {}", node_rank_, address_, *reason);
     if (!is_local()) log::info("Node {} is lost, and may join again.", node_rank_);
+    estate_.discard(tenure_record(node_rank_));
     keeper_ = {};
     probe_is_out_ = false;
     lost_at_ = now;

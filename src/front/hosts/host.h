@@ -40,6 +40,8 @@ class Host {
   // Takes over the last front's keeper, or starts one if there is none, once the last one's tree
   // has been reaped.
   Result<void> summon_keeper();
+  // Names what a remote keeper holds. It outlasts fronts, and changes when the host is lost.
+  std::string tenure() const;
   void adopt_keeper(Channel keeper);
   // The loss is reported by the next `service`.
   void give_up(std::string reason);
