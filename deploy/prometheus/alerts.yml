@@ -31,6 +31,18 @@ groups:
         annotations:
           summary: "The workers of {{ $labels.instance }} keep failing."
 
+      - alert: RelightFrontRestarting
+        expr: sum without (cause) (increase(relight:front_restarts_total[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "The front of {{ $labels.instance }} keeps failing."
+
+      - alert: RelightReloadRefused
+        expr: increase(relight:reloads_total{outcome="refused"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a reload, and still runs its old configuration."
+
       - alert: RelightDegraded
         expr: relight:degraded == 1
         for: 5m

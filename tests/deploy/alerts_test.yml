@@ -20,6 +20,8 @@ tests:
       - {series: 'relight:serving', values: 0x30}
       - {series: 'relight:degraded', values: 1x30}
       - {series: 'relight:worker_restarts_total{cause="device_memory"}', values: 0+1x30}
+      - {series: 'relight:front_restarts_total{cause="crash"}', values: 0+1x30}
+      - {series: 'relight:reloads_total{outcome="refused"}', values: 0x25 1x5}
       - {series: 'relight:culprits_found_total', values: 0x25 1x5}
       - {series: 'relight:damaged_kv_blocks_total', values: 0x25 1x5}
       - {series: 'vllm:admission_rejections_total{job="relight"}', values: 0+1x30}
@@ -32,6 +34,8 @@ tests:
           - {labels: '{alertname="RelightNotRecovering"}', value: 1}
           - {labels: '{alertname="RelightDeviceMemoryFault"}', value: 1}
           - {labels: '{alertname="RelightWorkersRestarting"}', value: 1}
+          - {labels: '{alertname="RelightFrontRestarting"}', value: 1}
+          - {labels: '{alertname="RelightReloadRefused"}', value: 1}
           - {labels: '{alertname="RelightDegraded"}', value: 1}
           - {labels: '{alertname="RelightRequestCrashesWorker"}', value: 1}
           - {labels: '{alertname="RelightKvDamaged"}', value: 1}

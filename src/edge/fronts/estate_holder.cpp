@@ -28,7 +28,7 @@ Result<UniqueFd> EstateHolder::carry_out(const calls::EstateRequest& request, ip
   } else if (const auto* order = std::get_if<calls::StartKeeper>(&request)) {
     TRY(start_keeper(*order, front));
   } else if (keeper_ && keeper_->kill_and_reap()) {
-    keeper_.reset();
+    end_keeper();
   }
   return UniqueFd();
 }
@@ -45,7 +45,7 @@ Result<void> EstateHolder::start_keeper(const calls::StartKeeper& order, ipc::Ch
   for (const uint8_t is_there : order.bequests)
     command.bequests.push_back(is_there != 0 ? next() : -1);
   for (int library = next(); library >= 0; library = next()) command.libraries.push_back(library);
-  keeper_.emplace(TRY(ipc::ProcessTree::start(command)));
+  keeper_.emplace(TRY(graveyard_.start(command)));
   return {};
 }
 

@@ -35,7 +35,21 @@ Result<std::shared_ptr<const FrontProgram>> FrontProgram::open(
   return front;
 }
 
+Result<ipc::ProcessTree> Graveyard::start(const ipc::Command& command) {
+  ipc::ProcessTree tree = TRY(ipc::ProcessTree::start(command));
+  roots_.insert(tree.pid());
+  return tree;
+}
+
+void Graveyard::reap_orphans() const {
+  for (siginfo_t dead{}; ::waitid(P_ALL, 0, &dead, WEXITED | WNOHANG | WNOWAIT) == 0; dead = {}) {
+    if (dead.si_pid == 0 || roots_.contains(dead.si_pid)) return;
+    ::waitpid(dead.si_pid, nullptr, 0);
+  }
+}
+
 void Graveyard::bury(ipc::ProcessTree tree) {
+  roots_.erase(tree.pid());
   dying_.push_back(std::move(tree));
   service();
 }
@@ -63,7 +77,7 @@ Result<std::unique_ptr<FrontProcess>> FrontProcess::start(const FrontProgram& pr
   for (const ipc::Program& library : program.libraries) command.libraries.push_back(library.fd());
 
   auto front =
-      std::make_unique<FrontProcess>(TRY(ipc::ProcessTree::start(command)), poller, graveyard, now);
+      std::make_unique<FrontProcess>(TRY(graveyard.start(command)), poller, graveyard, now);
   front->last_words_ = std::move(last_words);
   front->link_ = ipc::Channel(std::move(link.near));
   front->estate_ = ipc::Channel(std::move(estate.near));

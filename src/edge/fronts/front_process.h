@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "common/base/memory/host_memory.h"
@@ -23,16 +24,22 @@ struct FrontProgram {
   std::vector<ipc::Program> libraries;
 };
 
-// Processes that have been killed. Reaping one that holds much memory takes long, so nobody waits.
+// Starts the edge's children, and reaps those that have been killed. Reaping one that holds much
+// memory takes long, so nobody waits.
 class Graveyard {
  public:
   explicit Graveyard(ipc::Poller& poller) : poller_(poller) {}
 
+  // Each must be buried.
+  Result<ipc::ProcessTree> start(const ipc::Command& command);
   void bury(ipc::ProcessTree tree);
   void service();
+  // What a dead front had started, such as Ray's driver, becomes this process's to reap.
+  void reap_orphans() const;
 
  private:
   ipc::Poller& poller_;
+  std::set<pid_t> roots_;
   std::list<ipc::ProcessTree> dying_;
 };
 

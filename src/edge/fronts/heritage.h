@@ -54,6 +54,7 @@ struct Heritage {
   std::deque<FrontFault> faults;  // The latest, oldest first.
   std::array<uint64_t, protocol::kFaultCauseNames.size()> restarts{};
   std::map<uint64_t, Time> culprits;  // Digests of calls, and until when they are refused.
+  uint64_t culprits_found = 0;
   uint64_t culprits_refused = 0;
 };
 

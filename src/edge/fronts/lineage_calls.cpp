@@ -166,6 +166,7 @@ void Lineage::blame_calls() {
   log::error("A call to {} crashes the front even when it runs alone, and was refused.",
              ticket.call().path);
   heritage_.culprits[digest_of_call(ticket.call())] = grounds_.now + kCulpritMemory;
+  ++heritage_.culprits_found;
   ++heritage_.culprits_refused;
   fail(ticket, front_culprit_error());
 }

@@ -56,6 +56,7 @@ Exposition Model::metrics() const {
                        label, heritage_.restarts.at(static_cast<size_t>(cause)));
   }
   all.add_text(own);
+  all.raise("relight:culprits_found_total", static_cast<double>(heritage_.culprits_found));
   all.raise("relight:culprits_refused_total", static_cast<double>(heritage_.culprits_refused));
   return all;
 }

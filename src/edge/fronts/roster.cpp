@@ -38,6 +38,10 @@ void Roster::service() {
   grounds_.poller.clear_alarm();
   grounds_.now = clock_.at(Time::clock::now());
   grounds_.graveyard.service();
+  if (grounds_.now >= sweep_due_) {
+    sweep_due_ = grounds_.now + std::chrono::seconds(1);
+    grounds_.graveyard.reap_orphans();
+  }
   for (const auto& model : known_models()) model->service();
   std::erase_if(removed_, [](const auto& model) { return model->lineages().empty(); });
   if (is_draining_) return;

@@ -78,6 +78,7 @@ class Roster {
   Models models_;
   Models removed_;
   std::set<const Lineage*> reported_failures_;
+  Time sweep_due_;
   bool has_started_ = false;
   bool is_draining_ = false;
 
