@@ -39,7 +39,8 @@ class Server:
 
     def workers_memory(self) -> int:
         """Pages that several processes share count once."""
-        return sum(child.memory_full_info().pss for child in self.process.children(recursive=True))
+        children = self.process.children(recursive=True)
+        return sum(c.memory_full_info().pss for c in children if c.name() != "relight-front")
 
 
 @contextlib.contextmanager
@@ -83,14 +84,16 @@ def measure_front(relight: Path) -> None:
     with serve(relight, str(ROOT / "tests/fixtures/tiny-llama"), "--max-num-seqs 256") as server:
 
         def seconds_by_thread() -> dict[int, float]:
-            return {t.id: t.user_time + t.system_time for t in server.process.threads()}
+            fronts = [c for c in server.process.children() if c.name() == "relight-front"]
+            threads = (t for process in (server.process, *fronts) for t in process.threads())
+            return {t.id: t.user_time + t.system_time for t in threads}
 
         before = seconds_by_thread()
         tokens = server.load(256, 16, 400)["total_output_tokens"]
         used = [seconds - before.get(id, 0) for id, seconds in seconds_by_thread().items()]
     print(
-        f"The front takes {sum(used) / tokens * 1e6:.1f} µs of CPU for each streamed token, "
-        f"and {max(used) / tokens * 1e6:.1f} µs on its busiest thread."
+        f"Edge and front take {sum(used) / tokens * 1e6:.1f} µs of CPU for each streamed token, "
+        f"and {max(used) / tokens * 1e6:.1f} µs on their busiest thread."
     )
 
 

@@ -23,13 +23,17 @@ FLAGS = ["--max-num-seqs", 2000, "--max-num-queued-reqs", 4000, "--disable-uvico
 SECONDS = 8
 
 
+def edge_and_front(server):
+    return [psutil.Process(server.process.pid), *server.fronts()]
+
+
 def peak_megabytes(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in edge_and_front(server))
+    return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6
 
 
 def cpu_seconds(server):
-    return sum(psutil.Process(server.process.pid).cpu_times()[:2])
+    return sum(sum(each.cpu_times()[:2]) for each in edge_and_front(server))
 
 
 def read_streams(port, count):
