@@ -107,6 +107,22 @@ def test_a_reply_that_is_not_streamed_resumes_and_keeps_the_seed_that_it_was_dea
     assert generated() - start < 120 + 32
 
 
+def test_embeddings_that_were_done_are_kept(shared):
+    def computed():
+        return shared.metric("vllm:prompt_tokens_total")
+
+    inputs = [[5 + i] * 400 for i in range(20)]
+    calm, start = shared.ok("/v1/embeddings", input=inputs)["data"], computed()
+    with ThreadPoolExecutor() as pool:
+        with shared.held():
+            reply = pool.submit(shared.ok, "/v1/embeddings", input=inputs, cache_salt="new")
+            shared.gate.run_until(lambda: computed() > start, "some are done")
+            assert not reply.done()
+            shared.kill_front()
+        assert reply.result()["data"] == calm
+    assert computed() - start == 20 * 400
+
+
 def test_a_half_sent_call_keeps_its_ids_and_the_events_their_numbers(shared):
     tool = {"type": "function", "name": "write", "parameters": {"type": "object"}}
     body = {"input": "Hello", "tools": [tool], "structured_outputs": {"regex": CALL}, "seed": 1}

@@ -58,9 +58,11 @@ def test_new_keys_keep_the_streams_the_weights_and_a_teams_debt(tmp_path):
             assert stream.is_open
         assert stream.finished().logprobs() == calm
         assert [status_for(key) for key in ("old", "new", "thin")] == [401, 200, 429]
+        assert "open to all" in server.reload_with(CHAT).stderr
         assert server.keepers() == keepers
         assert server.metric("relight:tenant_requests_total", tenant="poor") == 1
-        assert (server.front_restarts(), server.metric("relight:reloads_total")) == (0, 1)
+        assert server.front_restarts() == 0
+        assert server.metric("relight:reloads_total", outcome="done") == 1
 
 
 def test_a_bad_reload_says_why_and_changes_nothing(tmp_path):

@@ -47,19 +47,17 @@ Result<std::shared_ptr<const Rules>> make_rules(const calls::Plan& plan) {
             .budget = std::make_shared<engine::Budget>(options::Settings{.http = plan.http})});
 }
 
-// The socket stays as start-up bound it.
-Result<void> check_same_socket(const options::HttpSettings& first,
-                               const options::HttpSettings& next) {
-  if (next.host != first.host || next.port != first.port || next.uds != first.uds ||
-      next.ssl_certfile.empty() != first.ssl_certfile.empty()) {
+Result<void> check_may_follow(const options::HttpSettings& now, const options::HttpSettings& next) {
+  // The socket stays as start-up bound it.
+  if (next.host != now.host || next.port != now.port || next.uds != now.uds ||
+      next.ssl_certfile.empty() != now.ssl_certfile.empty()) {
     return configuration_error(
         "Changing --host, --port or --uds, or turning TLS on or off, takes a restart.");
   }
-  if (next.uds.empty() && next.host.empty() && next.api_keys.empty() && !first.api_keys.empty()) {
+  // A file that is read while it is being written may well have lost its keys.
+  if (next.api_keys.empty() && !now.api_keys.empty()) {
     return configuration_error(
-        "The server listens on every address because it has a key, so without one it would be open "
-        "to all. "
-        "Keep a key, or restart it.");
+        "With no key left, the server would be open to all. That takes a restart.");
   }
   return {};
 }
@@ -107,7 +105,7 @@ class AsioServer final : public Server {
 
  private:
   Result<std::function<void()>> prepare(const calls::Plan& plan) {
-    TRY(check_same_socket(launch_.plan.http, plan.http));
+    TRY(check_may_follow(site_.rules->plan.http, plan.http));
     const std::shared_ptr<const Rules> rules = TRY(make_rules(plan));
     return [this, rules] {
       site_.rules = rules;
