@@ -16,6 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
+import psutil
 from harness import RELIGHT, SMOL, Server, wait_until
 from tiny_model import TINY
 
@@ -96,6 +97,31 @@ def compare(baseline, model, rounds):
     return report
 
 
+def own_cost(model):
+    """Needs no baseline: the edge's part of all CPU time, and what relaying a call adds."""
+    with Server(*QUIET, "--max-model-len", 512, model=model) as server:
+        processes = [psutil.Process(server.process.pid), *server.descendants()]
+        report = []
+        for streams, tokens in ((1, 300), (16, 100)):
+            before = [cpu_seconds(each) for each in processes]
+            read_streams(server.port, streams, tokens)
+            used = [cpu_seconds(each) - old for each, old in zip(processes, before, strict=True)]
+            report.append(f"The edge's share of CPU time for {streams}: {used[0] / sum(used):.2%}")
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+            added = [
+                timed(connection, "GET", "/fault_tolerance/status")
+                - timed(connection, "GET", "/version")
+                for _ in range(500)
+            ]
+    return [*report, f"A call to the front and back: {1000 * statistics.median(added):.3f} ms"]
+
+
+def cpu_seconds(process):
+    """Finer than psutil's, which counts ticks."""
+    threads = Path(f"/proc/{process.pid}/task").iterdir()
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
 def health_in_a_crowd(streams):
     flags = [*QUIET, "--max-num-seqs", streams, "--max-model-len", 512]
     with Server(*flags, model=TINY) as server, ProcessPoolExecutor(1) as pool:
@@ -136,6 +162,7 @@ def main():
     arguments = parser.parse_args()
     with contextlib.redirect_stdout(None):  # The servers' logs.
         report = [health_in_a_crowd(2000), pause(arguments.model, arguments.rounds)]
+        report += own_cost(arguments.model)
         if arguments.baseline:
             report += compare(arguments.baseline, arguments.model, arguments.rounds)
     print(*report, sep="\n")
