@@ -105,6 +105,8 @@ TEST(Cluster, TheBudgetOutlivesDiscardedMemory) {
   cluster.bring_up();
   const pid_t measured = cluster.pid(0);
   EXPECT_FALSE(cluster.restart(/*discard_memory=*/true));
+  // Each worker measures its own pid, and repeats the budget that it was given.
+  EXPECT_EQ(cluster.reports.at(0).buffer_bytes, measured);
   EXPECT_EQ(cluster.reports.at(0).bytes_left, measured);
   EXPECT_TRUE(cluster.restart());
 }

@@ -67,8 +67,9 @@ Result<void> serve() {
   if (load.config.model_folder == "bad") {
     front.send(FromWorker{Failure{configuration_error("The checkpoint is damaged.")}});
   } else {
-    front.send(
-        FromWorker{RankReport{.device = duty.model_folder, .bytes_left = load.memory_budget}});
+    front.send(FromWorker{RankReport{.device = duty.model_folder,
+                                     .buffer_bytes = load.memory_budget,
+                                     .bytes_left = ::getpid()}});
   }
 
   while (true) {
