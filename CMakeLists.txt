@@ -32,7 +32,8 @@ set(folders
 if(RELIGHT_FRONT)
   list(APPEND folders
     common/options common/calls common/client
-    front/hosts front/hub front/text front/threads front/budget front/request front/deployment
+    front/hosts front/hub front/text front/threads front/budget front/request
+    front/pictures front/deployment
     front/intake front/telemetry front/fleet front/runs front/engine
     front/api front/program edge/status_page edge/http edge/fronts edge/server
     commands/batch commands/bench commands/replay commands/drill commands/cli)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+from relight._pictures import picture_urls
 from relight.exceptions import ValidationError
 from relight.inputs import PromptType
 from relight.sampling_params import PoolingParams, SamplingParams
@@ -14,7 +15,7 @@ from relight.sampling_params import PoolingParams, SamplingParams
 Fields: TypeAlias = dict[str, Any]
 
 LARGEST_BIAS = 100.0
-PROMPT_KEYS = {"prompt", "prompt_token_ids", "cache_salt"}
+PROMPT_KEYS = {"prompt", "prompt_token_ids", "cache_salt", "multi_modal_data", "multi_modal_uuids"}
 SCORING_KEYS = {"max_tokens_per_query", "max_tokens_per_doc", "chat_template_kwargs"}
 
 
@@ -60,6 +61,8 @@ def prompt_fields(prompt: PromptType) -> Fields:
     return {
         "prompt": given.get("prompt_token_ids", given.get("prompt")),
         "cache_salt": given.get("cache_salt"),
+        # Pictures are cached by their content, so their uuids are not needed.
+        "pictures": picture_urls(given.get("multi_modal_data", {})) or None,
     }
 
 

@@ -1,9 +1,11 @@
-from collections.abc import Sequence
-from typing import TypeAlias, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict
 
 
 class _PromptOptions(TypedDict, total=False):
     cache_salt: str
+    multi_modal_data: Mapping[str, Any]
+    multi_modal_uuids: Mapping[str, Any]
 
 
 class TextPrompt(_PromptOptions):

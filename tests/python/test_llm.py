@@ -213,7 +213,7 @@ def test_unseeded_sampling_follows_the_engines_seed():
         (["a", [1] * 5000], greedy(4000), "Prompt 1: .*4096"),
         (["a", "\ud800"], greedy(), "Prompt 1"),
         ([[10**6]], greedy(), "vocabulary"),
-        ({"prompt": "a", "multi_modal_data": {}}, greedy(), "multi_modal_data"),
+        ({"prompt": "a", "multi_modal_data": {"video": []}}, greedy(), "video"),
     ],
 )
 def test_bad_input_raises_and_cancels_the_rest(llm, prompts, params, complaint):

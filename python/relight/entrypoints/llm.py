@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from relight._answer import Answer
 from relight._batch import Batch, UseTqdm
 from relight._engine import Engine
+from relight._pictures import with_picture_urls
 from relight._requests import (
     Fields,
     check_pooling_task,
@@ -135,7 +136,10 @@ class LLM(Engine):
             **tokenizing_fields(tokenization_kwargs),
         }
         is_one = isinstance(messages, str) or any(isinstance(m, Mapping) for m in messages)
-        requests = [{"messages": each, **options} for each in ([messages] if is_one else messages)]
+        requests = [
+            {"messages": with_picture_urls(each), **options}
+            for each in ([messages] if is_one else messages)
+        ]
         return self._generate(requests, sampling_params, priority, lora_request, use_tqdm)
 
     def embed(

@@ -81,6 +81,7 @@ json::object flags_that_change_answers(const options::Settings& settings) {
           {"reasoning-config", chat.reasoning_end},
           {"reasoning-effort-map", chat.reasoning_effort_map},
           {"anthropic-disabled-thinking-effort", chat.anthropic_disabled_thinking_effort},
+          {"mm-processor-kwargs", settings.pictures.mm_processor_kwargs},
           {"response-role", reply.response_role},
           {"return-tokens-as-token-ids", reply.return_tokens_as_token_ids}};
 }

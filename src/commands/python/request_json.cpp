@@ -76,6 +76,9 @@ Result<engine::Request> request_from_json(std::string_view text,
     request.prompts = api::read_prompts(
         body, "prompt", task.empty() ? api::EmptyText::kRefused : api::EmptyText::kAllowed);
     if (request.prompts.size() > 1) body.fail("prompt", "must be one text or one list of tokens");
+    for (std::string& url : body.get<api::Strings>("pictures", {}).items) {
+      request.pictures.push_back({.url = std::move(url)});
+    }
   }
   if (!task.empty()) {
     if (task == "embed") request.task = engine::Task::kEmbed;

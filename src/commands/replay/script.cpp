@@ -97,6 +97,25 @@ void add_row(protocol::StepPlan& plan, const core::RowShape& shape, int32_t voca
        .saves = shape.saves});
 }
 
+// To the row that was just added. It looks at each of its views afresh, in made-up pixels, as far
+// as the report's row had got with it.
+void add_views(protocol::StepPlan& plan, const core::RowShape& shape,
+               const protocol::TowerConfig& tower) {
+  for (int32_t view = 0; view < std::ssize(shape.views); ++view) {
+    const ViewPlace& place = shape.views[view];
+    plan.records.back().views.push_back(
+        {place, {static_cast<uint64_t>(shape.slot), static_cast<uint64_t>(view)}});
+    const auto look = std::ranges::find(shape.looks, view, &core::LookShape::view);
+    const bool is_read = place.overlaps(shape.first, shape.count);
+    if (!is_read && look == shape.looks.end()) continue;
+    std::vector<uint8_t> pixels(size_t{3} * place.tokens() * tower.pixels_per_token *
+                                tower.pixels_per_token);
+    for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = static_cast<uint8_t>(mix_bits(i));
+    plan.rows.back().looks.push_back(
+        {view, 0, is_read ? tower.stages : look->end_stage, std::move(pixels)});
+  }
+}
+
 protocol::StepPlan& add_plan(Script& script, bool allow_graphs) {
   return script.plans.emplace_back(protocol::StepPlan{
       .epoch = kEpoch, .id = script.plans.size() + 1, .allow_graphs = allow_graphs});
@@ -164,18 +183,23 @@ Script write_script(const engine::CrashReport& report) {
   WrittenKv by_anything(report);
   for (const core::StepShape& step : report.steps) {
     for (const core::RowShape& row : step.rows) {
-      if (by_anything.stored_before(row) == row.first) continue;
+      if (row.count == 0 || by_anything.stored_before(row) == row.first) continue;
       add_fills(script, report, row, by_fills.stored_before(row));
       by_fills.store(row, row.first);
       by_anything.store(row, row.first);
     }
-    for (const core::RowShape& row : step.rows) by_anything.store(row, row.first + row.count);
+    for (const core::RowShape& row : step.rows) {
+      if (row.count > 0) by_anything.store(row, row.first + row.count);
+    }
   }
   script.fills = script.plans.size();
 
   for (const core::StepShape& step : report.steps) {
     protocol::StepPlan& plan = add_plan(script, step.allow_graphs);
-    for (const core::RowShape& row : step.rows) add_row(plan, row, report.vocabulary);
+    for (const core::RowShape& row : step.rows) {
+      add_row(plan, row, report.vocabulary);
+      add_views(plan, row, report.worker.tower);
+    }
   }
   return script;
 }

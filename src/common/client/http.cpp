@@ -1,6 +1,7 @@
 #include "common/client/http.h"
 
 #include <curl/curl.h>
+#include <netdb.h>
 
 #include <algorithm>
 #include <array>
@@ -15,7 +16,6 @@
 namespace relight::client {
 namespace {
 
-constexpr size_t kLargestKeptBody = size_t{256} << 20;
 constexpr long kMostRedirects = 10;
 
 long milliseconds(Duration duration) {
@@ -64,6 +64,7 @@ class Exchange {
     set_authorities(easy_);
     set_tls_files(easy_, request_.tls);
     bypass_proxy_for_loopback(easy_);
+    if (request_.only_endpoint) pin_to(*request_.only_endpoint);
     curl_easy_setopt(easy_, CURLOPT_ERRORBUFFER, reason_.data());
     curl_easy_setopt(easy_, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy_, CURLOPT_HEADERDATA, this);
@@ -75,6 +76,7 @@ class Exchange {
   ~Exchange() {
     curl_easy_cleanup(easy_);
     curl_slist_free_all(headers_);
+    curl_slist_free_all(endpoints_);
   }
 
   CURL* easy() const { return easy_; }
@@ -127,6 +129,30 @@ class Exchange {
     }
   }
 
+  // The rule names no host and no port, so it is for any.
+  void pin_to(const SocketAddress& endpoint) {
+    const bool is_v6 = endpoint.address.find(':') != std::string::npos;
+    const std::string address = is_v6 ? '[' + endpoint.address + ']' : endpoint.address;
+    endpoints_ = curl_slist_append(nullptr, fmt::format("::{}:{}", address, endpoint.port).c_str());
+    RELIGHT_CHECK(endpoints_ != nullptr);
+    curl_easy_setopt(easy_, CURLOPT_CONNECT_TO, endpoints_);
+    curl_easy_setopt(easy_, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy_, CURLOPT_FOLLOWLOCATION, 0L);
+    curl_easy_setopt(easy_, CURLOPT_OPENSOCKETFUNCTION, open_only);
+    curl_easy_setopt(easy_, CURLOPT_OPENSOCKETDATA, &endpoint);
+  }
+
+  // The last word, whatever libcurl has made of the URL and the environment.
+  static curl_socket_t open_only(void* allowed, curlsocktype /*purpose*/, curl_sockaddr* target) {
+    const auto& [address, port] = *static_cast<const SocketAddress*>(allowed);
+    std::array<char, NI_MAXHOST> host{};
+    std::array<char, NI_MAXSERV> service{};
+    ::getnameinfo(&target->addr, target->addrlen, host.data(), host.size(), service.data(),
+                  service.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+    if (host.data() != address || service.data() != std::to_string(port)) return CURL_SOCKET_BAD;
+    return ::socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
+  }
+
   void read_status() {
     long status = 0;
     curl_easy_getinfo(easy_, CURLINFO_RESPONSE_CODE, &status);
@@ -153,7 +179,7 @@ class Exchange {
   Result<void> take(std::string_view piece) {
     read_status();
     if (on_data_ && response_.ok()) return on_data_(response_, piece);
-    if (response_.body.size() + piece.size() > kLargestKeptBody) {
+    if (response_.body.size() + piece.size() > request_.largest_kept_body) {
       return make_error(ErrorKind::kTooLarge, "The reply from {} is too large.", request_.url);
     }
     response_.body += piece;
@@ -165,6 +191,7 @@ class Exchange {
   const OnDone on_done_;
   CURL* const easy_ = curl_easy_init();
   curl_slist* headers_ = nullptr;
+  curl_slist* endpoints_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> reason_{};
   Response response_;
   std::optional<Error> failure_;
@@ -227,6 +254,27 @@ Result<Response> Client::send(Request request, OnData on_data) {
         [&](Result<Response> ended) { outcome = std::move(ended); });
   while (!outcome) poll(std::chrono::seconds(1));
   return *std::move(outcome);
+}
+
+std::optional<Url> parse_web_url(const std::string& url, const std::string& base) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  const auto set = [&](const std::string& text) {
+    return text.find('\0') == std::string::npos &&
+           curl_url_set(parsed.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK;
+  };
+  const auto get = [&](CURLUPart part, unsigned flags = 0) {
+    char* found = nullptr;
+    curl_url_get(parsed.get(), part, &found, flags);
+    const std::unique_ptr<char, decltype(&curl_free)> text(found, curl_free);
+    return std::string(text != nullptr ? text.get() : "");
+  };
+  if ((!base.empty() && !set(base)) || !set(url)) return std::nullopt;
+  const std::string scheme = get(CURLUPART_SCHEME);
+  const auto port = parse_whole<uint16_t>(get(CURLUPART_PORT, CURLU_DEFAULT_PORT));
+  if ((scheme != "http" && scheme != "https") || !port) return std::nullopt;
+  std::string host = lower_case(get(CURLUPART_HOST));
+  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+  return Url{.text = get(CURLUPART_URL), .host = std::move(host), .port = *port};
 }
 
 std::string escape_path(std::string_view path) {

@@ -26,6 +26,17 @@ struct TlsFiles {
   std::optional<std::string> key;
 };
 
+struct SocketAddress {
+  std::string address;  // In numbers.
+  uint16_t port = 0;
+};
+
+struct Url {
+  std::string text;  // Whole, in the form in which it is sent.
+  std::string host;  // In lower case, and without brackets.
+  uint16_t port = 0;
+};
+
 struct Request {
   Method method = Method::kGet;
   std::string url;
@@ -35,6 +46,9 @@ struct Request {
   Duration stall_timeout{};  // For connecting, and for a silence; 0 is none.
   bool http2_only = false;   // As gRPC needs, even without TLS.
   TlsFiles tls;
+  // Connects here and nowhere else: no name is resolved, no proxy used and no redirect followed.
+  std::optional<SocketAddress> only_endpoint;
+  size_t largest_kept_body = size_t{256} << 20;
 };
 
 struct Response {
@@ -73,6 +87,9 @@ class Client {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// An http or https URL, by the parser that requests go through. It may be relative to `base`.
+std::optional<Url> parse_web_url(const std::string& url, const std::string& base = {});
 
 // For a URL's path. Slashes stay.
 std::string escape_path(std::string_view path);

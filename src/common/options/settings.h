@@ -196,6 +196,20 @@ struct ChatSettings {
   std::string anthropic_disabled_thinking_effort = "auto";
 };
 
+struct PictureSettings {
+  bool language_model_only = false;
+  int32_t limit_per_prompt = 999;
+  json::object mm_processor_kwargs;  // They have not been checked.
+  double mm_processor_cache_gb = 0.25;
+  int64_t max_picture_bytes = int64_t{32} << 20;
+  int64_t max_pixels = 178'956'970;  // 0 is no limit.
+
+  std::vector<std::string> allowed_media_domains;
+  std::string allowed_local_media_path;
+  Duration fetch_timeout = std::chrono::seconds(5);
+  bool follow_redirects = true;
+};
+
 struct LoraModule {
   std::string name;
   std::string path;  // A folder or a hub name.
@@ -239,6 +253,7 @@ struct Settings {
   ParallelSettings parallel;
   SpeculationSettings speculation;
   ChatSettings chat;
+  PictureSettings pictures;
   LoraSettings lora;
   LogSettings logs;
 };

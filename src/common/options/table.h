@@ -32,6 +32,7 @@ struct Draft {
 
 std::vector<FlagGroup> engine_flags(Draft& draft);
 std::vector<FlagGroup> server_flags(Draft& draft);
+FlagGroup picture_flags(PictureSettings& settings);  // One of the engine's.
 // Those that have no effect here, and those that stop start-up.
 std::vector<FlagGroup> vllm_only_flags(const Draft& draft);
 

@@ -365,6 +365,7 @@ std::vector<FlagGroup> engine_flags(Draft& draft) {
           recovery_flags(settings.recovery),
           parallel_flags(draft),
           speculation_flags(draft.speculation),
+          picture_flags(settings.pictures),
           lora_flags(settings.lora)};
 }
 

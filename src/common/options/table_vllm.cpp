@@ -48,23 +48,22 @@ constexpr std::array kWithoutEffect = {
     Family{.reason = "Structured output always uses llguidance.",
            .switches = "--guided-decoding-disable-fallback",
            .values = "--guided-decoding-backend"},
-    Family{.reason = "Relight takes text only.",
-           .switches = "--language-model-only,--mm-encoder-only,--interleave-mm-strings,"
-                       "--skip-mm-profiling,--mm-device-do-normalize,--disable-chunked-mm-input,"
-                       "--disable-mm-preprocessor-cache,--trust-request-mm-kwargs,"
-                       "--enable-tower-connector-lora,"
-                       "--mm-encoder-fp8-scale-save-every-wrap",
-           .values =
-               "--allowed-local-media-path,--mm-processor-cache-gb,--mm-processor-cache-type,"
-               "--mm-hasher-algorithm,--mm-shm-cache-max-object-size-mb,--mm-encoder-tp-mode,"
-               "--mm-encoder-attn-backend,--mm-encoder-attn-dtype,--mm-encoder-fp8-scale-path,"
-               "--mm-encoder-fp8-scale-save-path,--mm-encoder-fp8-scale-save-margin,"
-               "--video-pruning-rate,--video-pruning-method,--mm-tensor-ipc,"
-               "--mm-processor-device,--mm-ipc-gpu-memory-gb,"
-               "--encoder-cache-size,--mm-shm-cache-buffer-name",
-           .lists = "--allowed-media-domains",
-           .objects = "--limit-mm-per-prompt,--media-io-kwargs,--mm-processor-kwargs,"
-                      "--ec-manager-config"},
+    Family{.reason = "Every rank runs the whole vision tower, in steps, and keeps its output.",
+           .switches = "--skip-mm-profiling,--mm-device-do-normalize,--disable-chunked-mm-input,"
+                       "--disable-mm-preprocessor-cache,--mm-encoder-fp8-scale-save-every-wrap",
+           .values = "--mm-processor-cache-type,--mm-hasher-algorithm,"
+                     "--mm-shm-cache-max-object-size-mb,--mm-encoder-tp-mode,"
+                     "--mm-encoder-attn-backend,--mm-encoder-attn-dtype,"
+                     "--mm-encoder-fp8-scale-path,--mm-encoder-fp8-scale-save-path,"
+                     "--mm-encoder-fp8-scale-save-margin,--mm-tensor-ipc,--mm-processor-device,"
+                     "--mm-ipc-gpu-memory-gb,--encoder-cache-size,--mm-shm-cache-buffer-name",
+           .objects = "--ec-manager-config"},
+    Family{.reason = "Pictures always stay where they are in a message, and are sized by the "
+                     "server's flags alone.",
+           .switches = "--interleave-mm-strings,--trust-request-mm-kwargs"},
+    Family{.reason = "Relight takes no video, adapts no vision tower, and always runs the decoder.",
+           .switches = "--mm-encoder-only,--enable-tower-connector-lora",
+           .values = "--video-pruning-rate,--video-pruning-method"},
     Family{.reason = "Recurrent states are always float32, and have one kernel on each device.",
            .switches = "--enable-mamba-cache-stochastic-rounding,--use-replayssm",
            .values = "--mamba-backend,--mamba-ssu-algorithm,--mamba-cache-philox-rounds,"

@@ -48,6 +48,7 @@ struct WorkerConfig {
   bool batch_invariant = false;
   std::vector<std::string> injected_faults;  // As --inject-fault spells them.
   TierConfig tiers;
+  TowerConfig tower;
 
   bool operator==(const WorkerConfig&) const = default;
 };

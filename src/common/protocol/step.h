@@ -8,6 +8,7 @@
 
 #include "common/base/cache_shape.h"
 #include "common/base/sampling.h"
+#include "common/protocol/pictures.h"
 #include "common/protocol/tiers.h"
 
 namespace relight::protocol {
@@ -33,6 +34,7 @@ struct SequenceRecord {
   AdapterId adapter = kNoAdapter;
   // Unless 0, where a pair's second text begins, or the text that follows an embedder's prompt.
   int32_t second_segment = 0;
+  std::vector<View> views;  // In the prompt, in order.
 
   bool operator==(const SequenceRecord&) const = default;
 };
@@ -65,6 +67,9 @@ struct Row {
   std::vector<BlockId> state;
   std::vector<StateSave> saves;
 
+  // All rows' looks come first, in order. A row that has some may have no positions, and no states.
+  std::vector<Look> looks;
+
   bool operator==(const Row&) const = default;
 };
 
@@ -77,6 +82,7 @@ struct StepPlan {
   std::vector<Row> rows;
   bool allow_graphs = true;
   CacheOrders cache;
+  std::vector<ViewKey> forgotten_views;  // Before any look.
 
   bool operator==(const StepPlan&) const = default;
 };

@@ -5,6 +5,7 @@ relight_library(core
     cache/block_hash.cpp cache/block_labels.cpp cache/block_pool.cpp cache/kv_cache.cpp
     cache/prefix_index.cpp cache/restoring.cpp cache/sharing.cpp
     fairness/admitter.cpp fairness/parties.cpp fairness/token_shares.cpp fairness/victims.cpp
+    pictures/gallery.cpp pictures/viewing.cpp
     recovery/culprit_search.cpp recovery/load_shedder.cpp recovery/supervisor.cpp
     recovery/triage.cpp
     tiers/copy_queue.cpp tiers/disk_tier.cpp tiers/tiers.cpp

@@ -115,6 +115,9 @@ event::Output commit_row(Sequence& sequence, const PlannedRow& row, protocol::Ro
     sequence.planned = sequence.computed = sequence.length() - 1;
   }
   sequence.frontier = std::max(sequence.frontier, sequence.computed);
+  for (const LookShape& look : shape.looks) {
+    sequence.looked = std::max(sequence.looked, {look.view, look.end_stage});
+  }
   if (!sequence.samples() && sequence.computed == sequence.length()) {
     output.finish = FinishReason::kLength;
   }

@@ -33,6 +33,8 @@ struct RowShape {
   bool masked = false;
   std::vector<protocol::BlockId> state;
   std::vector<StateSave> saves;
+  std::vector<ViewPlace> views;  // All of its sequence's.
+  std::vector<LookShape> looks;
 
   bool operator==(const RowShape&) const = default;
 };

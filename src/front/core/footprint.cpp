@@ -21,7 +21,7 @@ int64_t parameter_bytes(const SequenceSpec& spec) {
   const SamplingParams& sampling = spec.sampling;
   int64_t bytes = std::ssize(spec.cache_salt) + heap_bytes(sampling.stop_tokens) +
                   heap_bytes(sampling.logit_bias) + heap_bytes(sampling.allowed_tokens) +
-                  heap_bytes(sampling.bad_words);
+                  heap_bytes(sampling.bad_words) + heap_bytes(spec.views);
   for (const std::vector<Token>& word : sampling.bad_words) bytes += heap_bytes(word);
   return bytes;
 }

@@ -21,6 +21,7 @@ void Planner::fill(StepBuilder& step) {
   const auto wanted_by = [&](const Sequence& sequence) { return wanted(sequence); };
   if (!make_room() || !Admitter(context_, policy_, steps_in_flight_, wanted_by).admit()) return;
 
+  viewing_.begin(roster_.running());
   std::vector<TokenRequest> requests = token_requests();
   share_tokens(requests, policy_.token_limit, roster_.parties());
   int32_t spare = policy_.token_limit;
@@ -34,7 +35,12 @@ void Planner::fill(StepBuilder& step) {
     step.add_row(*request.sequence, 1, std::move(guess));
   }
   for (const TokenRequest& request : requests) {
-    if (request.wanted > 1 && request.granted > 0) step.add_row(*request.sequence, request.granted);
+    if (request.wanted == 1 || request.granted == 0) continue;
+    if (request.positions > 0) {
+      viewing_.add_row(step, *request.sequence, request.positions, request.granted);
+    } else {
+      step.add_row(*request.sequence, request.granted);
+    }
   }
 }
 
@@ -60,9 +66,14 @@ std::vector<TokenRequest> Planner::token_requests() {
   auto decodes_left = ceil_div(std::ssize(roster_.running()), config_.pipeline_stages);
   std::vector<TokenRequest> requests;
   for (Sequence* sequence : roster_.running()) {
-    int32_t count = wanted(*sequence);
+    int32_t count = viewing_.must_wait(*sequence) ? 0 : wanted(*sequence);
     if (count == 0 || !adapters.fits(sequence->spec.adapter)) continue;
     count = kv_.provide(*sequence, count);
+    if (count > 0 && Viewing::concerns(*sequence)) {
+      requests.push_back(
+          {.sequence = sequence, .wanted = viewing_.cost_of(*sequence, count), .positions = count});
+      continue;
+    }
     if (count == 0 || (count == 1 && decodes_left-- <= 0)) continue;
     requests.push_back({.sequence = sequence, .wanted = count});
   }
@@ -73,7 +84,8 @@ std::vector<TokenRequest> Planner::token_requests() {
 AdapterSet Planner::choose_adapters() const {
   std::vector<const Sequence*> adapted;
   for (const Sequence* sequence : roster_.running()) {
-    if (sequence->spec.adapter != protocol::kNoAdapter && wanted(*sequence) > 0) {
+    if (sequence->spec.adapter != protocol::kNoAdapter && wanted(*sequence) > 0 &&
+        !viewing_.must_wait(*sequence)) {
       adapted.push_back(sequence);
     }
   }

@@ -7,6 +7,7 @@
 #include "front/core/cache/kv_cache.h"
 #include "front/core/events.h"
 #include "front/core/fairness/token_shares.h"
+#include "front/core/pictures/viewing.h"
 #include "front/core/replica.h"
 #include "front/core/roster.h"
 #include "front/core/step.h"
@@ -24,6 +25,7 @@ class Planner {
     Roster& roster;
     ReplicaStats& totals;
     std::vector<Event>& events;
+    Gallery& gallery;
   };
 
   Planner(const Context& context, const StepPolicy& policy, bool steps_in_flight);
@@ -47,6 +49,7 @@ class Planner {
   Roster& roster_;
   const StepPolicy& policy_;
   bool steps_in_flight_;
+  Viewing viewing_{config_, kv_, context_.gallery, context_.totals};
 };
 
 }  // namespace relight::core

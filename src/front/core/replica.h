@@ -37,7 +37,9 @@ struct ReplicaConfig {
   bool priority_policy = false;
   Speculation speculation;
   TierPolicy tiers;
-  uint64_t hash_seed = 0;  // Secret, so that no client can aim at another's cached prefix.
+  TowerShape tower;
+  int64_t gallery_bytes = 0;  // For each worker's views. The largest fits.
+  uint64_t hash_seed = 0;     // Secret, so that no client can aim at another's cached prefix.
 
   Duration hang_timeout{};
   Duration recovery_timeout{};
@@ -86,6 +88,7 @@ struct ReplicaStats {
   uint64_t lost_prefix_hits = 0;   // For want of a snapshot or a window.
   uint64_t recomputed_tokens = 0;  // Because of faults.
   uint64_t damaged_blocks = 0;
+  uint64_t tower_runs = 0;  // Views that a tower began on, since no cache had them.
   uint64_t culprits = 0;
   uint64_t drafts = 0;
   uint64_t draft_tokens = 0;

@@ -89,7 +89,8 @@ bool Scheduler::takes_another_step() const {
 
 std::optional<protocol::StepPlan> Scheduler::plan(const StepPolicy& policy) {
   StepBuilder builder = begin_step(policy.features);
-  Planner({config_, kv_, roster_, totals_, events_}, policy, !in_flight_.empty()).fill(builder);
+  Planner({config_, kv_, roster_, totals_, events_, gallery_}, policy, !in_flight_.empty())
+      .fill(builder);
   if (builder.empty()) return std::nullopt;
   return launch(std::move(builder));
 }
@@ -122,6 +123,7 @@ StepBuilder Scheduler::begin_step(bool allow_graphs) {
 protocol::StepPlan Scheduler::launch(StepBuilder builder) {
   builder.plan.cache = tiers().take_orders(next_step_++);
   builder.plan.cache.lingers &= builder.empty();
+  builder.plan.forgotten_views = gallery_.take_evicted();
   in_flight_.push_back(std::move(builder.step));
   return std::move(builder.plan);
 }
@@ -168,9 +170,10 @@ void Scheduler::commit(const PlannedRow& row, protocol::RowResult result, Outcom
     totals_.accepted_draft_tokens += result.tokens.size() - 1;
   }
   const int32_t frontier = sequence->frontier;
+  const Looked looked = sequence->looked;
   event::Output output = commit_row(*sequence, row, std::move(result));
-  if (sequence->frontier > frontier) outcome.advanced.push_back(id);
-  probe_token_ = sequence->spec.tokens[row.shape.first];
+  if (sequence->frontier > frontier || sequence->looked > looked) outcome.advanced.push_back(id);
+  if (row.shape.count > 0) probe_token_ = sequence->spec.tokens[row.shape.first];
   kv_.on_commit(*sequence, row.shape.first + row.shape.count);
 
   if (output.finish) {
@@ -191,7 +194,7 @@ void Scheduler::follow_restores(std::vector<Entry> lost) {
     const KvCache::Restoring outcome = kv_.follow_restore(*sequence, lost);
     if (outcome == KvCache::Restoring::kFailed) roster_.requeue(*sequence);
     if (outcome == KvCache::Restoring::kDone) {
-      announce({config_, kv_, roster_, totals_, events_}, *sequence);
+      announce({config_, kv_, roster_, totals_, events_, gallery_}, *sequence);
     }
   }
 }
@@ -244,6 +247,7 @@ void Scheduler::abandon_steps() {
   for (Sequence* sequence : roster_.running()) sequence->told.reset();
   in_flight_.clear();
   acknowledged_.clear();
+  gallery_.on_workers_lost();
   // The dying workers may still write to these blocks, but none is planned until they are reaped.
   roster_.on_step_over(next_step_ - 1);
   kv_.distrust_all();

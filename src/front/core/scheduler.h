@@ -8,6 +8,7 @@
 #include "common/base/result.h"
 #include "front/core/cache/kv_cache.h"
 #include "front/core/events.h"
+#include "front/core/pictures/gallery.h"
 #include "front/core/replica.h"
 #include "front/core/roster.h"
 #include "front/core/step.h"
@@ -74,6 +75,7 @@ class Scheduler {
   std::vector<Event>& events_;
   KvCache kv_;
   Roster roster_;
+  Gallery gallery_{config_};
 
   std::optional<WorkersReady> workers_;
   protocol::Epoch epoch_ = 0;

@@ -23,6 +23,7 @@ struct Sequence {
   int32_t planned = 0;   // Those, and the positions in steps in flight.
   int32_t frontier = 0;  // The most that `computed` has been.
   int32_t scored = 0;    // Prompt scores reported.
+  Looked looked;         // The furthest that a tower has come for it.
 
   std::optional<protocol::Slot> slot;  // It has one while it runs.
   Holdings holdings;

@@ -6,6 +6,7 @@
 
 #include "common/base/sampling.h"
 #include "common/protocol/step.h"
+#include "front/core/pictures/view.h"
 
 namespace relight::core {
 
@@ -43,6 +44,8 @@ struct SequenceSpec {
   bool needs_masks = false;
   // It runs in one row, and takes no prefix hit: its pooling reads every position.
   bool indivisible = false;
+
+  std::vector<View> views;  // In the prompt, in order.
 };
 
 }  // namespace relight::core

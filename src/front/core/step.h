@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -39,9 +40,10 @@ struct PlannedStep {
   std::vector<PlannedRow> rows;
   std::vector<BlockCheck> checks;
 
+  // A row that only looks counts as one, so that it can be blamed.
   int32_t tokens() const {
     int32_t sum = 0;
-    for (const PlannedRow& row : rows) sum += row.shape.count;
+    for (const PlannedRow& row : rows) sum += std::max(row.shape.count, 1);
     return sum;
   }
 };

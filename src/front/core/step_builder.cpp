@@ -24,13 +24,22 @@ void StepBuilder::add_row(Sequence& sequence, int32_t count, std::vector<Token> 
                        first < sequence.spec.prompt_length - 1};
   if (row.produces_output && sequence.mask) row.grammar_mask = *sequence.mask;
   tell_news(sequence, row);
-  kv_.add_states(sequence, row);
+  if (row.count > 0) kv_.add_states(sequence, row);
   remember(sequence, row);
   plan.rows.push_back(std::move(row));
 
   sequence.planned = end;
   sequence.last_step = plan.id;
   ++sequence.rows_in_flight;
+}
+
+void StepBuilder::add_looks(const Sequence& sequence, std::vector<LookShape> looks) {
+  for (const auto& [view, first_stage, end_stage] : looks) {
+    protocol::Look& look =
+        plan.rows.back().looks.emplace_back(protocol::Look{view, first_stage, end_stage});
+    if (first_stage == 0) look.pixels = *sequence.spec.views[view].pixels;
+  }
+  step.rows.back().shape.looks = std::move(looks);
 }
 
 void StepBuilder::tell_news(Sequence& sequence, protocol::Row& row) {
@@ -43,6 +52,7 @@ void StepBuilder::tell_news(Sequence& sequence, protocol::Row& row) {
                             .output = spec.output,
                             .adapter = spec.adapter,
                             .second_segment = spec.second_segment});
+    for (const View& view : spec.views) plan.records.back().views.push_back({view.place, view.key});
     sequence.told = {.tokens = sequence.length()};
     const size_t earlier = plan.checks.size();
     kv_.add_checks(sequence, plan.checks);
@@ -79,6 +89,7 @@ void StepBuilder::remember(const Sequence& sequence, const protocol::Row& row) {
                        .blocks = sequence.told->table.view(),
                        .draft = row.draft,
                        .prompt_logprobs = spec.sampling.prompt_logprobs});
+  for (const View& view : spec.views) step.rows.back().shape.views.push_back(view.place);
 }
 
 }  // namespace relight::core

@@ -16,6 +16,8 @@ class StepBuilder {
 
   // Plans the sequence's next `count` positions and then the draft. It has blocks for all of them.
   void add_row(Sequence& sequence, int32_t count, std::vector<Token> draft = {});
+  // To that row, which then need have no positions.
+  void add_looks(const Sequence& sequence, std::vector<LookShape> looks);
 
   bool empty() const { return plan.rows.empty(); }
 

@@ -7,6 +7,7 @@
 #include "common/base/json.h"
 #include "common/ipc/remember.h"
 #include "common/ipc/shelf.h"
+#include "front/deployment/picture_plan.h"
 #include "front/deployment/tier_plan.h"
 #include "front/request/request.h"
 
@@ -191,6 +192,7 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
                                    ? model.config.vocabulary
                                    : settings.sampling.max_logprobs;
   protocol::WorkerConfig worker = TRY(worker_config(settings, model, replica, max_logprobs));
+  if (model.processor) make_room_for_views(settings.pictures, *model.processor, replica, worker);
   KvWishes kv = kv_wishes(settings, worker, device);
   share_memory(estate->terms(), parallel, worker, kv);
   const int32_t can_run = step.sequences * parallel.data_parallel_size;

@@ -10,6 +10,7 @@
 #include "common/ipc/remember.h"
 #include "common/options/file_formats.h"
 #include "front/deployment/deployment.h"
+#include "front/deployment/picture_plan.h"
 #include "front/deployment/pinning.h"
 #include "front/deployment/pooler_flags.h"
 #include "front/hub/hub.h"
@@ -199,6 +200,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings, Pins& p
   model.eos_tokens = eos_tokens(model);
   model.generates = model.config.can_generate && asked.runner != options::Runner::kPooling;
   model.max_model_len = TRY(context_length(asked, model.config));
+  TRY(choose_processor(settings.pictures, Folder(defaults), model));
   return model;
 }
 

@@ -21,12 +21,16 @@ namespace {
 
 constexpr int kIntakeThreads = 4;
 constexpr size_t kBucketsBytes = 65536 * sizeof(Tenant::Bucket);
+constexpr int kFetchThreads = 8;
+// Decoding one takes about as long as tokenizing so many bytes.
+constexpr int64_t kEffortOfPicture = 256 << 10;
 
 class Service final : public Engine {
  public:
   Service(const options::Settings& settings, ServedModel model, Deployment deployment)
       : commons_(settings, std::move(model), std::move(deployment)),
-        intake_(commons_.settings, commons_.model, commons_.deployment, commons_.adapters) {}
+        intake_(commons_.settings, commons_.model, commons_.deployment, commons_.adapters,
+                *commons_.budget) {}
 
   ~Service() override {
     abandoning_ = true;
@@ -69,7 +73,13 @@ class Service final : public Engine {
   }
 
   Result<EncodedPrompt> encode(const Prompt& prompt, const Tokenizing& tokenizing) override {
-    return intake_.encoder().encode(prompt, tokenizing);
+    Request request{.prompts = {prompt}, .tokenizing = tokenizing, .names = {.prompt = "messages"}};
+    TRY(intake_.pictures().gather(request));
+    if (request.pictures.empty()) return intake_.encoder().encode(prompt, tokenizing);
+    request.account = commons_.budget->open(Tenant::kLocal);
+    Charge charge(request.account);
+    TRY(intake_.pictures().fetch(request, charge, [] { return true; }));
+    return TRY(intake_.pictures().show(request, nullptr)).prompt;
   }
 
   Result<void> load_adapter(const AdapterInfo& info, bool replace) override {
@@ -143,6 +153,7 @@ class Service final : public Engine {
     std::shared_ptr<Mailbox> mailbox;
     std::unique_ptr<Admission::Ticket> ticket;
     Charge charge;
+    Result<void> fetched;
   };
 
   // Children die with the thread that spawned them, so the cluster lives on this one.
@@ -169,18 +180,36 @@ class Service final : public Engine {
       count_rejection(ticket.error(), Admission::kTooManyRequests);
       return ticket.error();
     }
+    TRY(intake_.pictures().gather(request));
     Charge charge(request.account);
     TRY(charge.add(bytes_of(request), "its fields"));
     const Effort effort{.tenant = tenant.id(),
                         .weight = tenant.weight(),
-                        .size = charge.bytes() + intake_.effort_of_grammar(request)};
+                        .size = charge.bytes() + intake_.effort_of_grammar(request) +
+                                kEffortOfPicture * std::ssize(request.pictures)};
     auto arrival = std::make_shared<Arrival>(Arrival{.request = std::move(request),
                                                      .time = std::chrono::steady_clock::now(),
                                                      .mailbox = mailbox,
                                                      .ticket = *std::move(ticket),
                                                      .charge = std::move(charge)});
-    intake_threads_.post([this, arrival = std::move(arrival)] { take_in(*arrival); }, effort);
+    if (PictureIntake::needs_fetching(arrival->request)) {
+      fetch_threads_->post([this, arrival, effort]() mutable { fetch(std::move(arrival), effort); },
+                           effort);
+    } else {
+      post_intake(std::move(arrival), effort);
+    }
     return {};
+  }
+
+  void post_intake(std::shared_ptr<Arrival> arrival, const Effort& effort) {
+    intake_threads_.post([this, arrival = std::move(arrival)] { take_in(*arrival); }, effort);
+  }
+
+  // On threads of its own, so that a slow host holds up no request that has nothing to fetch.
+  void fetch(std::shared_ptr<Arrival> arrival, const Effort& effort) {
+    const auto is_wanted = [&] { return !abandoning_ && !arrival->mailbox->is_abandoned(); };
+    arrival->fetched = intake_.pictures().fetch(arrival->request, arrival->charge, is_wanted);
+    post_intake(std::move(arrival), effort);
   }
 
   void take_in(Arrival& arrival) {
@@ -203,6 +232,7 @@ class Service final : public Engine {
 
   Result<Job> prepare(Arrival& arrival) try {
     if (abandoning_ || arrival.mailbox->is_abandoned()) return shutting_down();
+    TRY(arrival.fetched);
     Job job = TRY(intake_.prepare(arrival.request, commons_.context));
     int64_t tokens = 0;
     for (const JobPrompt& prompt : job.prompts) tokens += std::ssize(prompt.tokens);
@@ -229,6 +259,8 @@ class Service final : public Engine {
   std::thread thread_;
   std::atomic<bool> abandoning_ = false;
   TaskPool intake_threads_{kIntakeThreads, kIntakeThreads};
+  std::unique_ptr<TaskPool> fetch_threads_ =
+      commons_.model.processor ? std::make_unique<TaskPool>(kFetchThreads, kFetchThreads) : nullptr;
 };
 
 }  // namespace

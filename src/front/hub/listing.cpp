@@ -16,20 +16,13 @@ namespace {
 
 constexpr const char* kIndex = "model.safetensors.index.json";
 
-constexpr std::array kSmallFiles = {"config.json",
-                                    "generation_config.json",
-                                    "quant*_config.json",
-                                    "hf_quant_config.json",
-                                    "tokenizer_config.json",
-                                    "special_tokens_map.json",
-                                    "added_tokens.json",
-                                    "chat_template.jinja",
-                                    "chat_template.json",
-                                    "additional_chat_templates/*.jinja",
-                                    "modules.json",
-                                    "sentence_bert_config.json",
-                                    "config_sentence_transformers.json",
-                                    "[0-9]_*/config.json"};
+constexpr std::array kSmallFiles = {
+    "config.json",           "generation_config.json",    "preprocessor_config.json",
+    "processor_config.json", "quant*_config.json",        "hf_quant_config.json",
+    "tokenizer_config.json", "special_tokens_map.json",   "added_tokens.json",
+    "chat_template.jinja",   "chat_template.json",        "additional_chat_templates/*.jinja",
+    "modules.json",          "sentence_bert_config.json", "config_sentence_transformers.json",
+    "[0-9]_*/config.json"};
 
 // Those of sentence-transformers' modules, which are checked along with the configs.
 constexpr std::array kModuleWeights = {"[0-9]_Dense/model.safetensors",

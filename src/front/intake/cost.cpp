@@ -123,6 +123,8 @@ int64_t bytes_of(const Request& request) {
   const int64_t repeated =
       json_bytes(pooling.template_kwargs) + (pooling.prompt ? std::ssize(*pooling.prompt) : 0);
   bytes += repeated * std::ssize(request.prompts);
+  for (const PictureSource& picture : request.pictures)
+    bytes += sizeof picture + picture.url.size();
   for (const Prompt& prompt : request.prompts) {
     bytes += std::visit(
         Overloaded{[](const std::string& text) -> int64_t { return std::ssize(text); },

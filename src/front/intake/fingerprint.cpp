@@ -31,6 +31,7 @@ uint64_t fingerprint_parameters(const Request& request, const core::SequenceSpec
   for (const std::vector<Token>& word : params.bad_words) hash = add(hash, word);
   for (const std::string& stop : asked.stop) hash = add(hash, stop);
   if (request.constraint) hash = add(hash, std::array{fingerprint_constraint(*request.constraint)});
+  for (const core::View& view : pattern.views) hash = add(hash, std::array{view.key.low});
   return add(hash, request.cache_salt);
 }
 

@@ -58,12 +58,13 @@ Result<int32_t> resolve_min_tokens(const Request& request, int32_t context) {
 }  // namespace
 
 Intake::Intake(const options::Settings& settings, const ServedModel& model,
-               const Deployment& deployment, const Adapters& adapters)
+               const Deployment& deployment, const Adapters& adapters, const Budget& budget)
     : settings_(settings),
       model_(model),
       deployment_(deployment),
       adapters_(adapters),
       encoder_(model),
+      pictures_(settings.pictures, model, encoder_, budget),
       rules_{.defaults = model.generation.sampling,
              .eos_tokens = model.eos_tokens,
              .vocabulary = model.config.vocabulary,
@@ -201,6 +202,13 @@ Result<int32_t> Intake::resolve_max_tokens(const Request& request, int32_t conte
 
 Result<void> Intake::encode_prompts(const Request& request, const PromptRoom& room,
                                     Job& job) const {
+  if (!request.pictures.empty()) {
+    PictureIntake::Shown shown = TRY(pictures_.show(request, &room));
+    TRY(add_prompt(std::move(shown.prompt), job));
+    job.pattern.views =
+        TRY(pictures_.make_views(request, shown, job.pattern.cache_salt, job.charge));
+    return {};
+  }
   for (const Prompt& prompt : request.prompts) {
     TRY(add_prompt(TRY(encoder_.encode_to_fit(prompt, request.tokenizing, room)), job));
   }

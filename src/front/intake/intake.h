@@ -13,6 +13,7 @@
 #include "front/deployment/deployment.h"
 #include "front/deployment/served_model.h"
 #include "front/intake/job.h"
+#include "front/intake/pictures.h"
 #include "front/intake/prompt_encoder.h"
 #include "front/intake/sampling_rules.h"
 #include "front/request/request.h"
@@ -25,7 +26,7 @@ namespace relight::engine {
 class Intake {
  public:
   Intake(const options::Settings& settings, const ServedModel& model, const Deployment& deployment,
-         const Adapters& adapters);
+         const Adapters& adapters, const Budget& budget);
 
   // The request must have an account, to which the job is charged.
   Result<Job> prepare(const Request& request, int32_t context);
@@ -34,6 +35,7 @@ class Intake {
   int64_t effort_of_grammar(const Request& request) const;
 
   const PromptEncoder& encoder() const { return encoder_; }
+  const PictureIntake& pictures() const { return pictures_; }
 
  private:
   Result<void> prepare_generation(const Request& request, int32_t context, Job& job);
@@ -49,6 +51,7 @@ class Intake {
   const Deployment& deployment_;
   const Adapters& adapters_;
   const PromptEncoder encoder_;
+  const PictureIntake pictures_;
   const SamplingRules rules_;
   const text::GrammarCompiler grammars_;
   std::atomic<uint64_t> seeds_given_ = 0;

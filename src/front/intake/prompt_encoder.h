@@ -39,13 +39,13 @@ class PromptEncoder {
   // One of several texts that share the room, without special tokens. It may still be too long.
   Result<std::vector<Token>> encode_part(std::string_view text, const PromptRoom& room,
                                          bool may_cut, Side side_to_drop) const;
+  Result<void> check_vocabulary(const std::vector<Token>& tokens, const std::string& field) const;
 
  private:
   // It has pieces only if it must be tokenized by them.
   Result<text::SeparatedPrompt> text_of(const Prompt& prompt) const;
   Result<std::vector<Token>> tokenize(const text::SeparatedPrompt& written, std::string_view kept,
                                       bool framed) const;
-  Result<void> check_vocabulary(const std::vector<Token>& tokens, const std::string& field) const;
   void truncate(std::vector<Token>& tokens, size_t length, Side side, bool framed) const;
 
   const ServedModel& model_;

@@ -113,6 +113,11 @@ struct Rendering {
   bool repeats_prompt = false;  // In every choice.
 };
 
+struct PictureSource {
+  std::string url;
+  std::string file;  // Once the engine has fetched it.
+};
+
 struct Request {
   std::string id;     // For logs and traces.
   std::string model;  // A served name or an adapter's; empty is the model itself.
@@ -121,6 +126,8 @@ struct Request {
   int64_t stream_interval = 1;  // Tokens to gather in a delta, if the server's own is lower.
 
   std::vector<Prompt> prompts;  // Choice index = prompt × n + i.
+  // Those of its one prompt, which has a mark for each. The engine moves a chat's here.
+  std::vector<PictureSource> pictures;
   Tokenizing tokenizing;
   Sampling sampling;
   Detokenizing detokenizing;

@@ -39,6 +39,9 @@ constexpr auto names(LogprobsMode) {
 template <typename T, typename Record>
 concept Is = std::is_same_v<std::remove_const_t<T>, Record>;
 
+// A report that lacks one of these was written before there was such a thing.
+constexpr std::string_view kOptionalFields[] = {"tower", "views", "looks"};
+
 void fields(Is<protocol::Fault> auto& fault, auto&& field) {
   field("cause", fault.cause);
   field("rank", fault.rank);
@@ -48,6 +51,26 @@ void fields(Is<protocol::Fault> auto& fault, auto&& field) {
 void fields(Is<protocol::Adapter> auto& adapter, auto&& field) {
   field("id", adapter.id);
   field("folder", adapter.files.path);
+}
+
+void fields(Is<protocol::TowerConfig> auto& tower, auto&& field) {
+  field("most_tokens", tower.most_tokens);
+  field("scales", tower.scales);
+  field("offsets", tower.offsets);
+  field("stages", tower.stages);
+  field("pixels_per_token", tower.pixels_per_token);
+}
+
+void fields(Is<ViewPlace> auto& view, auto&& field) {
+  field("first", view.first);
+  field("columns", view.columns);
+  field("rows", view.rows);
+}
+
+void fields(Is<core::LookShape> auto& look, auto&& field) {
+  field("view", look.view);
+  field("first_stage", look.first_stage);
+  field("end_stage", look.end_stage);
 }
 
 void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {
@@ -70,6 +93,7 @@ void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {
   field("pipeline_parallel_size", worker.pipeline_parallel_size);
   field("memory_utilization", worker.memory_utilization);
   field("enforce_eager", worker.enforce_eager);
+  field("tower", worker.tower);
 }
 
 void fields(Is<CacheGroup> auto& group, auto&& field) {
@@ -103,6 +127,8 @@ void fields(Is<core::RowShape> auto& row, auto&& field) {
   field("blocks", row.blocks);
   field("state", row.state);
   field("saves", row.saves);
+  field("views", row.views);
+  field("looks", row.looks);
 }
 
 void fields(Is<core::StepShape> auto& step, auto&& field) {
@@ -186,6 +212,7 @@ std::optional<std::string> decode(const json::value& from, T& to) {
     fields(to, [&](const char* name, auto& member) {
       if (first_bad) return;
       const json::value* found = from.get_object().if_contains(name);
+      if (!found && std::ranges::count(kOptionalFields, name) > 0) return;
       if (auto bad = found ? decode(*found, member) : here) first_bad = "." + (name + *bad);
     });
     return first_bad;
@@ -221,8 +248,10 @@ std::optional<std::string_view> check_row(const CrashReport& report, const core:
   const protocol::WorkerConfig& worker = report.worker;
   if (!within(row.slot, 0, worker.max_num_seqs - 1)) return "slot";
   if (!within(row.first, 0, report.blocks > 0 ? worker.max_model_len - 1 : 0)) return "first";
-  if (!within(row.count, 1, worker.max_model_len - row.first)) return "count";
-  if (!within(row.drafts, 0, std::min(worker.max_draft_tokens, row.count - 1))) return "drafts";
+  if (!within(row.count, row.looks.empty() ? 1 : 0, worker.max_model_len - row.first))
+    return "count";
+  if (!within(row.drafts, 0, std::min(worker.max_draft_tokens, std::max(row.count - 1, 0))))
+    return "drafts";
   if (!within(row.prompt_length, 1, worker.max_model_len)) return "prompt_length";
   if (!within(row.logprobs, kNoLogprobs, worker.max_logprobs)) return "logprobs";
   if (row.adapter != protocol::kNoAdapter &&
@@ -234,7 +263,17 @@ std::optional<std::string_view> check_row(const CrashReport& report, const core:
       !bounds.covers(row.blocks, row.first + row.count)) {
     return "blocks";
   }
-  if (!bounds.check_states(row.first, row.count, row.state, row.saves)) return "saves";
+  if (row.count > 0 && !bounds.check_states(row.first, row.count, row.state, row.saves))
+    return "saves";
+  for (const ViewPlace& view : row.views) {
+    if (view.columns < 1 || !within(view.rows, 1, worker.tower.most_tokens / view.columns) ||
+        !within(view.first, 0, row.prompt_length - view.tokens())) {
+      return "views";
+    }
+  }
+  for (const core::LookShape& look : row.looks) {
+    if (!within(look.view, 0, std::ssize(row.views) - 1)) return "looks";
+  }
   return std::nullopt;
 }
 
@@ -262,6 +301,12 @@ std::optional<std::string> check(const CrashReport& report) {
         {"worker.tensor_parallel_size", worker.tensor_parallel_size},
         {"worker.pipeline_parallel_size", worker.pipeline_parallel_size}}) {
     if (value < 1) return name;
+  }
+  if (const protocol::TowerConfig& tower = worker.tower;
+      tower.most_tokens != 0 && (!within(tower.most_tokens, 1, worker.max_model_len) ||
+                                 !within(tower.pixels_per_token, 1, 1 << 12) ||
+                                 tower.scales.size() != 3 || tower.offsets.size() != 3)) {
+    return "worker.tower";
   }
   if (report.blocks < 0) return "blocks";
   if (!report.cache.is_valid()) return "cache";

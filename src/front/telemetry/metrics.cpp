@@ -232,6 +232,9 @@ struct ReplicaSeries {
                      "Prompt tokens that had run before, but lacked a snapshot or a window.");
   Counter& recomputed =
       series.counter("relight:recomputed_tokens_total", "Tokens computed again after a fault.");
+  Counter& tower_runs =
+      series.counter("relight:tower_runs_total",
+                     "Pictures or tiles that no cache had, and that a vision tower began on.");
   Counter& damaged_blocks =
       series.counter("relight:damaged_kv_blocks_total", "KV blocks that failed their checksums.");
   Counter& culprits =
@@ -404,6 +407,7 @@ void Metrics::set_stats(int32_t replica, const core::ReplicaStats& stats) {
   raise_to(series.accepted_draft_tokens, stats.accepted_draft_tokens);
   raise_to(series.lost_prefix_hits, stats.lost_prefix_hits);
   raise_to(series.recomputed, stats.recomputed_tokens);
+  raise_to(series.tower_runs, stats.tower_runs);
   raise_to(series.damaged_blocks, stats.damaged_blocks);
   raise_to(series.culprits, stats.culprits);
 }

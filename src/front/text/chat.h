@@ -16,9 +16,10 @@ inline constexpr std::array<std::string_view, 7> kEfforts = {"none", "minimal", 
 // A conversation in the shape of OpenAI's chat completions, which every dialect is translated to,
 // and how to render it. ChatTemplate converts it to what the template takes.
 //
-// Content is a string, null, or a list of parts: {"type": "text", "text"}, or
-// {"type": "tool_reference", "name"}, which shows the model that one of `tools`. A function with
-// "defer_loading" is shown only there, so that loading it leaves the start of the prompt as it was.
+// Content is a string, null, or a list of parts: {"type": "text", "text"},
+// {"type": "image_url", "image_url": {"url"}}, or {"type": "tool_reference", "name"}, which shows
+// the model that one of `tools`. A function with "defer_loading" is shown only there, so that
+// loading it leaves the start of the prompt as it was.
 struct Chat {
   json::array messages;
   json::array tools;
@@ -30,6 +31,17 @@ struct Chat {
   // It came in a dialect with other rules for turns and efforts. Its client cannot know the
   // template's rules, so the chat is fitted to them and not refused.
   bool translated = false;
+};
+
+inline bool is_picture(const json::value& part) {
+  const json::value* type = part.is_object() ? part.get_object().if_contains("type") : nullptr;
+  return type != nullptr && (*type == "image_url" || *type == "input_image");
+}
+
+// How a model's prompts show where a picture goes.
+struct PictureMarks {
+  std::string mark;     // The token that a template writes once for each.
+  std::string in_text;  // With what goes around it, where a template takes only text.
 };
 
 }  // namespace relight::text

@@ -92,9 +92,9 @@ struct ChatTemplate::State {
     return Compiled{*std::move(jinja), std::move(traits)};
   }
 
-  Result<std::string> render(const Jinja& jinja, const TemplateTraits& traits,
-                             const Chat& chat) const {
-    json::array conversation = TRY(to_conversation(chat, traits));
+  Result<std::string> render(const Jinja& jinja, const TemplateTraits& traits, const Chat& chat,
+                             Illustration* illustration = nullptr) const {
+    json::array conversation = TRY(to_conversation(chat, traits, illustration));
     if (chat.continue_final_message) TRY(mark_end(conversation.back()));
     json::object given = variables;
     TRY(set_template_kwargs(default_kwargs, traits, chat.translated, given));
@@ -162,7 +162,31 @@ Result<ChatTemplate> ChatTemplate::load(const Folder& folder, const Tokenizer& t
   return ChatTemplate(std::move(state));
 }
 
-Result<std::string> ChatTemplate::render(const Chat& chat) const {
+size_t count_of(std::string_view mark, std::string_view text) {
+  size_t count = 0;
+  for (size_t at = text.find(mark); at != std::string_view::npos; at = text.find(mark, at + 1))
+    ++count;
+  return count;
+}
+
+Result<std::string> ChatTemplate::render(const Chat& chat) const { return render(chat, nullptr); }
+
+// A template that knows pictures may still not expect one in every role.
+Result<IllustratedText> ChatTemplate::render(const Chat& chat, const PictureMarks& marks) const {
+  using enum Illustration::Form;
+  for (const Illustration::Form form : {kParts, kPartsOfUser, kText}) {
+    Illustration illustration{.form = form, .in_text = marks.in_text};
+    Result<std::string> text = render(chat, &illustration);
+    if (!text && form == kText) return text.error();
+    if (text && count_of(marks.mark, *text) == illustration.order.size()) {
+      return IllustratedText{*std::move(text), std::move(illustration.order)};
+    }
+  }
+  return invalid_request("messages",
+                         "The chat template leaves out or repeats a picture of these messages.");
+}
+
+Result<std::string> ChatTemplate::render(const Chat& chat, Illustration* illustration) const {
   if (state_->mistral) return TRY(state_->mistral->build(chat)).text;
   const auto& templates = state_->templates;
   const bool for_tools = !chat.tools.empty() && templates.contains("tool_use");
@@ -170,7 +194,7 @@ Result<std::string> ChatTemplate::render(const Chat& chat) const {
       templates.find(chat.template_source.value_or(for_tools ? "tool_use" : "default"));
   if (found != templates.end()) {
     if (!found->second) return found->second.error();
-    return state_->render(found->second->jinja, found->second->traits, chat);
+    return state_->render(found->second->jinja, found->second->traits, chat, illustration);
   }
   if (!chat.template_source) {
     return invalid_request("chat_template",
@@ -178,7 +202,7 @@ Result<std::string> ChatTemplate::render(const Chat& chat) const {
                            "server with --chat-template, or use /v1/completions.");
   }
   const Compiled own = TRY(state_->compile(*chat.template_source));
-  return state_->render(own.jinja, own.traits, chat);
+  return state_->render(own.jinja, own.traits, chat, illustration);
 }
 
 const MistralPrompts* ChatTemplate::mistral_prompts() const {

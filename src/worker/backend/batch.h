@@ -9,6 +9,7 @@
 
 #include "common/base/cache_shape.h"
 #include "common/base/sampling.h"
+#include "worker/backend/view_span.h"
 
 namespace relight::backend {
 
@@ -31,6 +32,14 @@ struct SequenceSpan {
   // none at position 0. The saves ascend, and the last is at the span's end.
   std::span<const int32_t> state;
   std::span<const StateSave> saves;
+
+  std::span<const ViewSpan> views;  // All of its sequence's.
+
+  // A query at this position sees no key from here on.
+  int32_t end_of_sight(int32_t position, bool sees_ahead) const {
+    const ViewSpan* view = sees_ahead ? view_at(views, position) : nullptr;
+    return view != nullptr ? view->place.end() : position + 1;
+  }
 };
 
 // What the history and the request say about one token's logit.

@@ -27,6 +27,7 @@ struct BackendConfig {
   int32_t max_logprobs = 0;
   int32_t max_loras = 0;
   int32_t max_lora_rank = 0;
+  bool takes_views = false;  // Batches may have rows in views.
 
   int32_t tensor_rank = 0;
   int32_t tensor_ranks = 1;

@@ -7,7 +7,8 @@
 
 namespace relight::backend {
 
-// One vector for each row of the batch, in the back end's own number format.
+// One vector for each row of the batch, in the back end's own number format. Rows are packed, each
+// padded to 8 values at most, so the same `data` serves for another width that takes no more room.
 struct Activations {
   void* data = nullptr;
   int32_t width = 0;
@@ -73,6 +74,8 @@ struct Rope {
   // not rotate lie between the halves.
   bool interleaved = false;
   int32_t gap = 0;
+  // Optional, for each pair: 0, 1 or 2. It turns by that one of its row's Coordinates.
+  Vector axes;
 
   constexpr int32_t place_of(int32_t pair) const { return first + (interleaved ? 2 * pair : pair); }
   constexpr int32_t to_partner() const { return interleaved ? 1 : dimensions / 2 + gap; }
@@ -106,6 +109,9 @@ struct Attention {
   // The query and key norms each take all heads of all ranks as one vector instead, and their
   // scales are this rank's part.
   bool norms_span_heads = false;
+  // A query in a view also sees the rest of that view, which is then in the same span. A window
+  // still reaches back from the query's own position.
+  bool sees_ahead = false;
 
   float key_scale = 1;  // An FP8 cache stores value / scale.
   float value_scale = 1;

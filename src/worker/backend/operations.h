@@ -3,6 +3,7 @@
 #include "worker/backend/operations/attention.h"
 #include "worker/backend/operations/experts.h"
 #include "worker/backend/operations/outputs.h"
+#include "worker/backend/operations/pictures.h"
 #include "worker/backend/operations/products.h"
 #include "worker/backend/operations/recurrent.h"
 #include "worker/backend/operations/rows.h"
@@ -20,6 +21,7 @@ struct Operations {
   AttentionOperations& attention;
   RecurrentOperations& recurrent;
   OutputOperations& outputs;
+  PictureOperations& pictures;
 };
 
 }  // namespace relight::backend

@@ -47,8 +47,8 @@ Result<FaultInjector> FaultInjector::create(const std::vector<std::string>& spel
 }
 
 Result<void> FaultInjector::before(const backend::Batch& batch, backend::StepRunner& steps,
-                                   backend::CacheStorage& caches, int32_t block_size) {
-  if (!batch.tokens.empty()) {
+                                   backend::CacheStorage& caches, int32_t block_size, bool looks) {
+  if (!batch.tokens.empty() || looks) {
     gate_.pass();
     ++step_;
   }

@@ -19,9 +19,9 @@ class FaultInjector {
   static Result<FaultInjector> create(const std::vector<std::string>& spellings,
                                       uint64_t earlier_steps, StepGate gate = {});
 
-  // Call it for every plan, before its batch runs.
+  // Call it for every plan, before its batch runs. One that only `looks` is a step too.
   Result<void> before(const backend::Batch& batch, backend::StepRunner& steps,
-                      backend::CacheStorage& caches, int32_t block_size);
+                      backend::CacheStorage& caches, int32_t block_size, bool looks);
 
  private:
   bool is_due(const protocol::InjectedFault& fault, const backend::Batch& batch) const;

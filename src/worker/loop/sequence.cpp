@@ -20,6 +20,9 @@ Sequence::Sequence(protocol::SequenceRecord record, int32_t vocabulary)
     if (is_in_vocabulary(bias.token)) lasting_edit(bias.token).bias += bias.bias;
   }
   for (int32_t i = 0; i < length(); ++i) count(record_.tokens[i], i >= record_.prompt_length);
+  for (const protocol::View& view : record_.views) {
+    views_.push_back({view.place, backend::coordinates_of(views_, view.place.first)[0]});
+  }
 }
 
 void Sequence::extend(const protocol::Row& row) {

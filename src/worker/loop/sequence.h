@@ -7,6 +7,7 @@
 
 #include "common/protocol/step.h"
 #include "worker/backend/batch.h"
+#include "worker/backend/view_span.h"
 
 namespace relight::worker {
 
@@ -22,6 +23,8 @@ class Sequence {
   // Where its latest row began.
   int32_t latest_first() const { return latest_first_; }
   const TokenMask& allowed_mask() const { return allowed_mask_; }
+  std::span<const backend::ViewSpan> views() const { return views_; }
+  void show(size_t view, const float* values) { views_[view].values = values; }
 
   // Takes in the row's new tokens and blocks.
   void extend(const protocol::Row& row);
@@ -43,6 +46,7 @@ class Sequence {
   std::vector<protocol::BlockId> blocks_;
   int32_t latest_first_ = 0;
   TokenMask allowed_mask_;
+  std::vector<backend::ViewSpan> views_;
 
   // The biases, and the history if there are penalties.
   std::vector<backend::LogitEdit> edits_;

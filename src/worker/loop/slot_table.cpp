@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "worker/loop/view_checks.h"
+
 namespace relight::worker {
 namespace {
 
@@ -32,7 +34,8 @@ Result<void> SlotTable::apply(const protocol::StepPlan& plan) {
   for (const protocol::Row& row : plan.rows) {
     TRY(extend(row));
     TRY(check_row(row));
-    TRY(bounds().check_states(row.first, row.count, row.state, row.saves));
+    TRY(check_looks(row, (*this)[row.slot].record().views, limits_.tower));
+    if (row.count > 0) TRY(bounds().check_states(row.first, row.count, row.state, row.saves));
     if (row.produces_output) TRY(check_output(row));
   }
   TRY(bounds().check_state_writes(plan.rows));
@@ -48,6 +51,7 @@ Result<void> SlotTable::admit(const protocol::SequenceRecord& record) {
   for (const int32_t count : {record.sampling.logprobs, record.sampling.prompt_logprobs}) {
     TRY(require(count >= kNoLogprobs && count <= limits_.max_logprobs, "too many logprobs"));
   }
+  TRY(check_views(record, limits_.tower, limits_.view_tokens));
   slots_[record.slot].emplace(record, limits_.vocabulary);
   return {};
 }
@@ -70,7 +74,8 @@ Result<void> SlotTable::extend(const protocol::Row& row) {
 Result<void> SlotTable::check_row(const protocol::Row& row) const {
   const Sequence& sequence = (*this)[row.slot];
   const int64_t end = int64_t{row.first} + row.count;
-  TRY(require(row.count > 0 && end <= limits_.max_model_len, "a row outside the context"));
+  TRY(require(row.count >= (row.looks.empty() ? 1 : 0) && end <= limits_.max_model_len,
+              "a row outside the context"));
   const int64_t last_end = sequence.length() + unknown_tokens(row);
   TRY(require(row.produces_output ? end == last_end : end <= sequence.length(),
               "a row that does not fit its sequence"));

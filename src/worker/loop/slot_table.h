@@ -26,6 +26,8 @@ struct Limits {
   bool is_encoder = false;
   bool pools_whole_sequences = false;
   bool overlaps_steps = false;
+  TowerShape tower;
+  int32_t view_tokens = 0;
 };
 
 // The sequences that the front has told this worker about.
@@ -39,6 +41,11 @@ class SlotTable {
   Result<void> apply(const protocol::StepPlan& plan);
 
   const Sequence& operator[](protocol::Slot slot) const { return *slots_[slot]; }
+  const Limits& limits() const { return limits_; }
+  // Says where the embeddings of one of a slot's views lie.
+  void show(protocol::Slot slot, size_t view, const float* values) {
+    slots_[slot]->show(view, values);
+  }
 
  private:
   Result<void> admit(const protocol::SequenceRecord& record);

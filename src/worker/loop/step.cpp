@@ -41,6 +41,7 @@ Step::Step(protocol::StepPlan plan, const SlotTable& slots,
   for (const protocol::Row& row : plan_.rows) {
     const protocol::AdapterId adapter = slots[row.slot].record().adapter;
     add_row(row, slots[row.slot], adapter == protocol::kNoAdapter || adapters.contains(adapter));
+    mark_views(row, slots[row.slot], slots.limits().tower.filler);
   }
 }
 
@@ -61,6 +62,7 @@ void Step::add_row(const protocol::Row& row, const Sequence& sequence, bool runn
   }
   expected.embedding = row.produces_output && record.output == protocol::OutputKind::kEmbedding;
 
+  if (row.count == 0) return;
   sequences_.push_back({.slot = row.slot,
                         .first_row = first_row,
                         .count = row.count,
@@ -70,7 +72,20 @@ void Step::add_row(const protocol::Row& row, const Sequence& sequence, bool runn
                         .pooled = expected.embedding,
                         .second_segment = record.second_segment,
                         .state = row.state,
-                        .saves = row.saves});
+                        .saves = row.saves,
+                        .views = sequence.views()});
+}
+
+// For the row that was just added.
+void Step::mark_views(const protocol::Row& row, const Sequence& sequence, Token filler) {
+  for (const backend::ViewSpan& view : views_from(sequence.views(), row.first)) {
+    if (!view.place.overlaps(row.first, row.count)) break;
+    has_view_rows_ = true;
+    if (filler == kNoToken) return;
+    const int32_t end = row.first + row.count;
+    std::fill(tokens_.end() - (end - std::max(view.place.first, row.first)),
+              tokens_.end() - (end - std::min(view.place.end(), end)), filler);
+  }
 }
 
 int32_t Step::add_scores(const protocol::Row& row, const Sequence& sequence, int32_t first_row) {
@@ -109,7 +124,7 @@ backend::Batch Step::batch() const {
   return {.tokens = tokens_,
           .sequences = sequences_,
           .draws = draws_,
-          .allow_graphs = plan_.allow_graphs};
+          .allow_graphs = plan_.allow_graphs && !has_view_rows_};
 }
 
 protocol::StepResult Step::finish(backend::BatchOutput output) const {

@@ -39,6 +39,7 @@ class Step {
   };
 
   void add_row(const protocol::Row& row, const Sequence& sequence, bool runnable);
+  void mark_views(const protocol::Row& row, const Sequence& sequence, Token filler);
   int32_t add_scores(const protocol::Row& row, const Sequence& sequence, int32_t first_row);
   int32_t add_samples(const protocol::Row& row, const Sequence& sequence,
                       std::span<const Token> unknown);
@@ -49,6 +50,7 @@ class Step {
   std::vector<backend::Draw> draws_;
   std::deque<std::vector<backend::LogitEdit>> edits_;
   std::vector<Expected> expected_;
+  bool has_view_rows_ = false;
 };
 
 }  // namespace relight::worker

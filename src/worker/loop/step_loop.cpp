@@ -63,10 +63,13 @@ Result<void> StepLoop::launch(protocol::StepPlan plan) {
   TRY(slots_.apply(plan));
   if (parts_.tiers != nullptr) TRY(parts_.tiers->obey(std::move(plan.cache)));
   std::vector<protocol::BlockId> damaged = TRY(check_blocks(plan));
+  const bool looks = std::ranges::any_of(plan.rows, [](auto& row) { return !row.looks.empty(); });
+  if (looks) TRY(answer_all());  // A tower would hold back the answer to an earlier step.
   launched_.push_back({Step(std::move(plan), slots_, parts_.adapters), std::move(damaged)});
 
   const backend::Batch batch = launched_.back().step.batch();
-  TRY(parts_.injector.before(batch, parts_.steps, parts_.caches, parts_.limits.block_size));
+  TRY(parts_.injector.before(batch, parts_.steps, parts_.caches, parts_.limits.block_size, looks));
+  if (parts_.gallery != nullptr) TRY(parts_.gallery->obey(launched_.back().step.plan(), slots_));
   if (batch.tokens.empty()) return answer_all();
   TRY(parts_.steps.prepare(batch));
   parts_.steps.run([&] { parts_.model.forward(); });
@@ -82,7 +85,7 @@ Result<std::vector<protocol::BlockId>> StepLoop::check_blocks(const protocol::St
 Result<void> StepLoop::answer_oldest() {
   Launched& oldest = launched_.front();
   backend::BatchOutput output;
-  if (!oldest.step.plan().rows.empty()) output = TRY(parts_.steps.collect());
+  if (!oldest.step.batch().tokens.empty()) output = TRY(parts_.steps.collect());
   parts_.model.finish_pooling(oldest.step.batch().sequences, output.embeddings);
   protocol::StepResult result = oldest.step.finish(std::move(output));
   result.damaged_blocks = std::move(oldest.damaged_blocks);

@@ -11,6 +11,7 @@
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/step_runner.h"
 #include "worker/loop/fault_injector.h"
+#include "worker/loop/gallery.h"
 #include "worker/loop/slot_table.h"
 #include "worker/loop/step.h"
 #include "worker/loop/tiers/tier_store.h"
@@ -34,6 +35,7 @@ class StepLoop {
     FaultInjector injector;
     bool may_spin = false;
     TierStore* tiers = nullptr;
+    Gallery* gallery = nullptr;  // Null on a rank whose layers read no view.
   };
 
   explicit StepLoop(Parts parts)

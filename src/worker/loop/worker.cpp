@@ -6,6 +6,7 @@
 #include "worker/loop/model_files.h"
 #include "worker/loop/step_loop.h"
 #include "worker/loop/tiers/arithmetic.h"
+#include "worker/models/shares.h"
 
 namespace relight::worker {
 namespace {
@@ -61,6 +62,7 @@ Result<void> Worker::load_model() {
   if (!folder) return blame_files(folder.error());
   setup_ = TRY(set_up_rank(load_.config, *folder, grid_of(load_), device_, budget));
   communicator_ = TRY(open_group_communicator(load_, keeper_, duty_));
+  if (load_.config.tower.most_tokens > 0) TRY(load_tower(*folder));
   backend_ = TRY(device_.make_backend(setup_.backend, {.vault = keeper_,
                                                        .progress = keeper_.page().progress,
                                                        .host_communicator = communicator_.get()}));
@@ -74,6 +76,25 @@ Result<void> Worker::load_model() {
   model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_, keeper_));
   const Result<void> confirmed = files.confirm();
   return confirmed ? confirmed : blame_files(confirmed.error());
+}
+
+// The decoder gets what the tower leaves of the budget.
+Result<void> Worker::load_tower(const Folder& folder) {
+  const checkpoint::ModelConfig& model = setup_.model;
+  backend::BackendConfig& decoder = setup_.backend;
+  tower_shape_ = TRY(models::read_tower_outline(model)).shape;
+  setup_.loading.view_levels = tower_shape_.levels;
+  const models::Range layers = models::share_of_layers(model.layers, model.splits.last_layers,
+                                                       {decoder.stage, decoder.stages});
+  if (layers.begin >= tower_shape_.reading_layers) return {};
+
+  const protocol::TowerConfig& asked = load_.config.tower;
+  tower_ = TRY(models::load_tower(model,
+                                  {folder, decoder, asked.most_tokens, asked.scales, asked.offsets},
+                                  device_, keeper_, keeper_.page().progress));
+  decoder.memory_budget = tower_->usage().bytes_left;
+  decoder.takes_views = true;
+  return {};
 }
 
 Error Worker::blame_files(const Error& error) {
@@ -113,10 +134,11 @@ Result<void> Worker::load_adapter(const protocol::Adapter& adapter) {
 Result<void> Worker::report() {
   const bool lacks_arithmetic = TRY(tiers_->lacks_arithmetic());
   const backend::DeviceUsage usage = backend_->usage();
+  const backend::DeviceUsage tower = tower_ ? tower_->usage() : backend::DeviceUsage();
   tell(protocol::RankReport{.device = usage.description,
                             .dtype = std::string(dtype_spelling(setup_.backend.dtype)),
-                            .weight_bytes = usage.weight_bytes,
-                            .buffer_bytes = usage.buffer_bytes,
+                            .weight_bytes = usage.weight_bytes + tower.weight_bytes,
+                            .buffer_bytes = usage.buffer_bytes + tower.buffer_bytes,
                             .bytes_left = usage.bytes_left,
                             .kv_bytes_per_block = backend_->caches().bytes_per_block(),
                             .cache = backend_->caches().shape(),
@@ -142,7 +164,9 @@ Limits Worker::limits(int32_t blocks) const {
           .blocks = blocks,
           .is_encoder = setup_.model.is_encoder,
           .pools_whole_sequences = setup_.model.pooler.reads_every_row(),
-          .overlaps_steps = overlaps_steps()};
+          .overlaps_steps = overlaps_steps(),
+          .tower = tower_shape_,
+          .view_tokens = config.tower.most_tokens};
 }
 
 Result<void> Worker::run_steps(int32_t blocks) {
@@ -154,6 +178,8 @@ Result<void> Worker::run_steps(int32_t blocks) {
     injector =
         TRY(FaultInjector::create(config.injected_faults, load_.earlier_steps, std::move(gate)));
   }
+  std::optional<Gallery> gallery;
+  if (tower_) gallery.emplace(*tower_);
   return StepLoop({.front = duty_.front,
                    .steps = backend_->steps(),
                    .caches = backend_->caches(),
@@ -164,7 +190,8 @@ Result<void> Worker::run_steps(int32_t blocks) {
                    .adapters = adapters_,
                    .injector = std::move(injector),
                    .may_spin = !keeper_.welcome().shares_cpus,
-                   .tiers = &*tiers_})
+                   .tiers = &*tiers_,
+                   .gallery = gallery ? &*gallery : nullptr})
       .run();
 }
 

@@ -11,6 +11,7 @@
 #include "worker/loop/slot_table.h"
 #include "worker/loop/tiers/tier_store.h"
 #include "worker/models/model.h"
+#include "worker/models/towers/tower.h"
 
 namespace relight::worker {
 
@@ -25,6 +26,7 @@ class Worker {
 
  private:
   Result<void> load_model();
+  Result<void> load_tower(const Folder& folder);
   Result<int64_t> memory_budget();
   Error blame_files(const Error& error);
   Result<void> load_adapters();
@@ -46,6 +48,8 @@ class Worker {
   protocol::Load load_;
   RankSetup setup_;
   std::unique_ptr<backend::Communicator> communicator_;
+  TowerShape tower_shape_;
+  std::unique_ptr<models::Tower> tower_;
   std::unique_ptr<backend::Backend> backend_;
   std::unique_ptr<models::Model> model_;
   std::set<protocol::AdapterId> adapters_;

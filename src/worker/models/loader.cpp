@@ -98,6 +98,11 @@ bool Loader::has(std::string_view module) const {
   return record_ != nullptr && *record_->number(fmt::format("has {}", module), look) != 0;
 }
 
+bool Loader::has_shape(const std::string& tensor, const checkpoint::Shape& shape) const {
+  const auto look = [&]() -> Result<float> { return store_->take(tensor, shape) ? 1 : 0; };
+  return record_ != nullptr && *record_->number(fmt::format("shape of {}", tensor), look) != 0;
+}
+
 void Loader::ignore(std::string_view module) {
   if (store_ != nullptr) store_->ignore(module);
 }
@@ -356,7 +361,11 @@ backend::Rope Loader::rope(const checkpoint::RopeConfig& config) {
                                [&](std::span<float> values) { fill_rope_table(config, values); }),
           .dimensions = config.dimensions,
           .interleaved = config.interleaved,
-          .gap = std::max(config.whole_size - config.dimensions, 0) / 2};
+          .gap = std::max(config.whole_size - config.dimensions, 0) / 2,
+          .axes = config.pairs_down + config.pairs_across == 0
+                      ? backend::Vector()
+                      : vector_once(fmt::format("rope {} axes", index), config.dimensions / 2,
+                                    [&](std::span<float> axes) { fill_rope_axes(config, axes); })};
 }
 
 backend::Vector Loader::query_scales(const checkpoint::RopeConfig& config) {
@@ -410,6 +419,7 @@ int32_t Loader::stage_of(int32_t layer) const {
 }
 
 int32_t Loader::kv_cache(const backend::Attention& attention) {
+  sees_ahead_ |= attention.sees_ahead;
   backend::CacheNeeds& needs = caches_[stage_of(layer_)];
   if (config_.is_encoder) {
     needs.encoder = backend::KvShape::of(attention);

@@ -78,6 +78,7 @@ class Loader {
   // Returns the one under which this checkpoint has `landmark`, or else the first.
   std::string find_root(std::initializer_list<std::string_view> roots, std::string_view landmark);
   bool has(std::string_view module) const;
+  bool has_shape(const std::string& tensor, const checkpoint::Shape& shape) const;
   // For a module that checkpoints may hold and that serving has no use for.
   void ignore(std::string_view module);
 
@@ -148,6 +149,7 @@ class Loader {
   // Of the layers' RoPEs, one that extends the context if any does.
   checkpoint::RopeConfig widest_rope() const;
   int32_t shortest_window() const;
+  bool sees_ahead() const { return sees_ahead_; }
 
  private:
   // Runs `load` unless this is a survey or something has failed, and keeps its failure.
@@ -182,6 +184,7 @@ class Loader {
   Result<void> status_;
   checkpoint::Splits splits_;
   int32_t layer_ = 0;
+  bool sees_ahead_ = false;
   std::vector<backend::CacheNeeds> caches_ = std::vector<backend::CacheNeeds>(options_.stages);
   std::map<int32_t, int32_t> kv_cache_of_layer_;
   std::vector<checkpoint::RopeConfig> ropes_;

@@ -55,6 +55,7 @@ class Stage final : public Model {
 
     Loader loader(config_, options_, store.get(), record, adapter_targets_, &backend_);
     network_ = family.load(loader);
+    first_layer_ = static_cast<int32_t>(loader.stage_layers().begin);
     TRY(loader.status());
     stream_.hidden = TRY(backend_.allocate_activations(config_.hidden_size));
     stream_.residual = TRY(backend_.allocate_activations(config_.hidden_size));
@@ -77,7 +78,11 @@ class Stage final : public Model {
       ops_.outputs.receive_from_previous_stage(stream_.hidden);
       ops_.outputs.receive_from_previous_stage(stream_.residual);
     }
-    for (const std::unique_ptr<Layer>& layer : network_.layers) layer->forward(ops_, stream_);
+    int32_t index = first_layer_;
+    for (const std::unique_ptr<Layer>& layer : network_.layers) {
+      layer->forward(ops_, stream_);
+      if (++index < options_.view_levels) ops_.pictures.put_views(stream_.residual, index, true);
+    }
     if (options_.stage == options_.stages - 1) {
       finish();
     } else {
@@ -106,6 +111,7 @@ class Stage final : public Model {
  private:
   void embed() {
     ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, network_.embedding_scale);
+    ops_.pictures.put_views(stream_.hidden, 0, /*adds=*/false);
     if (network_.embedding_norm) ops_.rows.norm(stream_.hidden, *network_.embedding_norm);
     if (network_.positions != nullptr) {
       ops_.rows.add_positions(stream_.hidden, *network_.positions, network_.second_type);
@@ -125,6 +131,7 @@ class Stage final : public Model {
   Network network_;
   Pooler pooler_;
   Stream stream_;
+  int32_t first_layer_ = 0;
   std::vector<backend::CacheNeeds> caches_;
   AdapterTargets adapter_targets_;
   std::optional<Adapters> adapters_;

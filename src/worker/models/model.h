@@ -26,6 +26,7 @@ struct LoadOptions {
   int32_t tensor_ranks = 1;
   int32_t stage = 0;
   int32_t stages = 1;
+  int32_t view_levels = 1;  // As in TowerShape.
 
   Vault* adapter_vault = nullptr;  // The back end's, or null if no adapter will be loaded.
 

@@ -139,6 +139,7 @@ Result<ModelConfig> read_model_config(const Folder& folder, std::string_view ove
   family.load(survey);
   TRY(survey.status());
   config.splits = survey.splits();
+  config.sees_ahead = survey.sees_ahead();
   config.shortest_window = survey.shortest_window();
 
   checkpoint::derive_lengths(fields, survey.widest_rope(), family.states_extended_context, config);

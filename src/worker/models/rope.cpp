@@ -83,6 +83,13 @@ void fill_rope_table(const RopeConfig& rope, std::span<float> table) {
   }
 }
 
+void fill_rope_axes(const RopeConfig& rope, std::span<float> axes) {
+  const int64_t pairs[] = {0, rope.pairs_down, rope.pairs_across};
+  for (int64_t pair = 0; pair < std::ssize(axes); ++pair) {
+    axes[pair] = pair / 3 < pairs[pair % 3] ? pair % 3 : 0;
+  }
+}
+
 void fill_query_scales(const RopeConfig& rope, std::span<float> scales) {
   for (int64_t position = 0; position < std::ssize(scales); ++position) {
     const int64_t contexts = position / rope.original_positions;

@@ -13,4 +13,7 @@ void fill_rope_table(const checkpoint::RopeConfig& rope, std::span<float> table)
 // One for each position.
 void fill_query_scales(const checkpoint::RopeConfig& rope, std::span<float> scales);
 
+// For backend::Rope::axes.
+void fill_rope_axes(const checkpoint::RopeConfig& rope, std::span<float> axes);
+
 }  // namespace relight::models

@@ -1,6 +1,6 @@
 add_library(relight_simulator STATIC
   sim/auditor.cpp sim/clients.cpp sim/fake_group.cpp sim/fake_tiers.cpp sim/fake_worker.cpp
-  sim/model.cpp sim/scenario.cpp sim/simulator.cpp)
+  sim/fake_gallery.cpp sim/model.cpp sim/scenario.cpp sim/simulator.cpp)
 target_include_directories(relight_simulator PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(relight_simulator PUBLIC relight_core)
 target_compile_options(relight_simulator PRIVATE -O1)

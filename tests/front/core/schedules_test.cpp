@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "tests/front/core/sim/fake_gallery.h"
 #include "tests/front/core/sim/model.h"
 #include "tests/front/core/sim/require.h"
 #include "tests/front/core/sim/simulator.h"
@@ -35,6 +36,7 @@ struct Coverage {
   uint64_t degraded = 0;
   uint64_t restored_tokens = 0;
   uint64_t read_bytes = 0;
+  uint64_t tower_runs = 0;
 
   void add(const CacheShape& cache, const Outcome& outcome) {
     if (cache.state_blocks > 0) hits_on_states += outcome.stats.prefix_hits;
@@ -49,6 +51,7 @@ struct Coverage {
     degraded += outcome.was_degraded;
     restored_tokens += outcome.stats.tiers.restored_tokens;
     read_bytes += outcome.stats.tiers.read_bytes;
+    tower_runs += outcome.stats.tower_runs;
   }
 };
 
@@ -191,6 +194,28 @@ TEST(Schedules, ANewFrontTrustsOnlyWhatIsReallyCached) {
   const Coverage coverage = explore(add_faults, convicts_only_poison);
   EXPECT_GT(coverage.prefix_hits, 1000);
   EXPECT_GT(coverage.restored_tokens, 1000);
+}
+
+TEST(Schedules, PicturesChangeNoTokenWhateverTheStepsFaultsAndGallery) {
+  const auto add_faults = [](Scenario& scenario) {
+    add_pictures(scenario);
+    if (scenario.seed % 3 == 0) add_random_tiers(scenario);
+    if (scenario.seed % 2 == 0) return;
+    add_accidents(scenario, kFromOutside, 4);
+    add_accidents(scenario, kFromInside, 2);
+  };
+  const Coverage coverage = explore(add_faults, convicts_only_poison);
+  EXPECT_GT(coverage.tower_runs, 1000);
+  EXPECT_GT(coverage.prefix_hits, 100);
+  EXPECT_GT(coverage.preemptions, 100);
+}
+
+TEST(Schedules, PoisonFailsAloneAmongPictures) {
+  const auto add_faults = [](Scenario& scenario) {
+    add_pictures(scenario);
+    add_poison(scenario);
+  };
+  EXPECT_GT(explore(add_faults, convicts_only_poison).culprits, 1000);
 }
 
 TEST(Schedules, ADeadDeviceBlamesNoRequestAndEndsInTime) {

@@ -253,7 +253,8 @@ Table attend(const Table& qkv, const Attention& attention, const AttentionWeight
       const double scale =
           attention.scale * (weights.query_scales.empty() ? 1 : weights.query_scales[position]);
       const int reach = attention.window == 0 ? length : attention.window;
-      const int end = weights.causal ? position + 1 : std::min(position + reach, length);
+      int end = weights.causal ? position + 1 : std::min(position + reach, length);
+      if (!weights.ends_of_sight.empty()) end = weights.ends_of_sight[position];
       const int begin = std::max(0, position + 1 - reach);
       Row scores;
       for (int key = begin; key < end; ++key) {

@@ -58,6 +58,7 @@ struct AttentionWeights {
   Table distance_bias;  // Empty, or for each head.
   bool fp8_cache = false;
   bool causal = true;
+  std::vector<int> ends_of_sight;  // Unless empty, for each position: its query sees up to here.
 };
 
 // For one whole sequence. Reads only the settings of `attention`.

@@ -116,6 +116,41 @@ TEST_F(Steps, NoBadPlanReachesAKernel) {
   }
 }
 
+TEST_F(Steps, NoBadViewReachesATower) {
+  const std::vector<std::pair<const char*, std::function<void(StepPlan&)>>> damages = {
+      {"does not take", [](StepPlan& p) { p.records[0].views[0].place.columns = 0; }},
+      {"does not take", [](StepPlan& p) { p.records[0].views[0].place.columns = 4; }},
+      {"outside their prompt", [](StepPlan& p) { p.records[0].views[0].place.first = INT32_MAX; }},
+      {"overlap", [](StepPlan& p) { p.records[0].views.push_back(p.records[0].views[0]); }},
+      {"does not exist", [](StepPlan& p) { p.rows[0].looks[0].view = 1; }},
+      {"does not exist", [](StepPlan& p) { p.rows[0].looks[0].end_stage = 3; }},
+      {"pixels", [](StepPlan& p) { p.rows[0].looks[0].pixels.pop_back(); }},
+      {"more than look",
+       [](StepPlan& p) {
+         p.rows[0].first = 12;
+         p.rows[0].count = 0;
+       }},
+      {"seen whole",
+       [](StepPlan& p) {
+         p.rows[0].count = 3;
+         p.rows[0].produces_output = false;
+       }},
+  };
+  Limits limits = kLimits;
+  limits.tower = {.stages = 2, .patch_size = 1, .merge = 1, .longest_side = 4, .seen_whole = true};
+  limits.view_tokens = 6;
+  StepPlan good = plan_for(std::vector(12, 1));
+  good.records[0].views = {{.place = {.first = 1, .columns = 2, .rows = 2}}};
+  good.rows[0].looks = {{.end_stage = 2, .pixels = std::vector<uint8_t>(12)}};
+  ASSERT_TRUE(SlotTable(limits).apply(good));
+  EXPECT_FALSE(SlotTable(kLimits).apply(good));
+  for (const auto& [complaint, damage] : damages) {
+    StepPlan plan = good;
+    damage(plan);
+    EXPECT_TRUE(fails_with(SlotTable(limits).apply(plan), complaint));
+  }
+}
+
 TEST_F(Steps, NoBadWindowOrStateReachesAKernel) {
   const CacheShape hybrid{.groups = {{}, {.window = 4}}, .state_blocks = 2};
   const std::vector<std::pair<const char*, std::function<void(Row&)>>> damages = {

@@ -91,6 +91,7 @@ Result<void> TestRank::load(const Folder& folder) {
                             .tensor_ranks = deployment_.tensor_ranks,
                             .stage = rank_ / deployment_.tensor_ranks,
                             .stages = deployment_.stages,
+                            .view_levels = deployment_.view_levels,
                             .adapter_vault = &services_.vault};
   device_ = TRY(deployment_.open_device ? deployment_.open_device(rank_)
                                         : backend::open_cpu_device({.cpus = {::sched_getcpu()}}));
@@ -103,6 +104,7 @@ Result<void> TestRank::load(const Folder& folder) {
                                         .max_rows = kSequences * options.max_model_len,
                                         .max_loras = kSequences,
                                         .max_lora_rank = kMaxLoraRank,
+                                        .takes_views = deployment_.view_levels > 0,
                                         .tensor_rank = options.tensor_rank,
                                         .tensor_ranks = options.tensor_ranks,
                                         .stage = options.stage,

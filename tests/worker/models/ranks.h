@@ -28,6 +28,7 @@ struct Deployment {
   std::string overrides;
   // The CPU, if empty.
   std::function<Result<std::unique_ptr<backend::Device>>(int32_t rank)> open_device;
+  int32_t view_levels = 0;  // 0 for a model that is given no views.
 };
 
 // One rank's back end and model. All the ranks of a group must make the same calls.

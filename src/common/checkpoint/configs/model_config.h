@@ -63,6 +63,7 @@ struct ModelConfig {
   int32_t hidden_size = 0;
   int32_t layers = 0;
   Splits splits;
+  bool sees_ahead = false;  // In some layer, a picture's tokens attend to those after them too.
 
   // The parsers that the family's replies need, by vLLM's names. Either may be empty.
   std::string tool_parser;

@@ -94,7 +94,6 @@ RopeConfig read_rope_config(const Fields& model, const Fields& parameters, int32
                       "the RoPE types that Relight supports are default, linear, dynamic, llama3, "
                       "yarn, longrope and proportional");
   }
-  // `mrope_section` needs no reading: a text token has one position on all of its axes.
   return rope;
 }
 

@@ -22,6 +22,10 @@ struct RopeConfig {
   double amplitude = 1;            // Multiplies the cosines and sines.
   // Queries are multiplied by 1 + query_growth × ln(1 + ⌊position / original_positions⌋).
   double query_growth = 0;
+  // In a picture, so many pairs turn with a token's line, and so many with its column. They are
+  // the second and the third of every three.
+  int32_t pairs_down = 0;
+  int32_t pairs_across = 0;
 
   double low_frequency_factor = 1;  // kLlama3
   double high_frequency_factor = 4;

@@ -17,6 +17,19 @@ std::string read_referenced_name(Fields& reference) {
   return reference.require<std::string>(reference.has("name") ? "name" : "tool_name");
 }
 
+// The file's own bytes say what it is, so `media_type` is not needed.
+std::string read_picture_url(Fields& block) {
+  std::string url;
+  block.require("source");
+  block.with("source", [&](Fields& source) {
+    source.require("type");
+    const bool is_url = source.one_of("type", {"base64", "url"}) == "url";
+    url = is_url ? source.require<std::string>("url")
+                 : "data:;base64," + source.require<std::string>("data");
+  });
+  return url;
+}
+
 Content read_system_blocks(Fields& body) {
   Content content;
   if (body.has_string("system")) {
@@ -39,7 +52,7 @@ Content read_result_blocks(Fields& result) {
   result.each("content", [&](Fields& block) {
     const std::string type = block.one_of("type", {"text", "tool_reference", "image"});
     if (type == "tool_reference") return content.add_tool_reference(read_referenced_name(block));
-    if (type == "image") return content.add_picture(block);
+    if (type == "image") return content.add_picture(read_picture_url(block));
     content.add_text(block.require<std::string>("text"));
   });
   return content;
@@ -119,7 +132,7 @@ class BlockReader {
     if (type == "text") {
       turn_.content.add_text(block.require<std::string>("text"));
     } else if (type == "image") {
-      turn_.content.add_picture(block);
+      turn_.content.add_picture(read_picture_url(block));
     } else if (type == "thinking") {
       read_thinking_block(block);
     } else if (type == "tool_use" || type == "server_tool_use") {

@@ -12,8 +12,8 @@ void Content::add_tool_reference(std::string_view name) {
   parts_.push_back(json::object{{"type", "tool_reference"}, {"name", name}});
 }
 
-void Content::add_picture(Fields& block) {
-  block.fail("type", "is that of a picture, but only text is supported");
+void Content::add_picture(std::string_view url) {
+  parts_.push_back(json::object{{"type", "image_url"}, {"image_url", url}});
 }
 
 json::value Content::take() {

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "common/base/json.h"
-#include "front/api/reading/fields.h"
 
 namespace relight::api {
 
@@ -13,8 +12,7 @@ class Content {
  public:
   void add_text(std::string_view text);
   void add_tool_reference(std::string_view name);
-  // Refuses it, by the path of its block.
-  void add_picture(Fields& block);
+  void add_picture(std::string_view url);
 
   bool empty() const { return parts_.empty(); }
 

@@ -18,7 +18,10 @@ json::value read_item_content(Fields& item, std::string_view name) {
   item.each(name, [&](Fields& part) {
     const std::string type = part.one_of("type", {"input_text", "output_text", "text", "refusal",
                                                   "encrypted_content", "input_image"});
-    if (type == "input_image") return content.add_picture(part);
+    if (type == "input_image") {
+      part.refuse({"file_id"});
+      return content.add_picture(part.require<std::string>("image_url"));
+    }
     // Codex puts plain text in encrypted_content, for every server but OpenAI's.
     const bool names_its_text = type == "refusal" || type == "encrypted_content";
     content.add_text(part.require<std::string>(names_its_text ? type : "text"));

@@ -29,7 +29,8 @@ void KvCache::open(const WorkersReady& workers) {
 }
 
 bool KvCache::can_hold(const Sequence& sequence, int32_t positions) const {
-  const int32_t stride = sequence.spec.indivisible ? positions : 1;
+  const int32_t stride =
+      sequence.spec.indivisible ? positions : longest_unbroken(config_.tower, sequence.spec.views);
   return shape_.blocks_needed(positions, stride, config_.block_size) <= blocks();
 }
 
@@ -37,7 +38,9 @@ bool KvCache::can_hold(const Sequence& sequence, int32_t positions) const {
 int32_t KvCache::stride_of(const Sequence& sequence) const {
   if (sequence.spec.indivisible || window_columns_ == 0) return config_.max_num_batched_tokens;
   const int64_t lines = std::max(blocks() / kBlocksPerRow / window_columns_, 1);
-  return std::min<int64_t>(lines * config_.block_size, config_.max_num_batched_tokens);
+  return std::max<int64_t>(
+      std::min<int64_t>(lines * config_.block_size, config_.max_num_batched_tokens),
+      longest_unbroken(config_.tower, sequence.spec.views));
 }
 
 // How many lines its windows should reach. They take from the start what they will need once they
@@ -95,7 +98,10 @@ bool KvCache::would_place(Sequence& sequence, bool reuse, int32_t spare,
 bool KvCache::keep_up(Sequence& sequence) {
   Holdings& holdings = sequence.holdings;
   const int32_t length = sequence.length();
-  const int32_t next = sequence.spec.indivisible ? length : std::min(sequence.computed + 1, length);
+  const int32_t next = sequence.spec.indivisible
+                           ? length
+                           : unbroken_end(config_.tower, sequence.spec.views,
+                                          std::min(sequence.computed + 1, length));
   const auto spares = static_cast<int32_t>(holdings.spares.size());
   return extend(holdings, {.full_lines = lines_for(length),
                            .window_lines = lines_for(next),

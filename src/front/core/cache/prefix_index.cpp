@@ -1,5 +1,6 @@
 #include "front/core/cache/prefix_index.h"
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,17 @@ namespace {
 BlockHash key_of_part(BlockHash line, int32_t part) {
   line.low += part;
   return line;
+}
+
+// A view's tokens are all alike, so the lines that have some of them are told apart by its key.
+BlockHash with_views(BlockHash hash, std::span<const View> views, int32_t first, int32_t count) {
+  for (const View& view : views_from(views, first)) {
+    if (!view.place.overlaps(first, count)) break;
+    const std::array<uint64_t, 3> name = {view.key.low, view.key.high,
+                                          static_cast<uint64_t>(view.place.first)};
+    hash = sip_hash(hash, std::as_bytes(std::span(name)));
+  }
+  return hash;
 }
 
 }  // namespace
@@ -91,7 +103,8 @@ BlockHash PrefixIndex::root_of(const SequenceSpec& spec) const {
 BlockHash PrefixIndex::hash_after(const BlockHash& previous, const SequenceSpec& spec,
                                   int32_t line) const {
   const size_t size = config_.block_size;
-  return next_hash(previous, std::span(spec.tokens).subspan(line * size, size));
+  return next_hash(with_views(previous, spec.views, line * config_.block_size, config_.block_size),
+                   std::span(spec.tokens).subspan(line * size, size));
 }
 
 BlockHash PrefixIndex::hash_of(Sequence& sequence, int32_t line) const {

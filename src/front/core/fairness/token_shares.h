@@ -12,6 +12,7 @@ struct TokenRequest {
   Sequence* sequence = nullptr;
   int32_t wanted = 0;
   int32_t granted = 0;
+  int32_t positions = 0;  // With views to come: how many `wanted` pays for, with their looks.
 };
 
 // Divides a step's tokens among `requests`, which come in the order of priority and age.

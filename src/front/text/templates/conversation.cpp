@@ -36,7 +36,9 @@ json::array as_parts(const Texts& texts, std::string_view type, std::string_view
 
 class ConversationWriter {
  public:
-  ConversationWriter(const json::array& tools, const TemplateTraits& traits) : traits_(traits) {
+  ConversationWriter(const json::array& tools, const TemplateTraits& traits,
+                     Illustration* illustration)
+      : traits_(traits), illustration_(illustration) {
     for (const json::value& tool : tools) {
       const json::value& function = field(tool, "function");
       if (!function.is_object()) continue;
@@ -66,6 +68,7 @@ class ConversationWriter {
   };
 
   json::value write_content(Turn& turn) {
+    if (turn.has_pictures()) return write_with_pictures(turn);
     const bool expands_itself =
         traits_.tool_references && turn.role == "tool" && !turn.parts.empty() &&
         std::ranges::all_of(turn.parts, [&](const ContentPart& part) {
@@ -78,10 +81,35 @@ class ConversationWriter {
     }
     if (expands_itself) return as_parts(texts, "tool_reference", "name");
     if (!turn.calls.empty() && !traits_.text_beside_calls) return nullptr;
-    const bool takes_parts = traits_.content_parts && turn.role != "tool" &&
-                             (traits_.parts_from_all || turn.role == "user");
-    if (!takes_parts) return json::string(join_texts(texts, "\n"));
+    if (!takes_parts(turn)) return json::string(join_texts(texts, "\n"));
     return as_parts(turn.is_one_text ? Texts{join_texts(texts, "\n")} : texts, "text", "text");
+  }
+
+  json::value write_with_pictures(Turn& turn) {
+    json::array parts;
+    Texts texts;
+    for (ContentPart& part : turn.parts) {
+      if (part.kind == ContentPart::Kind::kPicture) {
+        illustration_->order.push_back(part.picture);
+        parts.push_back(json::object{{"type", "image"}});
+        texts.emplace_back(illustration_->in_text);
+      } else {
+        const bool refers = part.kind == ContentPart::Kind::kToolReference;
+        texts.push_back(refers ? expand_reference(part.text) : std::move(part.text));
+        parts.push_back(json::object{{"type", "text"}, {"text", texts.back()}});
+      }
+    }
+    using enum Illustration::Form;
+    const Illustration::Form form = illustration_->form;
+    if (traits_.content_parts && (form == kParts || (form == kPartsOfUser && turn.role == "user")))
+      return parts;
+    if (!takes_parts(turn)) return json::string(join_texts(texts, "\n"));
+    return as_parts({join_texts(texts, "\n")}, "text", "text");
+  }
+
+  bool takes_parts(const Turn& turn) const {
+    return traits_.content_parts && turn.role != "tool" &&
+           (traits_.parts_from_all || turn.role == "user");
   }
 
   // Only the first reference is written out, so that the prompt grows no faster than the request.
@@ -117,6 +145,7 @@ class ConversationWriter {
   }
 
   const TemplateTraits& traits_;
+  Illustration* illustration_;
   std::map<std::string_view, Function> functions_;
 };
 
@@ -133,9 +162,11 @@ std::string_view nearest_effort(std::string_view effort, std::vector<std::string
 
 }  // namespace
 
-Result<json::array> to_conversation(const Chat& chat, const TemplateTraits& traits) {
-  Turns turns = regroup(TRY(read_turns(chat.messages)), traits, chat.translated);
-  ConversationWriter writer(chat.tools, traits);
+Result<json::array> to_conversation(const Chat& chat, const TemplateTraits& traits,
+                                    Illustration* illustration) {
+  Turns turns =
+      regroup(TRY(read_turns(chat.messages, illustration != nullptr)), traits, chat.translated);
+  ConversationWriter writer(chat.tools, traits, illustration);
   json::array conversation;
   conversation.reserve(turns.size());
   for (Turn& turn : turns) conversation.push_back(writer.write(std::move(turn)));

@@ -18,7 +18,7 @@ using LateSystem = TemplateTraits::LateSystem;
 bool is_prose(const ContentPart& part) { return part.kind == ContentPart::Kind::kText; }
 
 bool says_nothing(const Turn& turn) {
-  return turn.calls.empty() &&
+  return turn.calls.empty() && !turn.has_pictures() &&
          std::ranges::all_of(turn.parts, [](const ContentPart& part) { return part.text.empty(); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "front/text/chat.h"
 #include "front/text/json_fields.h"
 
 namespace relight::text {
@@ -20,12 +21,14 @@ std::optional<std::string> optional_string(const json::value& value) {
 
 Result<ContentPart> read_content_part(const json::value& part, size_t index) {
   if (part.is_string()) return ContentPart{.text = std::string(part.get_string())};
+  if (is_picture(part)) return ContentPart{.kind = ContentPart::Kind::kPicture};
   const std::string_view type = string_or_empty(field(part, "type"));
   const bool plain = type == "text" || type == "input_text" || type == "output_text";
   const bool refers = type == "tool_reference";
   if (!plain && !refers && type != "refusal" && type != "thinking") {
-    return bad_message(index, ".content has a part of type \"{:.40}\", but only text is supported",
-                       type);
+    return bad_message(
+        index, ".content has a part of type \"{:.40}\", but only text and image_url are supported",
+        type);
   }
   const std::string_view key = plain ? "text" : refers ? "name" : type;
   std::optional<std::string> text = optional_string(field(part, key));
@@ -89,12 +92,21 @@ Result<Turn> read_turn(const json::value& message, size_t index) {
 
 }  // namespace
 
-Result<Turns> read_turns(const json::array& messages) {
+Result<Turns> read_turns(const json::array& messages, bool takes_pictures) {
   if (messages.empty()) return invalid_request("messages", "messages must not be empty.");
   Turns turns;
   turns.reserve(messages.size());
-  for (const json::value& message : messages)
-    turns.push_back(TRY(read_turn(message, turns.size())));
+  size_t pictures = 0;
+  for (const json::value& message : messages) {
+    Turn turn = TRY(read_turn(message, turns.size()));
+    if (turn.has_pictures() && !takes_pictures) {
+      return bad_message(turns.size(), ".content has a picture, but only text is supported");
+    }
+    for (ContentPart& part : turn.parts) {
+      if (part.kind == ContentPart::Kind::kPicture) part.picture = pictures++;
+    }
+    turns.push_back(std::move(turn));
+  }
   return turns;
 }
 

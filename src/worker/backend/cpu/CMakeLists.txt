@@ -8,7 +8,7 @@ relight_library(cpu
     operations/attention/paged_attention.cpp operations/collectives.cpp
     operations/experts.cpp operations/head.cpp operations/linear.cpp operations/matmul.cpp
     operations/output_rows.cpp operations/recurrent.cpp operations/routing.cpp
-    operations/row_passes.cpp operations/sampler.cpp
+    operations/pictures.cpp operations/row_passes.cpp operations/sampler.cpp
     storage/adapters.cpp storage/block_memory.cpp storage/kv_cache.cpp storage/memory.cpp
     storage/packed_matrix.cpp storage/state_cache.cpp storage/weights.cpp
   USES backend

@@ -11,6 +11,7 @@
 #include "worker/backend/cpu/operations/head.h"
 #include "worker/backend/cpu/operations/linear.h"
 #include "worker/backend/cpu/operations/output_rows.h"
+#include "worker/backend/cpu/operations/pictures.h"
 #include "worker/backend/cpu/operations/recurrent.h"
 #include "worker/backend/cpu/operations/row_passes.h"
 #include "worker/backend/cpu/stopwatch.h"
@@ -44,7 +45,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   CacheStorage& caches() override { return *cache_; }
   StepRunner& steps() override { return *this; }
   Operations operations() override {
-    return {row_passes_, linear_, mixture_, attender_, scanner_, *this};
+    return {row_passes_, linear_, mixture_, attender_, scanner_, *this, pictures_};
   }
 
   Result<Activations> allocate_activations(int32_t width) override {
@@ -174,6 +175,7 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   Attender attender_{context_, multiplier_, reducer_};
   Scanner scanner_{context_, reducer_};
   OutputHead head_{context_, linear_, communicator_};
+  PicturePasses pictures_{context_};
 
   OutputRows output_rows_;
   BatchOutput output_;

@@ -4,7 +4,7 @@ relight_library(gpu
     context.cpp gpu_backend.cpp
     operations/by_head.cpp operations/experts.cpp operations/linear.cpp
     operations/paged_attention.cpp operations/recurrent.cpp operations/row_passes.cpp
-    operations/sampler.cpp
+    operations/pictures.cpp operations/sampler.cpp
     plan/adapter_tiles.cpp plan/budget.cpp plan/draw_plan.cpp plan/packing.cpp plan/step_plan.cpp
     storage/adapters.cpp storage/buffers.cpp storage/kv_cache.cpp storage/matrix_writer.cpp
     storage/uploader.cpp storage/weights.cpp

@@ -6,6 +6,7 @@
 #include "common/base/check.h"
 #include "worker/backend/gpu/operations/experts.h"
 #include "worker/backend/gpu/operations/paged_attention.h"
+#include "worker/backend/gpu/operations/pictures.h"
 #include "worker/backend/gpu/operations/recurrent.h"
 #include "worker/backend/gpu/operations/row_passes.h"
 #include "worker/backend/gpu/operations/sampler.h"
@@ -40,7 +41,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
   CacheStorage& caches() override { return kv_; }
   StepRunner& steps() override { return *this; }
   Operations operations() override {
-    return {row_passes_, linear_, mixer_, attention_, scanner_, *this};
+    return {row_passes_, linear_, mixer_, attention_, scanner_, *this, pictures_};
   }
 
   Result<Activations> allocate_activations(int32_t width) override {
@@ -58,6 +59,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     TRY(kv_.reserve(lay_out_cache(stages, config_)));
     TRY(attention_.reserve(weights_));
     TRY(scanner_.reserve());
+    TRY(pictures_.reserve());
     TRY(sampler_.reserve(widest_));
     TRY(uploader_.reserve(max_step_packet_bytes(step_limits()) +
                           context_->attender.packet_bytes()));
@@ -84,6 +86,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     step_.plan = plan_step(batch, step_limits(), adapters_.indices(),
                            [&](StepPlan& plan) { context_->attender.plan(plan, batch); });
     step_.packet = TRY(uploader_.upload(step_.plan.packet));
+    pictures_.prepare(batch);
     Flight& flight = newest();
     flight.draws = plan_draws(batch.draws, sampler_.limits(), step_.plan.adapter_of_row);
     flight.sampled = false;
@@ -216,6 +219,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
   Scanner scanner_{*context_, kv_};
   Sampler sampler_{*context_, linear_};
   RowPasses row_passes_{*context_, sampler_, linear_, adapters_};
+  PicturePasses pictures_{*context_};
   Uploader uploader_{*context_};
 
   std::optional<std::pair<Activations, Head>> sampling_;  // As the model last asked for it.

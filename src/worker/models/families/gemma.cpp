@@ -60,6 +60,7 @@ Network load_gemma3(Loader& load) {
   const Fields& fields = load.fields();
   const NormStyle norms = read_norms(load, NormKind::kRmsPlusOne);
   AttentionConfig attention = read_gemma_attention(load);
+  attention.sees_ahead = true;
   const Fields ropes = fields.object("rope_parameters");
   if (ropes.has("rope_type")) {
     fields.reject("rope_parameters", "Gemma 3 has them under full_attention and sliding_attention");

@@ -43,6 +43,13 @@ void read_gemma4_heads(const Fields& fields, int32_t layer, bool is_global,
   }
 }
 
+// In its sliding layers. Unified does unless its file says null.
+bool sees_whole_pictures(const checkpoint::ModelConfig& config) {
+  constexpr std::string_view kKey = "use_bidirectional_attention";
+  return config.fields().has(kKey) ||
+         (config.architecture_name.starts_with("Gemma4Unified") && !config.settings.contains(kKey));
+}
+
 struct Gemma4Attention {
   AttentionConfig config;
   bool is_global = false;
@@ -69,6 +76,7 @@ std::vector<Gemma4Attention> read_gemma4_attention(const Loader& load) {
     auto& [attention, is_global] =
         all.emplace_back(Gemma4Attention{common, types[layer] == "full_attention"});
     if (!is_global) attention.window = fields.size("sliding_window");
+    attention.sees_ahead = !is_global && sees_whole_pictures(load.config());
     read_gemma4_heads(fields, layer, is_global, attention);
     attention.rope =
         read_rope(load, fields.object("rope_parameters").object(types[layer]), attention.head_size);

@@ -1,4 +1,4 @@
-// Llama.
+// Llama, also as the language model of SmolVLM and Idefics 3.
 
 #include "worker/models/family.h"
 #include "worker/models/parts/attention.h"
@@ -22,11 +22,18 @@ Network load_llama(Loader& load) {
 }  // namespace
 
 Families llama_families() {
-  return {{.generating = {"LlamaForCausalLM", "LLaMAForCausalLM"},
-           .headless = {"LlamaModel"},
-           .defaults = R"({"max_position_embeddings": 2048})",
-           .tool_parser = "llama3_json",
-           .load = load_llama}};
+  return {
+      {.generating = {"LlamaForCausalLM", "LLaMAForCausalLM"},
+       .headless = {"LlamaModel"},
+       .defaults = R"({"max_position_embeddings": 2048})",
+       .tool_parser = "llama3_json",
+       .load = load_llama},
+      {.generating = {"Idefics3ForConditionalGeneration/llama",
+                      "SmolVLMForConditionalGeneration/llama"},
+       .defaults =
+           R"({"max_position_embeddings": 2048, "num_attention_heads": 32, "hidden_size": 4096})",
+       .unused = {"vision_model", "connector"},
+       .load = load_llama}};
 }
 
 }  // namespace relight::models

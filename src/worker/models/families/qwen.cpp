@@ -1,4 +1,4 @@
-// Qwen 2 and 3, dense or with experts.
+// Qwen 2 and 3, dense or with experts, and the language model of Qwen3-VL.
 
 #include "worker/models/families/qwen.h"
 
@@ -14,6 +14,7 @@ namespace {
 struct QwenKind {
   bool is_second = false;  // Qwen 2 has biases where Qwen 3 has norms.
   bool has_experts = false;
+  bool sees = false;
 };
 
 std::vector<int32_t> read_qwen_windows(const Loader& load, QwenKind kind) {
@@ -30,6 +31,7 @@ Network load_qwen(Loader& load, QwenKind kind) {
   const Fields& fields = load.fields();
   const NormStyle norms = read_norms(load);
   AttentionConfig attention = read_attention(load);
+  if (kind.sees) read_picture_axes(load, 20, 20, attention.rope);
   if (kind.is_second) {
     attention.qkv_bias = !kind.has_experts || fields.flag("qkv_bias", true);
     attention.output_bias = false;
@@ -73,6 +75,24 @@ std::unique_ptr<Block> load_qwen_mixture(Loader& load, const LayerName& layer,
   return load_mixture(load, tensors);
 }
 
+void read_picture_axes(const Loader& load, int32_t down, int32_t across,
+                       checkpoint::RopeConfig& rope) {
+  const Fields& fields = load.fields();
+  // --hf-overrides may have scaled the RoPE under the other key.
+  for (const std::string_view key : {"rope_parameters", "rope_scaling"}) {
+    const Fields parameters = fields.object(key);
+    const std::vector<int32_t> sections = parameters.indices("mrope_section");
+    if (sections.size() == 3) {
+      down = sections[1];
+      across = sections[2];
+    } else if (!sections.empty()) {
+      parameters.reject("mrope_section", "it must hold three numbers");
+    }
+  }
+  rope.pairs_down = down;
+  rope.pairs_across = across;
+}
+
 Families qwen_families() {
   return {
       {.generating = {"Qwen2ForCausalLM"},
@@ -97,7 +117,19 @@ Families qwen_families() {
        .defaults = R"({"sliding_window": 4096})",
        .tool_parser = "hermes",
        .reasoning_parser = "qwen3",
-       .load = [](Loader& load) { return load_qwen(load, {.has_experts = true}); }}};
+       .load = [](Loader& load) { return load_qwen(load, {.has_experts = true}); }},
+      {.generating = {"Qwen3VLForConditionalGeneration"},
+       .defaults = R"({"head_dim": 128, "rope_theta": 5e5})",
+       .unused = {"visual"},
+       .tool_parser = "hermes",
+       .reasoning_parser = "qwen3",
+       .load = [](Loader& load) { return load_qwen(load, {.sees = true}); }},
+      {.generating = {"Qwen3VLMoeForConditionalGeneration"},
+       .defaults = R"({"rope_theta": 5e5, "norm_topk_prob": true})",
+       .unused = {"visual"},
+       .tool_parser = "hermes",
+       .reasoning_parser = "qwen3",
+       .load = [](Loader& load) { return load_qwen(load, {.has_experts = true, .sees = true}); }}};
 }
 
 }  // namespace relight::models

@@ -11,4 +11,8 @@ namespace relight::models {
 std::unique_ptr<Block> load_qwen_mixture(Loader& load, const LayerName& layer,
                                          int32_t shared_width);
 
+// Which pairs turn with a picture's lines and columns. The two numbers are the family's defaults.
+void read_picture_axes(const Loader& load, int32_t down, int32_t across,
+                       checkpoint::RopeConfig& rope);
+
 }  // namespace relight::models

@@ -29,6 +29,7 @@ Network load_qwen3_5(Loader& load, bool has_experts) {
   const RecurrenceConfig delta_net = read_recurrence(load, kDeltaNetKeys, norms);
   AttentionConfig attention = read_attention(load);
   attention.gated_queries = true;
+  if (fields.has("vision_config")) read_picture_axes(load, 11, 10, attention.rope);
   if (!fields.flag("attn_output_gate", true)) {
     fields.reject("attn_output_gate", "this architecture always gates its attention");
   }

@@ -44,6 +44,7 @@ class SelfAttention final : public Block {
                  .query_norm = tensors.query_norm,
                  .key_norm = tensors.key_norm,
                  .value_norm = tensors.value_norm};
+    settings_.sees_ahead = config.sees_ahead;
     load_cache_scales(load, tensors.module, settings_);
     settings_.kv_layer =
         config.kv_source ? load.kv_cache_of(*config.kv_source) : load.kv_cache(settings_);

@@ -27,6 +27,7 @@ struct AttentionConfig {
   // A layer that has only queries attends to the cache of this earlier one.
   std::optional<int32_t> kv_source;
   int32_t later_readers = 0;  // How many of the model's last layers have a `kv_source`.
+  bool sees_ahead = false;    // Within a picture.
 
   int64_t query_width() const { return int64_t{heads} * head_size; }
   int64_t key_width() const { return int64_t{kv_heads} * head_size; }

@@ -84,9 +84,10 @@ Network load_decoder(Loader& load, NormStyle norms,
   if (!load.config().is_encoder && !fields.flag("is_causal", true)) {
     fields.reject("is_causal", "Relight's decoders are causal");
   }
-  const std::string root = load.find_root({"model.", "", "language_model.model.",
-                                           "model.language_model.", "language_model.", "backbone."},
-                                          names.tokens);
+  const std::string root =
+      load.find_root({"model.", "", "language_model.model.", "model.language_model.",
+                      "language_model.", "backbone.", "model.text_model."},
+                     names.tokens);
   load.ignore(root + "rotary_emb");
   Network network;
   load_vocabulary(

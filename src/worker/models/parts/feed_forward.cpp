@@ -134,6 +134,11 @@ std::vector<MlpTensors> stacked_experts(const Loader& load, const ExpertsConfig&
   const int32_t hidden = load.config().hidden_size;
   Projection widen(gate_up, int64_t{2} * config.width, hidden);
   Projection narrow(down, hidden, config.width);
+  // Qwen3-VL's are published with their inputs first.
+  widen.stored.transposed = narrow.stored.transposed =
+      config.width != hidden
+          ? load.has_shape(down, {config.count, config.width, hidden})
+          : load.has_shape(gate_up, {config.count, hidden, int64_t{2} * config.width});
   std::vector<MlpTensors> experts;
   for (int32_t i = 0; i < config.count; ++i) {
     widen.stored.in_stack = narrow.stored.in_stack = {{i, config.count}};

@@ -44,7 +44,10 @@ class LayerWithEmbedding final : public Layer {
     ops.rows.add(stream.residual, stream.hidden, 1);
 
     // Each `embed` also clears its second operand, which is free then.
-    if (tokens_ != nullptr) ops.rows.embed(embedded_, stream.hidden, *tokens_, config_.token_scale);
+    if (tokens_ != nullptr) {
+      ops.rows.embed(embedded_, stream.hidden, *tokens_, config_.token_scale);
+      ops.pictures.put_views(embedded_, 0, /*adds=*/false);
+    }
     ops.rows.embed(input_, other_, *table_, std::sqrt(static_cast<float>(config_.size)));
     ops.products.linear(other_, embedded_, *from_tokens_, Activation::kNone);
     ops.rows.norm(other_, projection_norm_);

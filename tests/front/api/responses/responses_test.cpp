@@ -192,14 +192,15 @@ TEST_F(Responses, TheServerCanRenameAnEffort) {
   EXPECT_FALSE(Service::check(settings));
 }
 
-TEST_F(Responses, WhatNeedsStorageOrImagesIsRefusedByName) {
+TEST_F(Responses, WhatNeedsStorageIsRefusedByName) {
   const char* path = "/v1/responses";
   EXPECT_TRUE(holds(post(path, "{'input':'a','previous_response_id':'r'}"),
                     "{'error':{'code':404,'param':'previous_response_id'}}"_json));
   EXPECT_TRUE(refuses(path, "{'input':'a','background':true}", "background"));
   EXPECT_TRUE(refuses(path, "{'input':'a','tools':[{'type':'fnuction'}]}", "tools[0].type"));
-  EXPECT_TRUE(refuses(path, "{'input':[{'role':'user','content':[{'type':'input_image'}]}]}",
-                      "input[0].content[0].type"));
+  EXPECT_TRUE(
+      refuses(path, "{'input':[{'role':'user','content':[{'type':'input_image','file_id':'f'}]}]}",
+              "input[0].content[0].file_id"));
   EXPECT_EQ(call("GET", "/v1/responses/resp_1").status, 404);
 }
 

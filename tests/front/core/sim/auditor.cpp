@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "front/core/footprint.h"
+#include "tests/front/core/sim/fake_gallery.h"
 #include "tests/front/core/sim/require.h"
 
 namespace relight::core::sim {
@@ -52,7 +53,7 @@ const SequenceSpec& Auditor::spec_of(const SequenceAccount& account) const {
 bool Auditor::is_plain(const SequenceAccount& account) const {
   const SequenceSpec& spec = spec_of(account);
   return !scenario_.requests[account.id].pauses && spec.adapter == protocol::kNoAdapter &&
-         !spec.needs_masks && !spec.indivisible && !account.restoring;
+         !spec.needs_masks && !spec.indivisible && !account.restoring && spec.views.empty();
 }
 
 bool Auditor::may_wait_for_prefix(const SequenceAccount& waiting, const Accounts& all) const {
@@ -127,7 +128,7 @@ void Auditor::check_prompt_tokens(const std::map<uint64_t, Accounts>& tenants) {
     for (const auto& [rival, tokens] : served) {
       const double weight = spec_of(tenants.at(rival).front()).weight;
       const double steps = (2 * weight) + config.pipeline_stages + 2;
-      require((rivals[rival] += tokens) <= steps * config.max_num_batched_tokens,
+      require((rivals[rival] += tokens) <= steps * most_step_tokens(config),
               "a tenant's prompt waits while a rival's run");
     }
   }

@@ -53,14 +53,15 @@ FakeWorker::Job FakeWorker::accept(const protocol::Row& row) {
   const int32_t end = row.first + row.count;
   const auto unknown = std::ssize(row.draft) + row.follows_unread_token;
   const auto known = std::ssize(job.record.tokens);
-  require(row.count > 0 && end <= ready_.max_model_len, "a row is empty or too long");
+  require((row.count > 0 || !row.looks.empty()) && end <= ready_.max_model_len,
+          "a row is empty or too long");
   require(unknown > 0 || row.produces_output ? end == known + unknown : end <= known,
           "a row does not fit its tokens");
   const protocol::CacheBounds bounds{shape_, ready_.blocks, config_.block_size};
   require(config_.uses_kv ? bounds.covers(job.blocks, end) : end == row.count,
           "a row has too few blocks");
   require(bounds.check_lines(job.blocks, 0, row.first) &&
-              bounds.check_states(row.first, row.count, row.state, row.saves),
+              (row.count == 0 || bounds.check_states(row.first, row.count, row.state, row.saves)),
           "a row names blocks that a worker refuses");
   list_blocks(job);
   require(row.draft.empty() || row.grammar_mask.empty(), "a masked row has a draft");
@@ -104,7 +105,7 @@ void FakeWorker::check_limits(const Step& step) const {
   for (const Job& job : step.jobs) adapters.insert(job.record.adapter);
   adapters.erase(protocol::kNoAdapter);
   require(std::ssize(adapters) <= config_.max_loras, "a step has too many adapters");
-  require(step.tokens() <= config_.max_num_batched_tokens, "a step has too many tokens");
+  require(step.tokens() <= most_step_tokens(config_), "a step has too many tokens");
   require(std::ssize(queue_) < std::max(config_.pipeline_stages, ready_.overlaps_steps ? 2 : 1),
           "too many steps are in flight");
 }
@@ -133,6 +134,8 @@ protocol::StepResult FakeWorker::run_oldest() {
       result.damaged_blocks.push_back(check.block);
     }
   }
+  gallery_.forget(step.plan);
+  for (const Job& job : step.jobs) gallery_.look(job.record, job.row);
   for (const Job& job : step.jobs) result.rows.push_back(run(job));
   queue_.pop_front();
   return result;
@@ -141,6 +144,7 @@ protocol::StepResult FakeWorker::run_oldest() {
 protocol::RowResult FakeWorker::run(const Job& job) {
   const protocol::Row& row = job.row;
   const protocol::SequenceRecord& record = job.record;
+  if (row.count == 0) return {};
   std::vector<Token> tokens = record.tokens;
   if (row.follows_unread_token) tokens.push_back(last_samples_.at(row.slot));
   std::ranges::copy(row.draft, std::back_inserter(tokens));
@@ -160,7 +164,7 @@ protocol::RowResult FakeWorker::run(const Job& job) {
   auto save = row.saves.begin();
   Context context = 0;
   for (int32_t position = row.first; position < end; ++position) {
-    context = model.run(tokens[position]);
+    context = model.run(tokens[position], gallery_.seen_at(record, position));
     if (save != row.saves.end() && save->position == position + 1) {
       for (size_t i = 0; i < save->blocks.size(); ++i)
         slot_at(save->blocks[i], 0) = model.state()[i];
@@ -188,7 +192,7 @@ void FakeWorker::tear_oldest() {
   const KvSlot nonsense{.value = tenants_, .checksum = tenants_};
   for (const Job& job : queue_.front().jobs) {
     for (const StateSave& save : job.row.saves) slot_at(save.blocks.back(), 0) = nonsense;
-    if (columns_ > 0) kv_slot(job, columns_ - 1, job.row.first) = nonsense;
+    if (columns_ > 0 && job.row.count > 0) kv_slot(job, columns_ - 1, job.row.first) = nonsense;
   }
 }
 

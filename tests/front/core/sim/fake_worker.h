@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "front/core/replica.h"
+#include "tests/front/core/sim/fake_gallery.h"
 #include "tests/front/core/sim/model.h"
 
 namespace relight::core::sim {
@@ -57,6 +58,7 @@ class FakeWorker {
   KvMemory& memory_;
   const CacheShape shape_ = model_shape(config_, ready_);
   const int32_t columns_ = shape_.columns();
+  FakeGallery gallery_{config_};
   std::map<protocol::Slot, Job> slots_;
   std::map<protocol::Slot, Token> last_samples_;
   std::deque<Step> queue_;

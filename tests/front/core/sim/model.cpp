@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/base/numeric.h"
+#include "tests/front/core/sim/fake_gallery.h"
 #include "tests/front/core/sim/require.h"
 
 namespace relight::core::sim {
@@ -26,10 +27,10 @@ Model::Model(const CacheShape& shape, protocol::AdapterId adapter, Kv kv, int32_
   }
 }
 
-Context Model::run(Token token) {
+Context Model::run(Token token, uint64_t seen) {
   overflowed_ |= token == kOverflowToken;
   const auto slot_of = [&](Context context) {
-    const uint64_t value = mix_bits(mix_bits(context + token) + adapter_);
+    const uint64_t value = mix_bits(mix_bits(context + token + seen) + adapter_);
     return KvSlot{value, value, overflowed_};
   };
   Context context = 0;
@@ -82,13 +83,12 @@ event::Output expected_output(const SequenceSpec& spec, const CacheShape& shape)
     return memory[position * columns + column];
   };
   Model model(shape, spec.adapter, kv, 0, {});
-  const auto run = [&](Token token) { context = model.run(token); };
 
   for (int32_t i = 0; i < spec.prompt_length; ++i) {
     if (i > 0 && spec.sampling.prompt_logprobs != kNoLogprobs) {
       output.prompt_scores.push_back(score(context, spec.tokens[i]));
     }
-    run(spec.tokens[i]);
+    context = model.run(spec.tokens[i], seen_at(spec, i));
   }
   if (spec.output == protocol::OutputKind::kEmbedding) {
     output.embedding = pool(context);
@@ -104,7 +104,7 @@ event::Output expected_output(const SequenceSpec& spec, const CacheShape& shape)
       output.finish = FinishReason::kStopToken;
       break;
     }
-    run(last);
+    context = model.run(last);
   }
   return output;
 }

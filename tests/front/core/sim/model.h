@@ -43,7 +43,8 @@ class Model {
   Model(const CacheShape& shape, protocol::AdapterId adapter, Kv kv, int32_t position,
         std::vector<KvSlot> state);
 
-  Context run(Token token);
+  // `seen` is what a view puts in the token's place.
+  Context run(Token token, uint64_t seen = 0);
   const std::vector<KvSlot>& state() const { return state_; }
   bool has_overflowed() const { return overflowed_; }
 

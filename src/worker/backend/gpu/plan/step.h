@@ -18,7 +18,9 @@ struct Step {
             .page_starts = plan.page_starts.in(packet) + int64_t{column} * (plan.rows + 1),
             .pages = plan.pages.in(packet),
             .live_count = plan.live_count.in(packet),
-            .count = plan.rows};
+            .count = plan.rows,
+            .coordinates = plan.coordinates.in(packet),
+            .view_ends = plan.view_ends.in(packet)};
   }
 
   StepStates states() const {

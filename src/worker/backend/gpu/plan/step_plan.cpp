@@ -41,6 +41,23 @@ void place_rows(StepPlan& plan, const Batch& batch) {
   plan.live_count = plan.packet.add<int32_t>({plan.live_rows});
 }
 
+void place_views(StepPlan& plan, const Batch& batch) {
+  std::vector<int32_t> coordinates(size_t{3} * plan.rows);
+  std::vector<int32_t> ends(plan.rows);
+  for (const SequenceSpan& span : batch.sequences) {
+    for (int32_t i = 0; i < span.count; ++i) {
+      const size_t row = span.first_row + i;
+      std::ranges::copy(coordinates_of(span.views, span.first_position + i), &coordinates[3 * row]);
+      const ViewSpan* view = view_at(span.views, span.first_position + i);
+      if (view == nullptr) continue;
+      ends[row] = view->place.end();
+      plan.has_view_rows = true;
+    }
+  }
+  plan.coordinates = plan.packet.add(coordinates);
+  plan.view_ends = plan.packet.add(ends);
+}
+
 // Returns the pages, which go last because their number varies.
 std::vector<int32_t> place_tables(StepPlan& plan, const Batch& batch, const StepLimits& limits) {
   const size_t columns = limits.cache.columns();
@@ -128,6 +145,7 @@ StepPlan plan_step(const Batch& batch, const StepLimits& limits,
   if (plan.live_rows > 0) plan.graph = choose_graph(batch, limits);
   plan.rows = plan.graph ? plan.graph->rows : plan.live_rows;
   place_rows(plan, batch);
+  place_views(plan, batch);
   std::vector<int32_t> pages = place_tables(plan, batch, limits);
   place_states(plan, batch, limits, pages);
   place_more(plan);
@@ -138,8 +156,8 @@ StepPlan plan_step(const Batch& batch, const StepLimits& limits,
 }
 
 size_t max_step_packet_bytes(const StepLimits& limits) {
-  constexpr size_t kArrays = 12;
-  constexpr size_t kWordsPerRow = 7;
+  constexpr size_t kArrays = 14;
+  constexpr size_t kWordsPerRow = 11;
   const size_t rows = limits.max_rows + 1;
   const size_t sequences = limits.max_sequences;
   const size_t tables = limits.cache.columns() * (rows + sequences * limits.max_pages);

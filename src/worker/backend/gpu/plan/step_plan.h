@@ -58,6 +58,9 @@ struct StepPlan {
   Placed<int32_t> remaining;  // Rows from this one to the end of its span.
   Placed<int32_t> row_numbers;
   Placed<int32_t> live_count;
+  Placed<int32_t> coordinates;  // Three a row, for a Rope with axes.
+  Placed<int32_t> view_ends;    // The position at which a row's view ends, or 0 for text.
+  bool has_view_rows = false;
 
   // For each column of the block tables: where in `pages` each row's sequence has that column, and
   // then where the column ends. The lists of `state_spans` follow the last column.

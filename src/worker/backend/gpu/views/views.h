@@ -77,6 +77,8 @@ struct StepRows {
   const int32_t* pages = nullptr;
   const int32_t* live_count = nullptr;  // The rows past this many only pad a graph's shape.
   int32_t count = 0;
+  const int32_t* coordinates = nullptr;  // Three a row.
+  const int32_t* view_ends = nullptr;
 };
 
 struct PooledSpan {

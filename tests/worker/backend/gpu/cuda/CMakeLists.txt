@@ -5,6 +5,7 @@ add_subdirectory(stand_in)
 
 add_library(relight_cuda_tests OBJECT
   ${PROJECT_SOURCE_DIR}/tests/worker/models/ranks.cpp
+  ${PROJECT_SOURCE_DIR}/tests/worker/models/sight.cpp
   attention_test.cpp cases.cpp model_test.cpp nccl_test.cpp plan_test.cpp products_test.cpp runtime_test.cpp
   targets.cpp)
 target_include_directories(relight_cuda_tests PRIVATE ${PROJECT_SOURCE_DIR})

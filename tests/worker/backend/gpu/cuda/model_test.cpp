@@ -8,6 +8,7 @@
 
 #include "tests/support/checkpoint_copy.h"
 #include "tests/worker/models/ranks.h"
+#include "tests/worker/models/sight.h"
 #include "worker/backend/gpu/cuda/cuda_device.h"
 #include "worker/backend/gpu/cuda/runtime/card.h"
 
@@ -77,6 +78,10 @@ std::vector<float> score_in_steps(TestRank& rank, int32_t adapter = 0) {
 double error_of(const Deployment& deployment) {
   return error(on_every_rank(deployment, [](TestRank& rank) { return score_in_steps(rank); }),
                deployment.folder.filename().string());
+}
+
+TEST(CudaTowers, MatchTransformers) {
+  for (const char* name : kSeeingFixtures) EXPECT_LT(seeing_error(on_cuda(name)), 0.05) << name;
 }
 
 TEST(CudaModel, EveryArchitectureMatchesTransformers) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "worker/backend/cpu/operations/pictures.h"
 #include "worker/backend/cpu/stopwatch.h"
 #include "worker/backend/cpu/storage/packed_matrix.h"
 
@@ -68,10 +69,12 @@ void Attender::rope_and_store(Rows qkv, const Attention& attention, bool stores)
   };
   context_.for_rows(context_.rows(), qkv.stride, [&](int64_t row) {
     const int32_t position = context_.position_of(row);
+    std::vector<float> mixed;
+    const float* angles = angles_of(rope, context_.sequence_of(row), position, mixed);
     const auto normalize_and_rotate = [&](float* head, const Norm& norm) {
       if (!attention.norms_span_heads) normalize(head, norm);
       if (rope.dimensions == 0) return;
-      kernels.rotate(head, rope.table.data + int64_t{position} * rope.dimensions, rope);
+      kernels.rotate(head, angles, rope);
     };
     for (int32_t head = 0; head < attention.heads; ++head) {
       float* query = qkv[row] + attention.query_at(head);

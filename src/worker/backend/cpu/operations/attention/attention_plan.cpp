@@ -96,7 +96,8 @@ void AttentionPlan::add_member(Neighbour neighbour, int32_t first, int32_t count
   for (int32_t i = first; i < first + count; ++i) {
     const int32_t end = sequence.first_position + i / group + 1;
     const int32_t begin = attention.window == 0 ? 0 : std::max(end - attention.window, 0);
-    queries_.push_back({sequence.first_row + i / group, i % group, {begin, end}});
+    const int32_t sight = sequence.end_of_sight(end - 1, attention.sees_ahead);
+    queries_.push_back({sequence.first_row + i / group, i % group, {begin, sight}});
   }
 }
 

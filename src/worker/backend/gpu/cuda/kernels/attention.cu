@@ -116,10 +116,12 @@ __device__ __forceinline__ void beat_now_and_then(const Heartbeat& heartbeat) {
 }
 
 __global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv, StepRows step,
-                             Heartbeat heartbeat) {
+                             Heartbeat heartbeat, bool only_views) {
   beat_now_and_then(heartbeat);
   const int row = blockIdx.x;
   if (row >= *step.live_count || head_index() >= attention.heads) return;
+  const int view_end = attention.sees_ahead ? step.view_ends[row] : 0;
+  if (only_views && view_end == 0) return;
   const int kv_head = head_index() / (attention.heads / kv.heads);
   const int32_t* pages = step.pages + step.page_starts[row];
   Context context{vectors_of(kv), vectors_of(kv)};
@@ -130,6 +132,7 @@ __global__ void cache_kernel(Rows out, Rows qkv, Attention attention, KvLayer kv
   }
   context.end = step.positions[row] + 1;
   if (attention.window > 0) context.first = max(context.end - attention.window, 0);
+  context.end = max(context.end, view_end);
   if (kv.type == DType::kFp8) {
     context.key_scale = attention.key_scale;
     context.value_scale = attention.value_scale;
@@ -170,10 +173,11 @@ __global__ void gate_kernel(Rows out, Rows qkv, Attention attention) {
 }  // namespace
 
 void attend_to_cache(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
-                     const StepRows& step, Heartbeat heartbeat, cudaStream_t stream) {
+                     const StepRows& step, Heartbeat heartbeat, cudaStream_t stream,
+                     bool only_views) {
   launch(cache_kernel,
          grid_of_heads(step.count, attention.heads, sizeof(WarpScratch[kHeadsPerBlock])), stream,
-         out, qkv, attention, kv, step, heartbeat);
+         out, qkv, attention, kv, step, heartbeat, only_views);
 }
 
 void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const StepRows& step,

@@ -10,8 +10,10 @@
 
 namespace relight::backend::cuda {
 
+// With `only_views`, rows of text are left alone.
 void attend_to_cache(Rows out, Rows qkv, const Attention& attention, const KvLayer& kv,
-                     const StepRows& step, Heartbeat heartbeat, cudaStream_t stream);
+                     const StepRows& step, Heartbeat heartbeat, cudaStream_t stream,
+                     bool only_views = false);
 
 void attend_to_sequence(Rows out, Rows qkv, const Attention& attention, const StepRows& step,
                         Heartbeat heartbeat, cudaStream_t stream);

@@ -51,10 +51,14 @@ class HeadReader {
 // Calls write(index, value) once for each of the head's values, on the lane that read it.
 template <typename Write>
 __device__ __forceinline__ void rotate(const HeadReader& head, int size, const Rope& rope,
-                                       int position, Write write) {
+                                       const StepRows& step, Write write) {
   const int half = rope.dimensions / 2;
-  const float* angles = rope.table.data + int64_t{position} * rope.dimensions;
+  const float* axes = rope.axes.data;
   for (int i = lane_index(); i < half; i += kWarp) {
+    const int position = axes == nullptr
+                             ? step.positions[blockIdx.x]
+                             : step.coordinates[3 * blockIdx.x + static_cast<int>(axes[i])];
+    const float* angles = rope.table.data + int64_t{position} * rope.dimensions;
     const int place = rope.place_of(i);
     const float first = head[place];
     const float second = head[place + rope.to_partner()];
@@ -86,7 +90,7 @@ __global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer k
   if (kv_head < 0) {
     const float* scales = attention.query_scales.data;
     const float scale = scales != nullptr ? scales[position] : 1;
-    rotate(HeadReader(values, attention.query_norm), size, attention.rope, position,
+    rotate(HeadReader(values, attention.query_norm), size, attention.rope, step,
            [&](int i, float value) { store(values, 0, i, value * scale); });
     return;
   }
@@ -95,7 +99,7 @@ __global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer k
   const HeadReader reader(values, is_key ? attention.key_norm : attention.value_norm);
   const Rope rope = is_key ? attention.rope : Rope{};
   if (kv.values == nullptr) {
-    rotate(reader, size, rope, position, [&](int i, float value) { store(values, 0, i, value); });
+    rotate(reader, size, rope, step, [&](int i, float value) { store(values, 0, i, value); });
     return;
   }
 
@@ -104,7 +108,7 @@ __global__ void rotate_and_store_kernel(Rows qkv, Attention attention, KvLayer k
   const int64_t vector = vector_index(kv, block, kv_head, position % kv.block_size);
   const int place = place_in_block(kv, kv_head, position % kv.block_size);
   uint32_t checksum = 0;
-  rotate(reader, size, rope, position, [&](int i, float value) {
+  rotate(reader, size, rope, step, [&](int i, float value) {
     const uint16_t bits = encode(kv.type, kv.type == DType::kFp8 ? value / scale : value);
     store_bits(vectors_of(kv), vector, i, bits);
     checksum += hash_value(place, i, bits);

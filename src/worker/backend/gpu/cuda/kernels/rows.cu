@@ -96,6 +96,15 @@ __global__ void copy_tails_kernel(Rows out, Rows in, int size) {
 // The comparisons let a NaN through.
 __device__ __forceinline__ float at_most(float x, float limit) { return x > limit ? limit : x; }
 
+__global__ void clamp_kernel(Rows out, Rows in, float least, float most) {
+  const int column = run_column();
+  if (column >= in.width) return;
+  Run run = load_run(in, blockIdx.x, column);
+#pragma unroll
+  for (int i = 0; i < kRun; ++i) run[i] = -at_most(-at_most(run[i], most), -least);
+  store_run(out, blockIdx.x, column, run);
+}
+
 __device__ __forceinline__ float activate(Activation activation, float x) {
   constexpr float kSqrtHalf = 0.70710678F;
   constexpr float kSqrtTwoOverPi = 0.79788456F;
@@ -189,6 +198,10 @@ void add_rows(Rows sum, Rows term, float scale, int32_t count, cudaStream_t stre
 
 void multiply_rows(Rows product, Rows factor, int32_t count, cudaStream_t stream) {
   launch(combine_kernel, grid_of_runs(count, product.width), stream, product, factor, true, 1);
+}
+
+void clamp_rows(Rows out, Rows in, float least, float most, int32_t count, cudaStream_t stream) {
+  launch(clamp_kernel, grid_of_runs(count, in.width), stream, out, in, least, most);
 }
 
 void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t stream) {

@@ -18,6 +18,7 @@ void normalize(Rows out, Rows in, Rows residual, const Norm& norm, Join join, in
 // sum = (sum + term) × scale
 void add_rows(Rows sum, Rows term, float scale, int32_t count, cudaStream_t stream);
 void multiply_rows(Rows product, Rows factor, int32_t count, cudaStream_t stream);
+void clamp_rows(Rows out, Rows in, float least, float most, int32_t count, cudaStream_t stream);
 
 // The last `size` values of each row of `out` become those of `in`.
 void copy_tails(Rows out, Rows in, int32_t size, int32_t count, cudaStream_t stream);

@@ -9,9 +9,13 @@ namespace relight::backend::cuda {
 
 Result<DeviceCounters> DeviceCounters::attach(Progress& progress, Memory& memory, Stream& stream) {
   DeviceCounters counters;
-  TRY(check(cudaHostRegister(&progress, sizeof(progress), cudaHostRegisterMapped),
-            "map the progress counters"));
-  counters.registered_.reset(&progress);
+  const cudaError_t outcome = cudaHostRegister(&progress, sizeof(progress), cudaHostRegisterMapped);
+  if (outcome == cudaErrorHostMemoryAlreadyRegistered) {
+    cudaGetLastError();  // A vision tower's back end, which outlives this one, has done it.
+  } else {
+    TRY(check(outcome, "map the progress counters"));
+    counters.registered_.reset(&progress);
+  }
   void* mapped = nullptr;
   TRY(check(cudaHostGetDevicePointer(&mapped, &progress, 0), "map the progress counters"));
   const auto word_at = [&](size_t offset) {
