@@ -52,6 +52,12 @@ test-cluster: all
 	$$([ $$(id -u) = 0 ] || echo sudo) $(VENV)/bin/python -B -m pytest -p no:cacheprovider \
 	  tests/cluster $(ARGS)
 
+# Downloads SmolVLM.
+.PHONY: test-pictures
+test-pictures: all
+	@scripts/setup test
+	$(VENV)/bin/pytest tests/clients/pictures.py $(ARGS)
+
 # Codex, Claude Code and opencode from npm, in a network namespace that has only loopback.
 test-agents: all
 	@scripts/setup test hosts agents
