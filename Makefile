@@ -124,7 +124,7 @@ fuzz:
 	  $$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. $(ARGS); \
 	done
 
-# The checks and measurements of docs/reliability.md and docs/operating.md.
+# The checks and measurements of docs/reliability.md, speculation.md and operating.md.
 .PHONY: soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness planted-bugs check-deploy
 soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness: all
 	@scripts/setup test

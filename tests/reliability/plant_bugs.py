@@ -57,8 +57,8 @@ BUGS = [
     (
         "blocks are published before they are computed",
         "cache/sharing.cpp",
-        "holdings.published < sequence.computed /",
-        "holdings.published < std::min(sequence.planned, sequence.length()) /",
+        "std::min(sequence.computed / config_.block_size, index_",
+        "std::min(sequence.planned / config_.block_size, index_",
     ),
     (
         "a step is applied twice",
@@ -122,6 +122,18 @@ BUGS = [
         "commit.cpp",
         "sequence.planned = sequence.computed = sequence.length() - 1;",
         "sequence.planned = sequence.length() - 1;",
+    ),
+    (
+        "a draft head's key leaves out the next token",
+        "cache/prefix_index.h",
+        "needs_draft_ ? 1 : 0",
+        "0",
+    ),
+    (
+        "a draft model is thought to have read its wrong guesses",
+        "drafts/speculator.cpp",
+        "std::min(std::min(order.first, sequence.computed) + order.count, sequence.length())",
+        "order.first + order.count + std::ssize(guesses.tokens)",
     ),
     (
         "recomputed prompt scores are sent again",

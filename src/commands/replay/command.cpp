@@ -47,8 +47,8 @@ options::Syntax syntax_of(ReplayFlags& flags) {
                     "As for `relight serve`. A report does not record these."}}}}};
 }
 
-Result<std::shared_ptr<PinnedFolder>> find_model(const ReplayFlags& flags,
-                                                 const engine::CrashReport& report) {
+Result<engine::PinnedModel> find_model(const ReplayFlags& flags,
+                                       const engine::CrashReport& report) {
   std::string folder = report.worker.model_folder;
   if (!flags.model.empty()) {
     folder = TRY(hub::fetch({.name = flags.model}, hub::Contents::kModel));
@@ -57,14 +57,14 @@ Result<std::shared_ptr<PinnedFolder>> find_model(const ReplayFlags& flags,
                                folder);
   }
   // The workers would refuse tokens that the model lacks, and that would pass for the fault.
-  const engine::PinnedModel model = TRY(
+  engine::PinnedModel model = TRY(
       engine::pin_model(std::make_shared<PinnedFolder>(folder), report.worker.config_overrides));
   const int32_t vocabulary = model.config.vocabulary;
   if (vocabulary != report.vocabulary) {
     return configuration_error("{} is not the report's model: it has {} tokens, not {}.", folder,
                                vocabulary, report.vocabulary);
   }
-  return model.files;
+  return model;
 }
 
 std::string describe_fault(const protocol::Fault& fault) {
@@ -85,8 +85,15 @@ Result<int> replay_report(const ReplayFlags& flags, const std::filesystem::path&
   if (flags.report.empty()) return configuration_error("Name a crash report first.");
   engine::CrashReport report = TRY(engine::read_crash_report(flags.report));
   const auto shelf = TRY(ipc::Shelf::create());
-  const auto model = TRY(find_model(flags, report));
-  TRY(shelf->put(model));
+  const engine::PinnedModel model = TRY(find_model(flags, report));
+  TRY(shelf->put(model.files));
+  std::shared_ptr<PinnedFolder> draft_files;
+  if (protocol::DraftConfig& draft = report.worker.draft; !draft.files.path.empty()) {
+    draft_files = std::make_shared<PinnedFolder>(draft.files.path);
+    TRY(engine::pin_draft(draft_files, draft.method, model.config));
+    TRY(shelf->put(draft_files));
+    draft.files = draft_files->manifest();
+  }
   std::vector<std::shared_ptr<PinnedFolder>> adapters;
   for (protocol::Adapter& adapter : report.adapters) {
     adapters.push_back(TRY(engine::pin_adapter(adapter.files.path, report.worker.max_lora_rank)));
@@ -97,7 +104,7 @@ Result<int> replay_report(const ReplayFlags& flags, const std::filesystem::path&
                             .device = flags.device.value_or(report.device),
                             .worker = report.worker,
                             .shelf = shelf,
-                            .model_files = model->manifest(),
+                            .model_files = model.files->manifest(),
                             .keeper_timeout = flags.recovery.hang_timeout};
   config.worker.injected_faults = flags.recovery.injected_faults;
 

@@ -94,7 +94,10 @@ void add_row(protocol::StepPlan& plan, const core::RowShape& shape, int32_t voca
        .scores_prompt = shape.scores_prompt,
        .grammar_mask = TokenMask(shape.masked ? ceil_div(vocabulary, 32) : 0, ~uint32_t{0}),
        .state = shape.state,
-       .saves = shape.saves});
+       .saves = shape.saves,
+       .drafting = shape.drafting});
+  protocol::Row& row = plan.rows.back();
+  if (shape.masked) row.masks_after_guesses.assign(shape.drafts, row.grammar_mask);
 }
 
 // To the row that was just added. It looks at each of its views afresh, in made-up pixels, as far
@@ -196,6 +199,7 @@ Script write_script(const engine::CrashReport& report) {
 
   for (const core::StepShape& step : report.steps) {
     protocol::StepPlan& plan = add_plan(script, step.allow_graphs);
+    plan.feeds_head = step.feeds_head;
     for (const core::RowShape& row : step.rows) {
       add_row(plan, row, report.vocabulary);
       add_views(plan, row, report.worker.tower);

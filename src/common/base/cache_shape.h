@@ -20,10 +20,11 @@ inline constexpr int32_t kNoBlock = -1;
 // The most states that a sequence's positions in one step may write.
 inline constexpr int32_t kMaxStateSaves = 8;
 
-// The attention layers that have one window.
+// The attention layers that have one window, or all those of a draft network.
 struct CacheGroup {
   int32_t window = 0;  // A query sees this many positions, its own included; 0 is all.
   int32_t columns = 1;
+  bool is_draft = false;  // It has no window, and follows the model's own group that has none.
 
   // The first line of the table that a query at this position reads.
   int32_t first_line(int32_t position, int32_t block_size) const {

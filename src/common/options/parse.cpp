@@ -77,23 +77,6 @@ Result<void> finish_parallel(const Draft& draft, ParallelSettings& parallel) {
   return {};
 }
 
-Result<void> finish_speculation(const Draft::Speculation& draft, SpeculationSettings& result) {
-  if (!draft.by_ngram && !draft.tokens) return {};
-  if (!draft.by_ngram || !draft.tokens) {
-    return configuration_error(
-        "Speculation needs a method and a number of tokens, as in --speculative-config '{}'.",
-        R"({"method": "ngram", "num_speculative_tokens": 4})");
-  }
-  result.num_speculative_tokens = *draft.tokens;
-  result.prompt_lookup_min = draft.min.value_or(draft.max.value_or(result.prompt_lookup_min));
-  result.prompt_lookup_max = draft.max.value_or(result.prompt_lookup_min);
-  if (result.prompt_lookup_min > result.prompt_lookup_max) {
-    return configuration_error("prompt_lookup_min, {}, may not exceed prompt_lookup_max, {}.",
-                               result.prompt_lookup_min, result.prompt_lookup_max);
-  }
-  return {};
-}
-
 Result<void> check_lora(const LoraSettings& lora) {
   if (!lora.modules.empty() && !lora.enable_lora) {
     return configuration_error("--lora-modules needs --enable-lora.");
@@ -135,7 +118,7 @@ Result<Settings> finish(Draft& draft, const Syntax& syntax) {
   complaints.note(finish_http(settings.http));
   finish_memory(draft, settings.memory);
   complaints.note(finish_parallel(draft, settings.parallel));
-  complaints.note(finish_speculation(draft.speculation, settings.speculation));
+  complaints.note(finish_speculation(draft));
   complaints.note(check_lora(settings.lora));
   complaints.note(check_switches(settings));
   TRY(complaints.result());

@@ -80,6 +80,7 @@ Result<std::string> to_fault(const Given& given) {
                                                "crash-always-after-step",
                                                "corrupt-kv-then-crash",
                                                "corrupt-state-then-crash",
+                                               "crash-in-draft-after-step",
                                                "slow-disk",
                                                "front-crash-on-token",
                                                "front-hang-on-token"};
@@ -224,16 +225,6 @@ Binding lora_modules(std::vector<LoraModule>& target) {
             }
             return {};
           }};
-}
-
-Binding speculation_method(bool& by_ngram) {
-  return one_value("ngram", [&by_ngram](const Given& given) -> Result<void> {
-    if (!to_choice(given, {"ngram", "[ngram]", "ngram_gpu"})) {
-      return wrong_value(given, "ngram, the only kind of speculation that Relight has");
-    }
-    by_ngram = true;
-    return {};
-  });
 }
 
 }  // namespace relight::options

@@ -27,6 +27,5 @@ Binding cpu_list(std::vector<int>& target);
 Binding hub_token(std::string& target);
 Binding injected_faults(std::vector<std::string>& target);
 Binding lora_modules(std::vector<LoraModule>& target);
-Binding speculation_method(bool& by_ngram);
 
 }  // namespace relight::options

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/draft_method.h"
 #include "common/base/json.h"
 #include "common/base/logging/log.h"
 #include "common/base/sampling.h"
@@ -167,11 +168,19 @@ struct ParallelSettings {
   std::string cluster_secret;  // RELIGHT_CLUSTER_SECRET. Never empty if nnodes is above 1.
 };
 
-// By n-gram lookup.
 struct SpeculationSettings {
-  int32_t num_speculative_tokens = 0;  // 0 is off.
+  DraftMethod method = DraftMethod::kNone;     // If there is a draft's checkpoint, that may decide.
+  int32_t num_speculative_tokens = 0;          // The same, for 0.
+  std::vector<DraftsForBatch> per_batch_size;  // Empty leaves the number to the scheduler.
+
   int32_t prompt_lookup_min = 5;
   int32_t prompt_lookup_max = 5;
+
+  std::string model;
+  std::string revision;
+  std::string quantization;
+  std::optional<int32_t> max_model_len;
+  bool samples = false;
 };
 
 enum class ContentFormat : uint8_t { kAuto, kString, kOpenAi };

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one table of settings, in three parts.
+// The one table of settings, in several parts.
 
 #include <optional>
 #include <string>
@@ -14,8 +14,6 @@ namespace relight::options {
 // Settings, and the values that mean something only together with others.
 struct Draft {
   struct Speculation {
-    bool by_ngram = false;
-    std::optional<int32_t> tokens;
     std::optional<int32_t> min;
     std::optional<int32_t> max;
   };
@@ -31,6 +29,8 @@ struct Draft {
 };
 
 std::vector<FlagGroup> engine_flags(Draft& draft);
+FlagGroup speculation_flags(Draft& draft);
+Result<void> finish_speculation(Draft& draft);
 std::vector<FlagGroup> server_flags(Draft& draft);
 FlagGroup picture_flags(PictureSettings& settings);  // One of the engine's.
 // Those that have no effect here, and those that stop start-up.

@@ -258,7 +258,8 @@ FlagGroup recovery_flags(RecoverySettings& s) {
            "Causes a real fault in a worker or the front, and may be repeated. The kinds are "
            "crash-on-token, "
            "hang-on-token, crash-at-position, crash-above-batch-tokens, oom-above-batch-tokens, "
-           "crash-always-after-step, corrupt-kv-then-crash, corrupt-state-then-crash, slow-disk, "
+           "crash-always-after-step, corrupt-kv-then-crash, corrupt-state-then-crash, "
+           "crash-in-draft-after-step, slow-disk, "
            "front-crash-on-token and front-hang-on-token."},
       }};
 }
@@ -297,45 +298,6 @@ FlagGroup parallel_flags(Draft& draft) {
       }};
 }
 
-FlagGroup speculation_flags(Draft::Speculation& s) {
-  constexpr int64_t kLongest = 128;
-  const Binding method = speculation_method(s.by_ngram);
-  const Binding tokens = integer(s.tokens, 1, kLongest);
-  const Binding min = integer(s.min, 1, kLongest);
-  const Binding max = integer(s.max, 1, kLongest);
-  std::vector<std::pair<std::string_view, Binding>> keys = {
-      {"method", method},
-      {"model", method},
-      {"num_speculative_tokens", tokens},
-      {"prompt_lookup_min", min},
-      {"prompt_lookup_max", max},
-      {"rejection_sample_method", detail::choice("", {"standard", "block"}, [](size_t) {})}};
-  for (const char* key : {"disable_by_batch_size", "num_speculative_tokens_per_batch_size",
-                          "enable_adaptive_verification", "max_model_len"}) {
-    keys.emplace_back(key, no_effect(Shape::kValue, "Speculation backs off by itself."));
-  }
-  for (const char* key :
-       {"attention_backend", "moe_backend", "enforce_eager", "draft_tensor_parallel_size",
-        "draft_sample_method", "disable_padded_drafter_batch", "parallel_drafting",
-        "use_local_argmax_reduction", "draft_enable_eplb", "disable_logprobs"}) {
-    keys.emplace_back(key, no_effect(Shape::kValue, "It tunes vLLM's internals."));
-  }
-  const Binding config = fields(std::move(keys));
-  return {"Speculation",
-          {
-              {"--speculative-config -sc", config,
-               "Takes `method` (ngram), `num_speculative_tokens`, and the lengths to match, "
-               "`prompt_lookup_min` and `prompt_lookup_max` (5). It changes no token."},
-              {"--spec-method", method, "The same as `method`."},
-              {"--spec-model --speculative-model", method,
-               "`[ngram]` is an older way to give the method."},
-              {"--spec-tokens --num-speculative-tokens", tokens,
-               "The same as `num_speculative_tokens`."},
-              {"--ngram-prompt-lookup-min", min, "The same as `prompt_lookup_min`."},
-              {"--ngram-prompt-lookup-max", max, "The same as `prompt_lookup_max`."},
-          }};
-}
-
 FlagGroup lora_flags(LoraSettings& s) {
   return {
       "LoRA",
@@ -364,7 +326,7 @@ std::vector<FlagGroup> engine_flags(Draft& draft) {
           scheduler_flags(settings.scheduler),
           recovery_flags(settings.recovery),
           parallel_flags(draft),
-          speculation_flags(draft.speculation),
+          speculation_flags(draft),
           picture_flags(settings.pictures),
           lora_flags(settings.lora)};
 }

@@ -129,7 +129,7 @@ constexpr std::array kWithoutEffect = {
                "--max-cudagraph-capture-size,--max-seq-len-to-capture,"
                "--max-context-len-to-capture,--num-lookahead-slots,--num-scheduler-steps,"
                "--scheduler-delay-factor,--max-paddings,--tokenizer-pool-size,"
-               "--tokenizer-pool-type,--speculative-max-model-len,"
+               "--tokenizer-pool-type,"
                "--speculative-disable-by-batch-size,"
                "--speculative-draft-tensor-parallel-size -spec-draft-tp,"
                "--h11-max-incomplete-event-size,--h11-max-header-count,"
@@ -175,7 +175,7 @@ constexpr std::array kUnsupported = {
     Family{.reason = "Ignoring it would change results.",
            .switches = "--enable-prompt-adapter,"
                        "--guided-decoding-disable-additional-properties",
-           .values = "--prefill-context-parallel-size -pcp=1,--speculative-model-quantization,"
+           .values = "--prefill-context-parallel-size -pcp=1,"
                      "--spec-decoding-acceptance-method=rejection_sampler",
            .lists = "--prompt-adapters,--masked-token-ids",
            .objects = "--quantization-config,--watermark-config,"

@@ -10,7 +10,7 @@ namespace relight::protocol {
 namespace {
 
 // In the order of InjectedFault::Kind.
-constexpr std::array<std::string_view, 11> kKindNames = {"crash-on-token",
+constexpr std::array<std::string_view, 12> kKindNames = {"crash-on-token",
                                                          "hang-on-token",
                                                          "crash-at-position",
                                                          "crash-above-batch-tokens",
@@ -18,6 +18,7 @@ constexpr std::array<std::string_view, 11> kKindNames = {"crash-on-token",
                                                          "crash-always-after-step",
                                                          "corrupt-kv-then-crash",
                                                          "corrupt-state-then-crash",
+                                                         "crash-in-draft-after-step",
                                                          "slow-disk",
                                                          "front-crash-on-token",
                                                          "front-hang-on-token"};

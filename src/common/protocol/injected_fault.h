@@ -18,6 +18,7 @@ struct InjectedFault {
     kCrashAlwaysAfterStep,   // Every plan after step N.
     kCorruptKvThenCrash,     // At step N, once.
     kCorruptStateThenCrash,  // The same, for a recurrent state.
+    kCrashInDraftAfterStep,  // Whenever the draft network runs after step N.
     kSlowDisk,               // Each block takes N ms longer to write to --kv-cache-dir, or to read.
     kFrontCrashOnToken,      // The front, as it takes in a prompt or a reply with token N.
     kFrontHangOnToken,       // The same.

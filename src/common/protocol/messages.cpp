@@ -7,6 +7,8 @@ namespace relight::protocol {
 template <>
 inline constexpr log::Level kLastOf<log::Level> = log::Level::kOff;
 template <>
+inline constexpr DraftMethod kLastOf<DraftMethod> = DraftMethod::kEagle3;
+template <>
 inline constexpr LogprobsMode kLastOf<LogprobsMode> = LogprobsMode::kProcessedLogits;
 template <>
 inline constexpr OutputKind kLastOf<OutputKind> = OutputKind::kEmbedding;

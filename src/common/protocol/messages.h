@@ -4,7 +4,7 @@
 //
 //   Load      ->  BudgetMeasured (the first worker only), AdapterFailed..., RankReport
 //   AttachKv  ->  KvAttached
-//   StepPlan  ->  StepResult
+//   StepPlan  ->  DraftingBegun (if it does, and from one rank), StepResult
 //   Adapter   ->  AdapterAdded or AdapterFailed
 //   KeepAdapters, which has no answer
 //
@@ -65,6 +65,11 @@ struct KvAttached {
   Inventory inventory;
 };
 
+// The model has finished the step, so a fault before its result is the draft network's.
+struct DraftingBegun {
+  StepId step = 0;
+};
+
 struct AdapterAdded {
   AdapterId id = 0;
 };
@@ -80,6 +85,6 @@ struct Failure {
 };
 
 using FromWorker = std::variant<BudgetMeasured, RankReport, KvAttached, StepResult, AdapterAdded,
-                                AdapterFailed, PeerNote, Failure>;
+                                AdapterFailed, PeerNote, Failure, DraftingBegun>;
 
 }  // namespace relight::protocol

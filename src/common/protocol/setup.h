@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/cache_shape.h"
+#include "common/base/draft_method.h"
 #include "common/base/files/folder_manifest.h"
 #include "common/base/sampling.h"
 #include "common/protocol/step.h"
@@ -18,6 +19,15 @@ struct Adapter {
   FolderManifest files;
 
   bool operator==(const Adapter&) const = default;
+};
+
+struct DraftConfig {
+  DraftMethod method = DraftMethod::kNone;
+  FolderManifest files;      // Unless its weights are among the model's.
+  std::string quantization;  // As the model's is spelt.
+  bool samples = false;      // With each request's own temperature and seed, and not greedily.
+
+  bool operator==(const DraftConfig&) const = default;
 };
 
 // The same for every rank of a group.
@@ -49,6 +59,7 @@ struct WorkerConfig {
   std::vector<std::string> injected_faults;  // As --inject-fault spells them.
   TierConfig tiers;
   TowerConfig tower;
+  DraftConfig draft;
 
   bool operator==(const WorkerConfig&) const = default;
 };

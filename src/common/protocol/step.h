@@ -39,6 +39,18 @@ struct SequenceRecord {
   bool operator==(const SequenceRecord&) const = default;
 };
 
+// What the draft network is to do for a sequence once its row has been sampled.
+struct DraftOrder {
+  // A draft model runs at most `count` of the tokens that it has not yet read. It has read those
+  // before `first`, as far as the row's guesses turn out to be right.
+  int32_t first = 0;
+  int32_t count = 0;
+  // Guesses at what follows the row's last sample. The table has room for as many more positions.
+  int32_t proposals = 0;
+
+  bool operator==(const DraftOrder&) const = default;
+};
+
 // Computes positions [first, first + count) of one sequence, whose KV before `first` is stored.
 struct Row {
   Slot slot = 0;
@@ -70,6 +82,9 @@ struct Row {
   // All rows' looks come first, in order. A row that has some may have no positions, and no states.
   std::vector<Look> looks;
 
+  std::vector<TokenMask> masks_after_guesses;  // Under a grammar, one for each of `draft`.
+  DraftOrder drafting;
+
   bool operator==(const Row&) const = default;
 };
 
@@ -83,6 +98,7 @@ struct StepPlan {
   bool allow_graphs = true;
   CacheOrders cache;
   std::vector<ViewKey> forgotten_views;  // Before any look.
+  bool feeds_head = false;               // The draft head stores its KV for every row.
 
   bool operator==(const StepPlan&) const = default;
 };
@@ -94,8 +110,17 @@ struct RowResult {
   // If it scores: the prompt's tokens at first + 1 onwards, as far as the row or the prompt goes.
   std::vector<ScoredToken> prompt_scores;
   std::vector<float> embedding;  // What the model's head gives, before its activation.
+  std::vector<Token> proposals;  // At most as many as were ordered.
 
   bool operator==(const RowResult&) const = default;
+};
+
+// One forward pass, as the worker timed it.
+struct PassTime {
+  int32_t tokens = 0;
+  float seconds = 0;
+
+  bool operator==(const PassTime&) const = default;
 };
 
 struct StepResult {
@@ -104,6 +129,8 @@ struct StepResult {
   std::vector<BlockId> damaged_blocks;  // Those of the plan's checks that failed on any rank.
   std::vector<RowResult> rows;          // In the plan's order.
   CopyReport copies;
+  // If there is a draft network: the model's pass, and then those that the orders took.
+  std::vector<PassTime> passes;
 
   bool operator==(const StepResult&) const = default;
 };

@@ -49,6 +49,11 @@ Result<void> check_row(const ReplicaConfig& config, const PlannedRow& row,
   if (std::ssize(result.embedding) != (pools ? vectors * config.embedding_size : 0)) {
     return misfit("a row has an unexpected embedding of {} values", result.embedding.size());
   }
+  const auto exists = [&](Token token) { return token >= 0 && token < config.vocabulary; };
+  if (std::ssize(result.proposals) > shape.drafting.proposals ||
+      !std::ranges::all_of(result.proposals, exists)) {
+    return misfit("a row has {} proposals that do not fit its plan", result.proposals.size());
+  }
   if (!are_valid(result.tokens, config.vocabulary, shape.logprobs) ||
       !are_valid(result.prompt_scores, config.vocabulary, row.prompt_logprobs)) {
     return misfit("a row has a token outside the vocabulary, or too many logprobs");

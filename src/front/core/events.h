@@ -35,6 +35,7 @@ struct RowShape {
   std::vector<StateSave> saves;
   std::vector<ViewPlace> views;  // All of its sequence's.
   std::vector<LookShape> looks;
+  protocol::DraftOrder drafting;
 
   bool operator==(const RowShape&) const = default;
 };
@@ -44,6 +45,7 @@ struct StepShape {
   bool acknowledged = false;
   bool allow_graphs = true;
   std::vector<RowShape> rows;
+  bool feeds_head = false;
 
   bool operator==(const StepShape&) const = default;
 };
@@ -79,6 +81,7 @@ struct Output {
   std::vector<ScoredToken> tokens;
   std::vector<float> embedding;
   std::optional<FinishReason> finish;
+  std::vector<Token> guesses;  // At what follows, if it needs masks: see Replica::set_mask.
 };
 
 struct Failed {

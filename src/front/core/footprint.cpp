@@ -33,14 +33,19 @@ int64_t most_bytes(const ReplicaConfig& config, const SequenceSpec& spec, int32_
   const int64_t growing =
       (max_length * int64_t{sizeof(Token)}) + (lines * int64_t{sizeof(BlockHash)});
   const int64_t mask = spec.needs_masks ? ceil_div(config.vocabulary, 32) * int64_t{4} : 0;
-  const int64_t drafter =
-      config.speculation.max_draft_tokens > 0 ? max_length * kDrafterBytesPerToken : 0;
+  const int64_t guesses = config.speculation.max_draft_tokens;
+  int64_t drafter = guesses > 0 ? max_length * kDrafterBytesPerToken : 0;
+  if (has_network(config.speculation.method)) {
+    drafter = guesses * (mask + 2 * int64_t{sizeof(Token) + sizeof(TokenMask)});
+  }
   // A vector that grows may have room for twice what it holds.
   return kFixedBytes + parameter_bytes(spec) + mask + drafter + (2 * growing);
 }
 
 int64_t bytes_of(const Sequence& sequence) {
-  return kFixedBytes + parameter_bytes(sequence.spec) + heap_bytes(sequence.spec.tokens) +
+  int64_t guesses = heap_bytes(sequence.guesses.tokens) + heap_bytes(sequence.guesses.masks);
+  for (const TokenMask& mask : sequence.guesses.masks) guesses += heap_bytes(mask);
+  return kFixedBytes + guesses + parameter_bytes(sequence.spec) + heap_bytes(sequence.spec.tokens) +
          heap_bytes(sequence.hashes) + (sequence.mask ? heap_bytes(*sequence.mask) : 0);
 }
 

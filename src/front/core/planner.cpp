@@ -22,17 +22,17 @@ void Planner::fill(StepBuilder& step) {
   if (!make_room() || !Admitter(context_, policy_, steps_in_flight_, wanted_by).admit()) return;
 
   viewing_.begin(roster_.running());
+  context_.speculator.begin_step(policy_, roster_.running());
   std::vector<TokenRequest> requests = token_requests();
   share_tokens(requests, policy_.token_limit, roster_.parties());
   int32_t spare = policy_.token_limit;
   for (const TokenRequest& request : requests) spare -= request.granted;
 
-  const int32_t drafts = draft_limit();
   for (const TokenRequest& request : requests) {
     if (request.wanted != 1 || request.granted == 0) continue;
-    std::vector<Token> guess = draft(*request.sequence, std::min(drafts, spare));
-    spare -= static_cast<int32_t>(guess.size());
-    step.add_row(*request.sequence, 1, std::move(guess));
+    RowDrafts drafts = context_.speculator.drafts_for(*request.sequence, spare);
+    spare -= static_cast<int32_t>(drafts.guesses.size());
+    step.add_row(*request.sequence, 1, std::move(drafts));
   }
   for (const TokenRequest& request : requests) {
     if (request.wanted == 1 || request.granted == 0) continue;
@@ -114,32 +114,7 @@ int32_t Planner::wanted(const Sequence& sequence) const {
 bool Planner::can_follow_unread_token(const Sequence& sequence) const {
   return sequence.planned == sequence.length() && sequence.samples() &&
          sequence.length() + 1 < sequence.spec.max_length && !sequence.spec.needs_masks &&
-         !sequence.spec.sampling.needs_history() && draft_limit() == 0;
-}
-
-// For each row. Drafts are nearly free only while a step is bound by reading the weights.
-int32_t Planner::draft_limit() const {
-  if (!policy_.features || policy_.quarantine || roster_.running().empty()) return 0;
-  const Speculation& speculation = config_.speculation;
-  const int32_t share = std::min(speculation.max_step_tokens, policy_.token_limit) /
-                        static_cast<int32_t>(roster_.running().size());
-  return std::clamp(share - 1, 0, speculation.max_draft_tokens);
-}
-
-std::vector<Token> Planner::draft(Sequence& sequence, int32_t limit) {
-  limit = std::min({limit, kv_.most_guesses(), sequence.spec.max_length - sequence.length() - 1});
-  if (limit <= 0 || !sequence.samples() || sequence.spec.needs_masks ||
-      sequence.rows_in_flight > 0 || sequence.planned != sequence.length() - 1) {
-    return {};
-  }
-  if (!sequence.drafter) {
-    const Speculation& speculation = config_.speculation;
-    sequence.drafter.emplace(make_ngram_drafter(speculation.min_ngram, speculation.max_ngram));
-  }
-  std::vector<Token> tokens = sequence.drafter->propose(sequence.spec.tokens, limit);
-  const auto guesses = static_cast<int32_t>(tokens.size());
-  if (!kv_.grow(sequence, sequence.length() + guesses, guesses)) return {};
-  return tokens;
+         !sequence.spec.sampling.needs_history() && context_.speculator.lets_run_ahead(sequence);
 }
 
 }  // namespace relight::core

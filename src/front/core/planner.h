@@ -5,6 +5,7 @@
 
 #include "front/core/adapter_set.h"
 #include "front/core/cache/kv_cache.h"
+#include "front/core/drafts/speculator.h"
 #include "front/core/events.h"
 #include "front/core/fairness/token_shares.h"
 #include "front/core/pictures/viewing.h"
@@ -26,6 +27,7 @@ class Planner {
     ReplicaStats& totals;
     std::vector<Event>& events;
     Gallery& gallery;
+    Speculator& speculator;
   };
 
   Planner(const Context& context, const StepPolicy& policy, bool steps_in_flight);
@@ -40,8 +42,6 @@ class Planner {
   // How many positions of a running sequence this step could take, were there no other.
   int32_t wanted(const Sequence& sequence) const;
   bool can_follow_unread_token(const Sequence& sequence) const;
-  int32_t draft_limit() const;
-  std::vector<Token> draft(Sequence& sequence, int32_t limit);
 
   const Context context_;
   const ReplicaConfig& config_;

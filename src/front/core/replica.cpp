@@ -70,6 +70,7 @@ class Replica::Machine {
   Roster& roster() { return scheduler_.roster(); }
   const KvCache& kv() const { return scheduler_.kv(); }
   Tiers& tiers() { return scheduler_.tiers(); }
+  Scheduler& scheduler() { return scheduler_; }
   Supervisor& supervisor() { return supervisor_; }
 
   bool is_known_culprit(uint64_t fingerprint, Time now) const {
@@ -119,7 +120,7 @@ class Replica::Machine {
     event::FaultSeen seen{.fault = std::move(fault),
                           .epoch = supervisor_.epoch(),
                           .recent_steps = scheduler_.recent_steps()};
-    const FatalWork work = fatal_work();
+    const FatalWork work = fatal_work(seen.fault);
     for (const Suspect& suspect : work.suspects) seen.in_flight.push_back(suspect.id);
 
     Triage::Response response =
@@ -131,6 +132,7 @@ class Replica::Machine {
 
     if (!from_outside && may_come_from_a_step(cause)) tiers().suspect_copies();
     scheduler_.abandon_steps();
+    if (response.turn_off_drafts) scheduler_.speculator().turn_off();
     if (response.forget_kv) {
       scheduler_.forget_kv();
       tiers().withdraw_from_disk();
@@ -174,6 +176,7 @@ class Replica::Machine {
     stats.degraded = triage_.shedder().degraded();
     stats.tiers = kv().tiers().stats();
     stats.swapped = config_.tiers.swaps ? roster.swapped() : 0;
+    stats.drafts_off = scheduler_.speculator().is_off();
     return stats;
   }
 
@@ -215,11 +218,12 @@ class Replica::Machine {
     return std::nullopt;
   }
 
-  FatalWork fatal_work() {
+  FatalWork fatal_work(const protocol::Fault& fault) {
     FatalWork work;
     std::set<SequenceId> seen;
     for (const PlannedStep& step : scheduler_.in_flight()) {
       work.was_probe |= step.is_probe;
+      work.was_drafting |= step.drafting_rank && fault.rank >= *step.drafting_rank;
       if (step.tokens() > work.tokens) {
         work.tokens = step.tokens();
         work.can_shrink = step.rows.size() > 1 || (work.tokens > 1 && !step.rows[0].indivisible);
@@ -293,8 +297,11 @@ Replica::~Replica() = default;
 void Replica::add(SequenceSpec spec) { machine_->add(std::move(spec)); }
 void Replica::remove(SequenceId id) { machine_->remove(id); }
 
-void Replica::set_mask(SequenceId id, TokenMask mask) {
-  if (Sequence* sequence = machine_->roster().find(id)) sequence->mask = std::move(mask);
+void Replica::set_mask(SequenceId id, TokenMask mask, std::vector<TokenMask> after_guesses) {
+  Sequence* sequence = machine_->roster().find(id);
+  if (sequence == nullptr) return;
+  sequence->mask = std::move(mask);
+  sequence->guesses.masks = std::move(after_guesses);
 }
 
 void Replica::set_paused(SequenceId id, bool paused) {
@@ -316,6 +323,10 @@ void Replica::on_ready(Time now, const WorkersReady& ready) { machine_->on_ready
 
 void Replica::on_result(Time now, protocol::StepResult result) {
   machine_->on_result(now, std::move(result));
+}
+
+void Replica::on_drafting(protocol::StepId step, int32_t rank) {
+  machine_->scheduler().on_drafting(step, rank);
 }
 
 void Replica::on_progress(Time now) { machine_->supervisor().on_progress(now); }

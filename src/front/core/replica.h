@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "common/base/cache_shape.h"
 #include "common/base/clock.h"
+#include "common/base/draft_method.h"
 #include "common/protocol/fault.h"
 #include "common/protocol/step.h"
 #include "front/core/events.h"
@@ -19,7 +21,10 @@ struct Speculation {
   int32_t max_draft_tokens = 0;  // 0 is off.
   int32_t min_ngram = 0;
   int32_t max_ngram = 0;
-  int32_t max_step_tokens = 32;  // Drafts fill a step up to this size, so a large batch has none.
+  int32_t max_step_tokens = 32;  // N-grams fill a step to this size, so a large batch has none.
+  DraftMethod method = DraftMethod::kNgram;
+  int32_t max_length = std::numeric_limits<int32_t>::max();  // That a network can guess within.
+  std::vector<DraftsForBatch> per_batch_size;                // It overrides the pacing.
 };
 
 struct ReplicaConfig {
@@ -80,6 +85,7 @@ struct ReplicaStats {
   int32_t step_token_limit = 0;
   bool features_off = false;
   bool degraded = false;
+  bool drafts_off = false;  // For good, since the draft network has crashed workers.
 
   // Totals since the start.
   uint64_t preemptions = 0;
@@ -126,8 +132,9 @@ class Replica {
   void add(SequenceSpec spec);
   // Cancelled, or ended by the engine. Nothing more is reported of it.
   void remove(SequenceId id);
-  // For the next token. An empty mask allows all.
-  void set_mask(SequenceId id, TokenMask mask);
+  // For the next token, and for the one after each of the last Output's guesses, as far as those
+  // are allowed. An empty mask allows all.
+  void set_mask(SequenceId id, TokenMask mask, std::vector<TokenMask> after_guesses = {});
   // A paused sequence is not run, and is the first to be preempted.
   void set_paused(SequenceId id, bool paused);
 
@@ -145,6 +152,8 @@ class Replica {
   void on_ready(Time now, const WorkersReady& ready);
   // It is checked against its plan; one that does not fit is a fault.
   void on_result(Time now, protocol::StepResult result);
+  // The ranks from this one on have finished the model's part of the step.
+  void on_drafting(protocol::StepId step, int32_t rank);
   void on_progress(Time now);
   void on_fault(Time now, protocol::Fault fault);
   void on_stopped(Time now);

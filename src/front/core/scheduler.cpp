@@ -15,6 +15,7 @@ constexpr size_t kRememberedSteps = 8;
 
 StepShape shape_of(const PlannedStep& step, bool acknowledged) {
   StepShape shape{.id = step.id, .acknowledged = acknowledged, .allow_graphs = step.allow_graphs};
+  shape.feeds_head = step.feeds_head;
   for (const PlannedRow& row : step.rows) {
     shape.rows.push_back(row.shape);
     shape.rows.back().blocks = row.blocks.copy();
@@ -89,9 +90,11 @@ bool Scheduler::takes_another_step() const {
 
 std::optional<protocol::StepPlan> Scheduler::plan(const StepPolicy& policy) {
   StepBuilder builder = begin_step(policy.features);
-  Planner({config_, kv_, roster_, totals_, events_, gallery_}, policy, !in_flight_.empty())
+  Planner({config_, kv_, roster_, totals_, events_, gallery_, speculator_}, policy,
+          !in_flight_.empty())
       .fill(builder);
   if (builder.empty()) return std::nullopt;
+  builder.plan.feeds_head = builder.step.feeds_head = speculator_.feeds_head();
   return launch(std::move(builder));
 }
 
@@ -128,6 +131,11 @@ protocol::StepPlan Scheduler::launch(StepBuilder builder) {
   return std::move(builder.plan);
 }
 
+void Scheduler::on_drafting(protocol::StepId step, int32_t rank) {
+  const auto found = std::ranges::find(in_flight_, step, &PlannedStep::id);
+  if (found != in_flight_.end()) found->drafting_rank = rank;
+}
+
 Result<Scheduler::Outcome> Scheduler::commit(protocol::StepResult result) {
   if (in_flight_.empty()) return make_error(ErrorKind::kInternal, "a result came with no plan");
   TRY(check_result(config_, in_flight_.front(), result));
@@ -136,6 +144,7 @@ Result<Scheduler::Outcome> Scheduler::commit(protocol::StepResult result) {
 
   follow_restores(tiers().on_report(step.id, result.copies));
   roster_.on_step_over(step.id);
+  speculator_.on_step(result);
   if (!result.damaged_blocks.empty()) recompute_from_damage(result.damaged_blocks);
   Outcome outcome{.tokens = step.tokens(), .was_probe = step.is_probe};
   for (size_t i = 0; i < step.rows.size(); ++i) {
@@ -171,7 +180,14 @@ void Scheduler::commit(const PlannedRow& row, protocol::RowResult result, Outcom
   }
   const int32_t frontier = sequence->frontier;
   const Looked looked = sequence->looked;
+  std::vector<Token> proposals = std::move(result.proposals);
   event::Output output = commit_row(*sequence, row, std::move(result));
+  if (output.finish) {
+    speculator_.on_finished(*sequence);
+  } else {
+    speculator_.on_commit(*sequence, row, std::ssize(output.tokens), std::move(proposals));
+    if (sequence->spec.needs_masks) output.guesses = sequence->guesses.tokens;
+  }
   if (sequence->frontier > frontier || sequence->looked > looked) outcome.advanced.push_back(id);
   if (row.shape.count > 0) probe_token_ = sequence->spec.tokens[row.shape.first];
   kv_.on_commit(*sequence, row.shape.first + row.shape.count);
@@ -194,7 +210,7 @@ void Scheduler::follow_restores(std::vector<Entry> lost) {
     const KvCache::Restoring outcome = kv_.follow_restore(*sequence, lost);
     if (outcome == KvCache::Restoring::kFailed) roster_.requeue(*sequence);
     if (outcome == KvCache::Restoring::kDone) {
-      announce({config_, kv_, roster_, totals_, events_, gallery_}, *sequence);
+      announce({config_, kv_, roster_, totals_, events_, gallery_, speculator_}, *sequence);
     }
   }
 }
@@ -244,7 +260,11 @@ void Scheduler::abandon_steps() {
     }
   }
   follow_restores(tiers().abandon());
-  for (Sequence* sequence : roster_.running()) sequence->told.reset();
+  for (Sequence* sequence : roster_.running()) {
+    sequence->told.reset();
+    // No checksum will vouch for what the draft had read ahead.
+    sequence->holdings.draft.hoped = sequence->holdings.draft.stored;
+  }
   in_flight_.clear();
   acknowledged_.clear();
   gallery_.on_workers_lost();

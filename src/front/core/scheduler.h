@@ -7,6 +7,7 @@
 
 #include "common/base/result.h"
 #include "front/core/cache/kv_cache.h"
+#include "front/core/drafts/speculator.h"
 #include "front/core/events.h"
 #include "front/core/pictures/gallery.h"
 #include "front/core/replica.h"
@@ -36,6 +37,8 @@ class Scheduler {
   const Roster& roster() const { return roster_; }
   const KvCache& kv() const { return kv_; }
   Tiers& tiers() { return kv_.tiers(); }
+  Speculator& speculator() { return speculator_; }
+  const Speculator& speculator() const { return speculator_; }
 
   void add(SequenceSpec spec);
   void fail(SequenceId id, Error error);
@@ -49,6 +52,7 @@ class Scheduler {
   protocol::StepPlan plan_probe(int32_t tokens, bool allow_graphs);
   protocol::StepPlan plan_empty();
 
+  void on_drafting(protocol::StepId step, int32_t rank);
   // Nothing changes if the result does not fit the oldest step in flight.
   Result<Outcome> commit(protocol::StepResult result);
 
@@ -76,6 +80,7 @@ class Scheduler {
   KvCache kv_;
   Roster roster_;
   Gallery gallery_{config_};
+  Speculator speculator_{config_, kv_};
 
   std::optional<WorkersReady> workers_;
   protocol::Epoch epoch_ = 0;

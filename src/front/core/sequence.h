@@ -7,7 +7,8 @@
 #include "front/core/cache/block_hash.h"
 #include "front/core/cache/block_table.h"
 #include "front/core/cache/holdings.h"
-#include "front/core/drafter.h"
+#include "front/core/drafts/drafter.h"
+#include "front/core/drafts/guesses.h"
 #include "front/core/sequence_spec.h"
 
 namespace relight::core {
@@ -46,6 +47,7 @@ struct Sequence {
   bool paused = false;
   std::optional<TokenMask> mask;  // For the next token, and kept until that commits.
   std::optional<PacedDrafter> drafter;
+  Guesses guesses;
 
   RequestParty* request = nullptr;
   bool overtook = false;  // It was admitted ahead of one whose turn it was.

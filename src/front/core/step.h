@@ -21,6 +21,12 @@ struct StepPolicy {
   FunctionRef<bool(SequenceId)> includes;
 };
 
+// What speculation adds to a row.
+struct RowDrafts {
+  std::vector<Token> guesses;
+  protocol::DraftOrder order;
+};
+
 // What the front remembers of a row: enough to check and commit its result, to blame it for a fault
 // and to describe it in a report, even if its sequence has left.
 struct PlannedRow {
@@ -39,6 +45,8 @@ struct PlannedStep {
   bool is_probe = false;
   std::vector<PlannedRow> rows;
   std::vector<BlockCheck> checks;
+  bool feeds_head = false;
+  std::optional<int32_t> drafting_rank;  // The first that has gone on to the draft network.
 
   // A row that only looks counts as one, so that it can be blamed.
   int32_t tokens() const {

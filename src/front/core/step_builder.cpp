@@ -10,19 +10,25 @@ StepBuilder::StepBuilder(KvCache& kv, protocol::Epoch epoch, protocol::StepId id
       step{.id = id, .allow_graphs = allow_graphs},
       kv_(kv) {}
 
-void StepBuilder::add_row(Sequence& sequence, int32_t count, std::vector<Token> draft) {
+void StepBuilder::add_row(Sequence& sequence, int32_t count, RowDrafts drafts) {
   const int32_t first = sequence.planned;
-  const int32_t end = first + count + static_cast<int32_t>(draft.size());
+  const int32_t end = first + count + static_cast<int32_t>(drafts.guesses.size());
   protocol::Row row{
       .slot = *sequence.slot,
       .first = first,
       .count = end - first,
       .follows_unread_token = first == sequence.length(),
-      .draft = std::move(draft),
+      .draft = std::move(drafts.guesses),
       .produces_output = end >= sequence.length() && (sequence.samples() || sequence.pools()),
       .scores_prompt = sequence.owes_scores() && end > sequence.scored &&
                        first < sequence.spec.prompt_length - 1};
   if (row.produces_output && sequence.mask) row.grammar_mask = *sequence.mask;
+  if (sequence.spec.needs_masks) {
+    const auto masks = sequence.guesses.masks.begin();
+    row.masks_after_guesses.assign(masks, masks + std::ssize(row.draft));
+  }
+  row.drafting = drafts.order;
+  sequence.guesses.ordered = drafts.order != protocol::DraftOrder();
   tell_news(sequence, row);
   if (row.count > 0) kv_.add_states(sequence, row);
   remember(sequence, row);
@@ -62,7 +68,8 @@ void StepBuilder::tell_news(Sequence& sequence, protocol::Row& row) {
   Sequence::Told& told = *sequence.told;
   row.new_tokens.assign(spec.tokens.begin() + told.tokens, spec.tokens.end());
   told.tokens = sequence.length();
-  const int32_t lines = std::max(told.lines, kv_.lines_for(row.first + row.count));
+  const int32_t end = row.first + row.count + row.drafting.proposals;
+  const int32_t lines = std::max(told.lines, kv_.lines_for(end));
   kv_.append_lines(sequence, std::exchange(told.lines, lines), lines, row.new_blocks);
   told.table.append(row.new_blocks);
 }
@@ -85,7 +92,8 @@ void StepBuilder::remember(const Sequence& sequence, const protocol::Row& row) {
                                  .greedy = spec.sampling.temperature == 0,
                                  .masked = !row.grammar_mask.empty(),
                                  .state = row.state,
-                                 .saves = row.saves},
+                                 .saves = row.saves,
+                                 .drafting = row.drafting},
                        .blocks = sequence.told->table.view(),
                        .draft = row.draft,
                        .prompt_logprobs = spec.sampling.prompt_logprobs});

@@ -14,8 +14,8 @@ class StepBuilder {
  public:
   StepBuilder(KvCache& kv, protocol::Epoch epoch, protocol::StepId id, bool allow_graphs);
 
-  // Plans the sequence's next `count` positions and then the draft. It has blocks for all of them.
-  void add_row(Sequence& sequence, int32_t count, std::vector<Token> draft = {});
+  // Plans the sequence's next `count` positions and then the guesses. It has blocks for them all.
+  void add_row(Sequence& sequence, int32_t count, RowDrafts drafts = {});
   // To that row, which then need have no positions.
   void add_looks(const Sequence& sequence, std::vector<LookShape> looks);
 

@@ -32,26 +32,6 @@ DeviceKind choose_device(options::Device asked, const std::filesystem::path& pro
   return ipc::find_best_device(program_folder);
 }
 
-// What the workers quantize to at load; empty to serve the checkpoint as it is.
-Result<std::string> quantization_at_load(const options::ModelSettings& asked,
-                                         const checkpoint::ModelConfig& config) {
-  const std::string& wanted = asked.quantization;
-  const std::string& stored = config.quantization.method;
-  if (wanted.empty() || wanted == stored) return std::string();
-  if (wanted == "moe_wna16" && (stored == "gptq" || stored == "awq")) return std::string();
-  if (!stored.empty()) {
-    return configuration_error(
-        "--quantization is {}, but the checkpoint is already quantized with {}; leave the flag "
-        "out.",
-        wanted, stored);
-  }
-  if (wanted == "fp8" || wanted == "int8" || wanted == "int4") return wanted;
-  return configuration_error(
-      "--quantization is {}, but the checkpoint is not quantized; choose fp8, int8 or int4 to "
-      "quantize it at load.",
-      wanted);
-}
-
 // An unquantized cache has the model's type, so --kv-cache-dtype may only name that.
 Result<std::string> model_dtype(const options::Settings& settings, DType stored) {
   const std::string& dtype = settings.model.dtype;
@@ -101,9 +81,7 @@ core::ReplicaConfig replica_config(const options::Settings& settings, const Serv
           .uses_kv = uses_kv,
           .prefix_caching = uses_kv && settings.memory.enable_prefix_caching,
           .priority_policy = settings.scheduler.priority_policy,
-          .speculation = {.max_draft_tokens = settings.speculation.num_speculative_tokens,
-                          .min_ngram = settings.speculation.prompt_lookup_min,
-                          .max_ngram = settings.speculation.prompt_lookup_max},
+          .speculation = model.draft.speculation,
           .hang_timeout = settings.recovery.hang_timeout,
           .recovery_timeout = settings.recovery.recovery_timeout};
 }
@@ -112,7 +90,8 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
                                              const ServedModel& model,
                                              const core::ReplicaConfig& replica,
                                              int32_t max_logprobs) {
-  std::string quantization = TRY(quantization_at_load(settings.model, model.config));
+  std::string quantization =
+      TRY(quantization_at_load("--quantization", settings.model.quantization, model.config));
   std::string dtype = TRY(model_dtype(settings, model.config.stored_dtype));
   return protocol::WorkerConfig{
       .model_folder = model.files->path(),
@@ -136,7 +115,8 @@ Result<protocol::WorkerConfig> worker_config(const options::Settings& settings,
       .memory_utilization = settings.memory.gpu_memory_utilization.value_or(kMemoryUtilization),
       .enforce_eager = settings.model.enforce_eager,
       .batch_invariant = settings.model.batch_invariant,
-      .injected_faults = settings.recovery.injected_faults};
+      .injected_faults = settings.recovery.injected_faults,
+      .draft = model.draft.for_workers};
 }
 
 KvWishes kv_wishes(const options::Settings& settings, const protocol::WorkerConfig& worker,
@@ -168,9 +148,26 @@ void share_memory(const ipc::Estate::Terms& terms, const options::ParallelSettin
 
 }  // namespace
 
+Result<std::string> quantization_at_load(std::string_view flag, const std::string& wanted,
+                                         const checkpoint::ModelConfig& config) {
+  const std::string& stored = config.quantization.method;
+  if (wanted.empty() || wanted == stored) return std::string();
+  if (wanted == "moe_wna16" && (stored == "gptq" || stored == "awq")) return std::string();
+  if (!stored.empty()) {
+    return configuration_error(
+        "{} is {}, but the checkpoint is already quantized with {}; leave the flag out.", flag,
+        wanted, stored);
+  }
+  if (wanted == "fp8" || wanted == "int8" || wanted == "int4") return wanted;
+  return configuration_error(
+      "{} is {}, but the checkpoint is not quantized; choose fp8, int8 or int4 to quantize it at "
+      "load.",
+      flag, wanted);
+}
+
 Result<void> check_flags_fit(const options::Settings& settings,
                              const checkpoint::ModelConfig& config) {
-  TRY(quantization_at_load(settings.model, config));
+  TRY(quantization_at_load("--quantization", settings.model.quantization, config));
   return checkpoint::check_split(config, settings.parallel.tensor_parallel_size,
                                  settings.parallel.pipeline_parallel_size);
 }
@@ -199,6 +196,10 @@ Result<Deployment> plan_deployment(const options::Settings& settings, const Serv
   // Last, since it reads all the weights.
   const auto shelf = TRY(ipc::Shelf::create());
   TRY(shelf->put(model.files));
+  if (model.draft.files) {
+    TRY(shelf->put(model.draft.files));
+    worker.draft.files = model.draft.files->manifest();
+  }
   TRY(plan_tiers(settings, model, replica, worker));
 
   return Deployment{

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
+#include <string_view>
 
 #include "common/base/result.h"
 #include "common/options/settings.h"
@@ -22,6 +24,10 @@ struct Deployment {
   int64_t max_queued_requests = 0;
   int64_t max_queued_tokens = 0;
 };
+
+// What the workers quantize to at load; empty to serve the checkpoint as it is.
+Result<std::string> quantization_at_load(std::string_view flag, const std::string& wanted,
+                                         const checkpoint::ModelConfig& config);
 
 // The quantization and the split that the flags ask for.
 Result<void> check_flags_fit(const options::Settings& settings,

@@ -3,6 +3,7 @@
 #include "common/checkpoint/adapter.h"
 #include "common/checkpoint/tensor_store.h"
 #include "common/ipc/remember.h"
+#include "worker/models/drafts/draft.h"
 #include "worker/models/registry.h"
 
 namespace relight::engine {
@@ -56,6 +57,13 @@ Result<PinnedModel> pin_model(const std::shared_ptr<PinnedFolder>& files,
   checkpoint::ModelConfig config = TRY(models::read_model_config(Folder(files), overrides));
   TRY(checkpoint::TensorStore::open_folder(Folder(files)));
   return PinnedModel{files, std::move(config)};
+}
+
+Result<void> pin_draft(const std::shared_ptr<PinnedFolder>& files, DraftMethod method,
+                       const checkpoint::ModelConfig& model) {
+  TRY(models::Draft::survey(model, {.method = method, .folder = Folder(files)}, 1));
+  TRY(checkpoint::TensorStore::open_folder(Folder(files)));
+  return {};
 }
 
 Result<std::shared_ptr<PinnedFolder>> pin_adapter(const std::filesystem::path& folder,

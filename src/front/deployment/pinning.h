@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/draft_method.h"
 #include "common/base/files/pinned_folder.h"
 #include "common/checkpoint/configs/model_config.h"
 #include "common/ipc/estate.h"
@@ -56,6 +57,9 @@ struct PinnedModel {
 
 Result<PinnedModel> pin_model(const std::shared_ptr<PinnedFolder>& files,
                               std::string_view overrides);
+
+Result<void> pin_draft(const std::shared_ptr<PinnedFolder>& files, DraftMethod method,
+                       const checkpoint::ModelConfig& model);
 
 // An adapter is small, and is often trained on in place, so all of it is copied.
 Result<std::shared_ptr<PinnedFolder>> pin_adapter(const std::filesystem::path& folder,

@@ -131,6 +131,27 @@ std::vector<Token> eos_tokens(const ServedModel& model) {
   return tokens;
 }
 
+Result<std::shared_ptr<PinnedFolder>> pin_checkpoint(const options::Settings& settings,
+                                                     const std::string& role, Pins& pins) {
+  const options::ModelSettings& asked = settings.model;
+  const std::vector<std::string> hidden = options::hidden_files(asked);
+  const auto can_be_served = [&](const std::filesystem::path& configs) -> Result<void> {
+    if (TRY(settings_of_speculator(settings, configs))) return {};
+    const Folder visible(std::make_shared<PinnedFolder>(configs, hidden));
+    const auto config = TRY(models::read_model_config(visible, to_json(asked.hf_overrides)));
+    return check_flags_fit(settings, config);
+  };
+  const auto find_model = [&] {
+    return hub::fetch({.name = asked.model,
+                       .revision = asked.revision,
+                       .download_dir = asked.download_dir,
+                       .token = asked.hf_token,
+                       .hidden = hidden},
+                      hub::Contents::kModel, can_be_served);
+  };
+  return pins.pin(role, find_model, hidden);
+}
+
 }  // namespace
 
 uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapters) {
@@ -145,23 +166,14 @@ uint64_t digest_of(const ServedModel& model, std::span<const AdapterRef> adapter
   return digest_bytes(digests);
 }
 
-Result<ServedModel> load_served_model(const options::Settings& settings, Pins& pins) {
+Result<ServedModel> load_served_model(const options::Settings& given, Pins& pins) {
+  auto model_files = TRY(pin_checkpoint(given, "model", pins));
+  const auto meant = TRY(settings_of_speculator(given, Folder(model_files)));
+  const options::Settings& settings = meant ? *meant : given;
+  if (meant) model_files = TRY(pin_checkpoint(settings, "verifier", pins));
+
   const options::ModelSettings& asked = settings.model;
   const std::vector<std::string> hidden = options::hidden_files(asked);
-  const auto can_be_served = [&](const std::filesystem::path& configs) -> Result<void> {
-    const Folder visible(std::make_shared<PinnedFolder>(configs, hidden));
-    const auto config = TRY(models::read_model_config(visible, to_json(asked.hf_overrides)));
-    return check_flags_fit(settings, config);
-  };
-  const auto find_model = [&] {
-    return hub::fetch({.name = asked.model,
-                       .revision = asked.revision,
-                       .download_dir = asked.download_dir,
-                       .token = asked.hf_token,
-                       .hidden = hidden},
-                      hub::Contents::kModel, can_be_served);
-  };
-  const auto model_files = TRY(pins.pin("model", find_model, hidden));
   const std::filesystem::path folder = model_files->path();
   const auto find_tokenizer = [&]() -> Result<std::filesystem::path> {
     std::filesystem::path path = TRY(fetch_tokenizer(asked, folder));
@@ -201,6 +213,7 @@ Result<ServedModel> load_served_model(const options::Settings& settings, Pins& p
   model.generates = model.config.can_generate && asked.runner != options::Runner::kPooling;
   model.max_model_len = TRY(context_length(asked, model.config));
   TRY(choose_processor(settings.pictures, Folder(defaults), model));
+  model.draft = TRY(load_served_draft(settings, model.config, pins));
   return model;
 }
 

@@ -14,6 +14,7 @@
 #include "common/options/settings.h"
 #include "front/deployment/adapters.h"
 #include "front/deployment/pinning.h"
+#include "front/deployment/served_draft.h"
 #include "front/pictures/processor.h"
 #include "front/text/chat_template.h"
 #include "front/text/reply_format.h"
@@ -38,6 +39,7 @@ struct ServedModel {
   bool generates = false;
   bool renders_pairs = false;  // The chat template joins a query and a document.
   int32_t max_model_len = 0;   // With `--max-model-len auto`, memory may allow less.
+  ServedDraft draft;
 
   std::optional<pictures::Processor> processor;  // If it is served with its vision tower.
   std::string why_text_only;                     // Otherwise, as a clause.

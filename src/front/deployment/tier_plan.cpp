@@ -43,11 +43,15 @@ Result<uint64_t> find_or_keep_secret(const std::filesystem::path& folder, uint64
 // cache's shape, and a measurement of their arithmetic.
 uint64_t identity_of(const ServedModel& model, const core::ReplicaConfig& replica,
                      const protocol::WorkerConfig& worker) {
-  const std::string facts =
+  std::string facts =
       fmt::format("{:x} {} {} {} {} {} {} {} {} {} {}", digest_of(std::span(&model.files, 1)),
                   worker.config_overrides, worker.dtype, worker.quantization, worker.fp8_kv_cache,
                   worker.block_size, worker.max_lora_rank, worker.tensor_parallel_size,
                   worker.pipeline_parallel_size, worker.batch_invariant, replica.prefix_caching);
+  if (has_network(worker.draft.method)) {
+    facts += fmt::format(" {} {} {:x}", name_of(worker.draft.method), worker.draft.quantization,
+                         model.draft.files ? digest_of(std::span(&model.draft.files, 1)) : 0);
+  }
   return digest_bytes(facts, replica.hash_seed);
 }
 

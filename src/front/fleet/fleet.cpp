@@ -56,11 +56,11 @@ void Fleet::fail(core::SequenceId id, const Error& error) {
   entry.mapped().listener->on_failed(error);
 }
 
-void Fleet::set_mask(core::SequenceId id, TokenMask mask) {
+void Fleet::set_mask(core::SequenceId id, TokenMask mask, std::vector<TokenMask> after_guesses) {
   const auto found = placements_.find(id);
   if (found == placements_.end()) return;
   if (runners_.size() > 1) found->second.unused_mask = mask;
-  found->second.runner->replica().set_mask(id, std::move(mask));
+  found->second.runner->replica().set_mask(id, std::move(mask), std::move(after_guesses));
 }
 
 void Fleet::set_paused(core::SequenceId id, bool paused) {

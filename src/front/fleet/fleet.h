@@ -42,7 +42,7 @@ class Fleet {
   void remove(core::SequenceId id);
   // Removes it, and tells its listener why.
   void fail(core::SequenceId id, const Error& error);
-  void set_mask(core::SequenceId id, TokenMask mask);
+  void set_mask(core::SequenceId id, TokenMask mask, std::vector<TokenMask> after_guesses);
   void set_paused(core::SequenceId id, bool paused);
 
   bool is_known_culprit(uint64_t fingerprint) const;

@@ -50,6 +50,7 @@ std::vector<core::Event> ReplicaRunner::absorb(Time now) {
                    [&](event::Loaded& loaded) { on_loaded(now, loaded.ranks); },
                    [&](event::Ready& ready) { on_ready(now, std::move(ready)); },
                    [&](event::Stepped& step) { replica_.on_result(now, std::move(step.result)); },
+                   [&](event::Drafting& begun) { replica_.on_drafting(begun.step, begun.rank); },
                    [&](event::Progressed&) { replica_.on_progress(now); },
                    [&](event::Faulted& dead) { replica_.on_fault(now, std::move(dead.fault)); },
                    [&](event::Refused& refused) { on_refused(now, refused.error); },

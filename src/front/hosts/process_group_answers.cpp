@@ -85,6 +85,9 @@ void ProcessGroup::on_message(int32_t rank, protocol::FromWorker message) {
     if (failure->files_changed) return on_files_changed(failure->error);
     return on_error(rank, failure->error);
   }
+  if (const auto* begun = std::get_if<protocol::DraftingBegun>(&message)) {
+    return emit(event::Drafting{.step = begun->step, .rank = rank});
+  }
   if (phase_ == Phase::kLoading) {
     if (const auto* note = std::get_if<protocol::PeerNote>(&message)) return broadcast(*note);
     if (const auto* budget = std::get_if<protocol::BudgetMeasured>(&message)) {

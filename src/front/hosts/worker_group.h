@@ -58,6 +58,12 @@ struct Stepped {
   protocol::StepResult result;
 };
 
+// The last stage, which begins with this rank, has gone on from the model to its draft network.
+struct Drafting {
+  protocol::StepId step = 0;
+  int32_t rank = 0;
+};
+
 // Some rank completed work since the last such event.
 struct Progressed {};
 
@@ -86,7 +92,7 @@ struct AdapterLoaded {
 
 using GroupEvent =
     std::variant<event::Loaded, event::Ready, event::Stepped, event::Progressed, event::Faulted,
-                 event::Refused, event::Stopped, event::AdapterLoaded>;
+                 event::Refused, event::Stopped, event::AdapterLoaded, event::Drafting>;
 
 struct RankProcess {
   std::string host;

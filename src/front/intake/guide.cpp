@@ -63,6 +63,17 @@ Result<Guide> Guide::create(const ServedModel& model, std::optional<text::Matche
   return Guide(std::make_shared<const Rules>(std::move(rules)));
 }
 
+Guide Guide::clone() const {
+  Guide copy(rules_);
+  copy.stage_ = stage_;
+  copy.spent_ = spent_;
+  copy.scanner_ = scanner_;
+  if (matcher_) copy.matcher_ = matcher_->clone();
+  copy.answer_mask_ = answer_mask_;
+  copy.spelled_ = spelled_;
+  return copy;
+}
+
 Guide Guide::begin(std::span<const Token> prompt) const {
   Guide guide(rules_);
   if (rules_->grammar) guide.matcher_ = rules_->grammar->clone();

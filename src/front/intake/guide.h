@@ -25,6 +25,8 @@ class Guide {
 
   // A copy at the start of a reply to `prompt`.
   Guide begin(std::span<const Token> prompt) const;
+  // A copy at the same place.
+  Guide clone() const;
 
   // The mask for the next token, having taken `last` unless that is kNoToken. Empty allows all.
   Result<TokenMask> next(Token last);

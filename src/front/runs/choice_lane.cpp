@@ -36,7 +36,7 @@ class ChoiceLane final : public Lane {
       guide_ = std::make_shared<GuidedChoice>(
           GuidedChoice{.pattern = job_.guide, .prompt = prompt_.tokens});
       if (so_far != nullptr) guide_->earlier = so_far->tokens;
-      workshop.masks.request(id_, job_.account->tenant(), guide_, kNoToken);
+      workshop.masks.request(id_, job_.account->tenant(), guide_);
     }
   }
 
@@ -70,6 +70,8 @@ class ChoiceLane final : public Lane {
       owner_.on_prompt_computed(prompt_index_, timeline().cached_tokens);
     const int32_t generated_before = writer_.generated();
     const std::optional<FinishReason> finish = finish_of(output);
+    std::vector<Token> latest(guide_ ? output.tokens.size() : 0);
+    for (size_t i = 0; i < latest.size(); ++i) latest[i] = output.tokens[i].token;
     writer_.append(std::move(output.tokens), finish);
     meter_.on_output(writer_.generated() - generated_before);
     if (!output.embedding.empty())
@@ -80,7 +82,8 @@ class ChoiceLane final : public Lane {
       hold(sequence_bytes_, -sequence_bytes_);
       end(pending.finish == FinishReason::kStop ? Outcome::kStop : Outcome::kLength);
     } else if (guide_) {
-      workshop_.masks.request(id_, job_.account->tenant(), guide_, pending.tokens.back().token);
+      workshop_.masks.request(id_, job_.account->tenant(), guide_, std::move(latest),
+                              std::move(output.guesses));
     }
     const bool has_enough = std::ssize(pending.tokens) >= job_.stream_interval;
     if (!pending.finish && !has_enough && !(job_.streamed && is_first)) return;

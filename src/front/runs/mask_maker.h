@@ -23,6 +23,7 @@ struct GuidedChoice {
   std::vector<Token> earlier;  // That an earlier front generated.
   std::optional<Guide> guide;
   Duration last_mask_took{};
+  bool looks_ahead = true;  // Until that proves slow.
 };
 
 // Computes token masks off the engine's thread, so that a slow grammar delays only its own row.
@@ -30,9 +31,10 @@ class MaskMaker {
  public:
   MaskMaker(EventLoop& loop, Fleet& fleet);
 
-  // Gives the sequence the mask that follows `last`, or fails it. Ask for one at a time.
+  // Gives the sequence the mask that follows its `latest` tokens, and those that would follow each
+  // of the `guesses`, or fails it. Ask for one at a time.
   void request(core::SequenceId id, const Tenant& tenant, std::shared_ptr<GuidedChoice> choice,
-               Token last);
+               std::vector<Token> latest = {}, std::vector<Token> guesses = {});
 
   // How much longer the next step should wait for masks. Most take microseconds, and a row that
   // missed its step would run at half speed. Those known to be slower are not waited for.

@@ -30,6 +30,7 @@ constexpr auto names(ipc::DeviceKind) { return std::array{"cpu", "cuda", "vulkan
 constexpr auto names(Pooling) {
   return std::array{"last", "first", "mean", "all", "max", "weighted_mean", "root_mean"};
 }
+constexpr auto names(DraftMethod) { return kDraftMethodNames; }
 constexpr auto names(LogprobsMode) {
   return std::array{"raw_logprobs", "raw_logits", "processed_logprobs", "processed_logits"};
 }
@@ -40,7 +41,8 @@ template <typename T, typename Record>
 concept Is = std::is_same_v<std::remove_const_t<T>, Record>;
 
 // A report that lacks one of these was written before there was such a thing.
-constexpr std::string_view kOptionalFields[] = {"tower", "views", "looks"};
+constexpr std::string_view kOptionalFields[] = {"tower",    "views",    "looks",     "draft",
+                                                "is_draft", "drafting", "feeds_head"};
 
 void fields(Is<protocol::Fault> auto& fault, auto&& field) {
   field("cause", fault.cause);
@@ -73,6 +75,19 @@ void fields(Is<core::LookShape> auto& look, auto&& field) {
   field("end_stage", look.end_stage);
 }
 
+void fields(Is<protocol::DraftConfig> auto& draft, auto&& field) {
+  field("method", draft.method);
+  field("folder", draft.files.path);
+  field("quantization", draft.quantization);
+  field("samples", draft.samples);
+}
+
+void fields(Is<protocol::DraftOrder> auto& order, auto&& field) {
+  field("first", order.first);
+  field("count", order.count);
+  field("proposals", order.proposals);
+}
+
 void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {
   field("model_folder", worker.model_folder);
   field("config_overrides", worker.config_overrides);
@@ -94,11 +109,13 @@ void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {
   field("memory_utilization", worker.memory_utilization);
   field("enforce_eager", worker.enforce_eager);
   field("tower", worker.tower);
+  field("draft", worker.draft);
 }
 
 void fields(Is<CacheGroup> auto& group, auto&& field) {
   field("window", group.window);
   field("columns", group.columns);
+  field("is_draft", group.is_draft);
 }
 
 void fields(Is<CacheShape> auto& shape, auto&& field) {
@@ -129,6 +146,7 @@ void fields(Is<core::RowShape> auto& row, auto&& field) {
   field("saves", row.saves);
   field("views", row.views);
   field("looks", row.looks);
+  field("drafting", row.drafting);
 }
 
 void fields(Is<core::StepShape> auto& step, auto&& field) {
@@ -136,6 +154,7 @@ void fields(Is<core::StepShape> auto& step, auto&& field) {
   field("acknowledged", step.acknowledged);
   field("allow_graphs", step.allow_graphs);
   field("rows", step.rows);
+  field("feeds_head", step.feeds_head);
 }
 
 void fields(Is<CrashReport> auto& report, auto&& field) {
@@ -273,6 +292,14 @@ std::optional<std::string_view> check_row(const CrashReport& report, const core:
   }
   for (const core::LookShape& look : row.looks) {
     if (!within(look.view, 0, std::ssize(row.views) - 1)) return "looks";
+  }
+  const protocol::DraftOrder& order = row.drafting;
+  const int32_t end = row.first + row.count;
+  if (!within(order.proposals, 0, std::min(worker.max_draft_tokens, worker.max_model_len - end)) ||
+      !within(order.first, 0, end) ||
+      !within(order.count, 0, end + order.proposals - order.first) ||
+      !bounds.covers(row.blocks, end + order.proposals)) {
+    return "drafting";
   }
   return std::nullopt;
 }

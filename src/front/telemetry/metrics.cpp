@@ -240,6 +240,8 @@ struct ReplicaSeries {
   Counter& culprits =
       series.counter("relight:culprits_found_total", "Requests shown to kill workers alone.");
   Gauge& serving = series.gauge("relight:serving", "1 unless starting, recovering or failed.");
+  Gauge& drafts_off =
+      series.gauge("relight:drafts_off", "1 once the draft network has failed and is not run.");
   Gauge& degraded =
       series.gauge("relight:degraded", "1 while faults under load keep steps small or plain.");
   Gauge& step_limit = series.gauge("relight:step_token_limit", "The most tokens in a step.");
@@ -395,6 +397,7 @@ void Metrics::set_stats(int32_t replica, const core::ReplicaStats& stats) {
   series.old_swapped.Set(stats.swapped);
   series.tiers.set(stats.tiers);
   series.serving.Set(stats.phase == core::Phase::kServing ? 1 : 0);
+  series.drafts_off.Set(stats.drafts_off ? 1 : 0);
   series.degraded.Set(stats.degraded ? 1 : 0);
   series.step_limit.Set(stats.step_token_limit);
   raise_to(series.preemptions, stats.preemptions);

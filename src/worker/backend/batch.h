@@ -77,6 +77,10 @@ struct Batch {
   std::span<const SequenceSpan> sequences;
   std::span<const Draw> draws;  // In order of row.
   bool allow_graphs = true;
+  // It is for the draft network, whose operations differ from the model's. Its spans have no state,
+  // and only the draft's columns of their tables need name blocks.
+  bool is_draft = false;
+  bool needs_every_row = false;  // A draft head will read them, so none may be left out.
 };
 
 struct Drawn {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "common/base/numeric.h"
 #include "worker/backend/device.h"
@@ -64,9 +65,12 @@ class CachePacker {
   }
 
  private:
+  // A group's window, and whether it is the draft's.
+  using GroupKey = std::pair<int32_t, bool>;
+
   // A window that no sequence can fill passes nothing.
-  int32_t window_of(const KvShape& kv) const {
-    return kv.window < config_.max_model_len ? kv.window : 0;
+  GroupKey group_of(const KvShape& kv) const {
+    return {kv.window < config_.max_model_len && !kv.is_draft ? kv.window : 0, kv.is_draft};
   }
 
   int64_t bytes_of(const KvShape& kv) const {
@@ -79,9 +83,9 @@ class CachePacker {
     std::set<int64_t> sizes;
     int64_t least = 0;
     for (const CacheNeeds& stage : stages_) {
-      std::map<int32_t, int64_t> bytes_by_window;
+      std::map<GroupKey, int64_t> bytes_by_group;
       for (const KvShape& kv : stage.kv) {
-        sizes.insert(bytes_by_window[window_of(kv)] += bytes_of(kv));
+        sizes.insert(bytes_by_group[group_of(kv)] += bytes_of(kv));
         least = std::max(least, bytes_of(kv));
       }
       for (const StateShape& state : stage.states) {
@@ -117,18 +121,20 @@ class CachePacker {
 
   // Full attention first, then by window. Each has the columns that its largest stage needs.
   std::vector<CacheGroup> groups(int64_t block_bytes) const {
-    std::map<int32_t, int32_t> columns_by_window;
+    std::map<GroupKey, int32_t> columns_by_group;
     for (const CacheNeeds& stage : stages_) {
-      std::map<int32_t, BlockFiller> fillers;
+      std::map<GroupKey, BlockFiller> fillers;
       for (const KvShape& kv : stage.kv) {
-        BlockFiller& filler = fillers.try_emplace(window_of(kv), block_bytes).first->second;
-        int32_t& columns = columns_by_window[window_of(kv)];
+        BlockFiller& filler = fillers.try_emplace(group_of(kv), block_bytes).first->second;
+        int32_t& columns = columns_by_group[group_of(kv)];
         columns = std::max(columns, filler.add(bytes_of(kv)).block + 1);
       }
     }
     std::vector<CacheGroup> found;
-    found.reserve(columns_by_window.size());
-    for (const auto& [window, columns] : columns_by_window) found.push_back({window, columns});
+    found.reserve(columns_by_group.size());
+    for (const auto& [key, columns] : columns_by_group) {
+      found.push_back({.window = key.first, .columns = columns, .is_draft = key.second});
+    }
     return found;
   }
 
@@ -140,7 +146,7 @@ class CachePacker {
       BlockFiller filler(block_bytes);
       for (size_t i = 0; i < placed.size(); ++i) {
         const KvShape& kv = stage.kv[i];
-        if (window_of(kv) != group.window) continue;
+        if (group_of(kv) != GroupKey(group.window, group.is_draft)) continue;
         placed[i] = {.shape = kv, .column = first_column + filler.add(bytes_of(kv)).block};
       }
       first_column += group.columns;

@@ -21,6 +21,7 @@ struct KvShape {
   int32_t head_size = 0;
   int32_t window = 0;       // A query sees this many positions, its own included; 0 is all.
   int32_t latent_size = 0;  // Unless 0, a head has no value: so much of its key serves.
+  bool is_draft = false;    // Such layers are one group, which keeps every position.
 
   static KvShape of(const Attention& attention) {
     return {attention.heads, attention.kv_heads, attention.head_size, attention.window,

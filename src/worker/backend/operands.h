@@ -179,8 +179,10 @@ struct Experts {
 };
 
 // logits = softcap(weight × hidden × scale). Tensor-parallel rank r holds the tokens from
-// r * ceil(vocabulary / ranks).
+// r * ceil(vocabulary / ranks). If its matrix has too few rows for them, the rest are never drawn.
 struct Head {
+  static constexpr int kMissingByte = 0xfe;  // Four make a logit that is finite, and below all.
+
   const Weight* weight = nullptr;
   float scale = 1;
   float softcap = 0;

@@ -1,6 +1,7 @@
 relight_library(worker
   SOURCES
-    fault_injector.cpp gallery.cpp model_files.cpp view_checks.cpp rank_setup.cpp run.cpp sequence.cpp slot_table.cpp step.cpp
+    drafting.cpp fault_injector.cpp gallery.cpp model_files.cpp rank_setup.cpp run.cpp sequence.cpp
+    slot_table.cpp step.cpp view_checks.cpp
     step_gate.cpp step_loop.cpp worker.cpp
     collectives/group_communicator.cpp collectives/shared_memory_communicator.cpp
     tiers/arithmetic.cpp tiers/copy_lane.cpp tiers/disk_file.cpp tiers/disk_room.cpp

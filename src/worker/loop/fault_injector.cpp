@@ -20,8 +20,12 @@ Result<void> damage_stored_kv(const backend::Batch& batch, backend::CacheStorage
   for (const backend::SequenceSpan& sequence : batch.sequences) {
     if (sequence.first_position == 0 || sequence.blocks.empty()) continue;
     const CacheShape& shape = caches.shape();
-    const int32_t line = shape.groups.front().first_line(sequence.first_position, block_size);
-    return caches.damage(sequence.blocks[size_t{1} * line * shape.columns()]);
+    int32_t column = 0;
+    for (const CacheGroup& group : shape.groups) {
+      const size_t line = group.first_line(sequence.first_position, block_size);
+      if (!group.is_draft) return caches.damage(sequence.blocks[line * shape.columns() + column]);
+      column += group.columns;
+    }
   }
   return {};
 }
@@ -61,6 +65,14 @@ Result<void> FaultInjector::before(const backend::Batch& batch, backend::StepRun
   return {};
 }
 
+Result<void> FaultInjector::before_drafting(backend::StepRunner& steps) const {
+  for (const protocol::InjectedFault& fault : faults_) {
+    if (fault.kind != Kind::kCrashInDraftAfterStep || step_ <= fault.number) continue;
+    return steps.provoke(device_fault_of(fault.kind));
+  }
+  return {};
+}
+
 bool FaultInjector::is_due(const protocol::InjectedFault& fault,
                            const backend::Batch& batch) const {
   switch (fault.kind) {
@@ -80,6 +92,7 @@ bool FaultInjector::is_due(const protocol::InjectedFault& fault,
     case Kind::kCorruptKvThenCrash:
     case Kind::kCorruptStateThenCrash:
       return step_ == fault.number && !batch.tokens.empty();
+    case Kind::kCrashInDraftAfterStep:
     case Kind::kSlowDisk:
     case Kind::kFrontCrashOnToken:
     case Kind::kFrontHangOnToken:

@@ -22,6 +22,7 @@ class FaultInjector {
   // Call it for every plan, before its batch runs. One that only `looks` is a step too.
   Result<void> before(const backend::Batch& batch, backend::StepRunner& steps,
                       backend::CacheStorage& caches, int32_t block_size, bool looks);
+  Result<void> before_drafting(backend::StepRunner& steps) const;
 
  private:
   bool is_due(const protocol::InjectedFault& fault, const backend::Batch& batch) const;

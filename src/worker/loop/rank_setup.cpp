@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "worker/models/registry.h"
 
@@ -65,6 +66,11 @@ Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, const Folder
                                .tensor_ranks = grid.tensor_ranks,
                                .stage = grid.stage(),
                                .stages = grid.stages}};
+}
+
+Result<models::DraftOptions> set_up_draft(const protocol::DraftConfig& config, Folder folder) {
+  const Encoding encoding = TRY(look_up(kQuantizations, "quantization", config.quantization));
+  return models::DraftOptions{config.method, std::move(folder), encoding};
 }
 
 Result<DType> choose_dtype(const protocol::WorkerConfig& config, const backend::Device& device,

@@ -20,6 +20,8 @@ struct RankSetup {
 Result<RankSetup> set_up_rank(const protocol::WorkerConfig& config, const Folder& folder,
                               RankGrid grid, const backend::Device& device, int64_t memory_budget);
 
+Result<models::DraftOptions> set_up_draft(const protocol::DraftConfig& config, Folder folder);
+
 Result<DType> choose_dtype(const protocol::WorkerConfig& config, const backend::Device& device,
                            DType stored);
 

@@ -39,6 +39,7 @@ Result<void> SlotTable::apply(const protocol::StepPlan& plan) {
     if (row.produces_output) TRY(check_output(row));
   }
   TRY(bounds().check_state_writes(plan.rows));
+  TRY(check_draft_orders(plan));
   return check_batch(plan.rows);
 }
 
@@ -95,10 +96,31 @@ Result<void> SlotTable::check_output(const protocol::Row& row) const {
                    "a row that cannot be pooled");
   }
   TRY(require(row.count > std::ssize(row.draft), "a draft without the token before it"));
-  TRY(require(row.draft.empty() || row.grammar_mask.empty(), "a draft under a grammar"));
+  TRY(require(row.masks_after_guesses.size() == row.draft.size() ||
+                  (row.masks_after_guesses.empty() && row.grammar_mask.empty()),
+              "a draft under a grammar, without a mask after each guess"));
   return require(
       !row.follows_unread_token || (limits_.overlaps_steps && !record.sampling.needs_history()),
       "a row that cannot follow an unread token");
+}
+
+Result<void> SlotTable::check_draft_orders(const protocol::StepPlan& plan) const {
+  TRY(require(!plan.feeds_head || is_head(limits_.draft_method), "rows for a head that is absent"));
+  int64_t tokens = 0;
+  for (const protocol::Row& row : plan.rows) {
+    const protocol::DraftOrder& order = row.drafting;
+    if (order == protocol::DraftOrder()) continue;
+    TRY(require(plan.feeds_head || limits_.draft_method == DraftMethod::kModel,
+                "an order for a draft network that cannot run"));
+    const int64_t end = int64_t{row.first} + row.count + order.proposals;
+    TRY(require(row.produces_output && !row.follows_unread_token && order.first >= 0 &&
+                    order.count >= 0 && order.proposals >= 0 &&
+                    int64_t{order.first} + order.count <= end && end <= limits_.max_model_len &&
+                    bounds().covers((*this)[row.slot].blocks(), end),
+                "a draft order that does not fit its row"));
+    tokens += order.count;
+  }
+  return require(tokens <= limits_.step_tokens, "too many tokens for the draft model");
 }
 
 Result<void> SlotTable::check_batch(std::span<const protocol::Row> rows) const {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/draft_method.h"
 #include "common/base/result.h"
 #include "common/protocol/cache_bounds.h"
 #include "common/protocol/step.h"
@@ -28,6 +29,7 @@ struct Limits {
   bool overlaps_steps = false;
   TowerShape tower;
   int32_t view_tokens = 0;
+  DraftMethod draft_method = DraftMethod::kNone;
 };
 
 // The sequences that the front has told this worker about.
@@ -52,6 +54,7 @@ class SlotTable {
   Result<void> extend(const protocol::Row& row);
   Result<void> check_row(const protocol::Row& row) const;
   Result<void> check_output(const protocol::Row& row) const;
+  Result<void> check_draft_orders(const protocol::StepPlan& plan) const;
   Result<void> check_batch(std::span<const protocol::Row> rows) const;
   protocol::CacheBounds bounds() const { return {cache_, limits_.blocks, limits_.block_size}; }
 

@@ -21,6 +21,11 @@ void accept(std::span<Drawn> samples, std::span<const Token> draft, protocol::Ro
   }
 }
 
+const TokenMask& mask_after(const protocol::Row& row, int32_t guesses) {
+  const bool is_first = guesses == 0 || row.masks_after_guesses.empty();
+  return is_first ? row.grammar_mask : row.masks_after_guesses[guesses - 1];
+}
+
 template <typename T>
 std::span<T> take_front(std::span<T>& from, size_t count) {
   RELIGHT_CHECK(count <= from.size());
@@ -112,7 +117,7 @@ int32_t Step::add_samples(const protocol::Row& row, const Sequence& sequence,
                       .params = &sampling,
                       .logprobs = sampling.logprobs,
                       .uniform = uniform_at(sampling.seed, row.first + row.count - later),
-                      .grammar_mask = row.grammar_mask,
+                      .grammar_mask = mask_after(row, guesses - later),
                       .allowed_mask = sequence.allowed_mask(),
                       .edits = sequence.edits_after(unknown.first(unknown.size() - later),
                                                     edits_.emplace_back())});
@@ -124,7 +129,8 @@ backend::Batch Step::batch() const {
   return {.tokens = tokens_,
           .sequences = sequences_,
           .draws = draws_,
-          .allow_graphs = plan_.allow_graphs && !has_view_rows_};
+          .allow_graphs = plan_.allow_graphs && !has_view_rows_,
+          .needs_every_row = plan_.feeds_head};
 }
 
 protocol::StepResult Step::finish(backend::BatchOutput output) const {

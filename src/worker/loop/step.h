@@ -22,6 +22,7 @@ class Step {
        const std::set<protocol::AdapterId>& adapters);
 
   const protocol::StepPlan& plan() const { return plan_; }
+  int32_t tokens() const { return static_cast<int32_t>(tokens_.size()); }
 
   // It borrows from this step, and from the table until that applies another plan.
   backend::Batch batch() const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace relight::worker {
 namespace {
@@ -14,6 +15,10 @@ constexpr Duration kDevicePollPeriod = 20us;
 constexpr Duration kPlanSpinTime = 500us;
 // With no plan for this long, the replica has probably run out of requests.
 constexpr Duration kIdleTime = 10ms;
+
+bool has_looks(const protocol::StepPlan& plan) {
+  return std::ranges::any_of(plan.rows, [](const auto& row) { return !row.looks.empty(); });
+}
 
 }  // namespace
 
@@ -63,7 +68,7 @@ Result<void> StepLoop::launch(protocol::StepPlan plan) {
   TRY(slots_.apply(plan));
   if (parts_.tiers != nullptr) TRY(parts_.tiers->obey(std::move(plan.cache)));
   std::vector<protocol::BlockId> damaged = TRY(check_blocks(plan));
-  const bool looks = std::ranges::any_of(plan.rows, [](auto& row) { return !row.looks.empty(); });
+  const bool looks = has_looks(plan);
   if (looks) TRY(answer_all());  // A tower would hold back the answer to an earlier step.
   launched_.push_back({Step(std::move(plan), slots_, parts_.adapters), std::move(damaged)});
 
@@ -73,6 +78,8 @@ Result<void> StepLoop::launch(protocol::StepPlan plan) {
   if (batch.tokens.empty()) return answer_all();
   TRY(parts_.steps.prepare(batch));
   parts_.steps.run([&] { parts_.model.forward(); });
+  // Drafting needs this step's samples, and its rows before another step replaces them.
+  if (Drafting::is_ordered(launched_.back().step.plan())) return answer_all();
   return {};
 }
 
@@ -89,10 +96,29 @@ Result<void> StepLoop::answer_oldest() {
   parts_.model.finish_pooling(oldest.step.batch().sequences, output.embeddings);
   protocol::StepResult result = oldest.step.finish(std::move(output));
   result.damaged_blocks = std::move(oldest.damaged_blocks);
+  if (parts_.drafting) TRY(draft(oldest, result));
   if (parts_.tiers != nullptr) result.copies = TRY(parts_.tiers->report());
   parts_.front.send(protocol::FromWorker{std::move(result)});
   parts_.progress.advance();
   launched_.pop_front();
+  return {};
+}
+
+Result<void> StepLoop::draft(const Launched& launched, protocol::StepResult& result) {
+  const protocol::StepPlan& plan = launched.step.plan();
+  if (launched.step.tokens() == 0) return {};
+  const Duration took = Time::clock::now() - std::max(launched.began, answered_at_);
+  result.passes = {{launched.step.tokens(), static_cast<float>(to_seconds(took))}};
+  if (Drafting::is_ordered(plan)) {
+    Drafting& drafting = *parts_.drafting;
+    if (drafting.leads()) parts_.front.send(protocol::FromWorker{protocol::DraftingBegun{plan.id}});
+    drafting.begin(plan, slots_, result);
+    TRY(parts_.injector.before_drafting(parts_.steps));
+    TRY(drafting.run(plan, result));
+  }
+  // A worker's first step, and one that runs a tower, say nothing of the usual.
+  const bool is_first = std::exchange(answered_at_, Time::clock::now()) == Time();
+  if (is_first || has_looks(plan)) result.passes.clear();
   return {};
 }
 

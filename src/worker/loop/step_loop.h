@@ -2,14 +2,17 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <set>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/base/progress.h"
 #include "common/ipc/channel.h"
 #include "common/protocol/messages.h"
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/step_runner.h"
+#include "worker/loop/drafting.h"
 #include "worker/loop/fault_injector.h"
 #include "worker/loop/gallery.h"
 #include "worker/loop/slot_table.h"
@@ -35,7 +38,8 @@ class StepLoop {
     FaultInjector injector;
     bool may_spin = false;
     TierStore* tiers = nullptr;
-    Gallery* gallery = nullptr;  // Null on a rank whose layers read no view.
+    Gallery* gallery = nullptr;        // Null on a rank whose layers read no view.
+    std::optional<Drafting> drafting;  // If this rank has a draft network.
   };
 
   explicit StepLoop(Parts parts)
@@ -48,6 +52,7 @@ class StepLoop {
   struct Launched {
     Step step;
     std::vector<protocol::BlockId> damaged_blocks;
+    Time began = Time::clock::now();
   };
 
   void spin_until_order() const;
@@ -56,12 +61,14 @@ class StepLoop {
   Result<void> launch(protocol::StepPlan plan);
   Result<std::vector<protocol::BlockId>> check_blocks(const protocol::StepPlan& plan);
   Result<void> answer_oldest();
+  Result<void> draft(const Launched& launched, protocol::StepResult& result);
   Result<void> answer_all();
   void add_adapter(const protocol::Adapter& adapter);
 
   Parts parts_;
   SlotTable slots_;
   std::deque<Launched> launched_;
+  Time answered_at_;
 };
 
 }  // namespace relight::worker

@@ -61,6 +61,13 @@ Result<void> Worker::load_model() {
   const Result<Folder> folder = files.open(/*is_first=*/load_.memory_budget == 0);
   if (!folder) return blame_files(folder.error());
   setup_ = TRY(set_up_rank(load_.config, *folder, grid_of(load_), device_, budget));
+  const protocol::DraftConfig& draft = load_.config.draft;
+  ModelFiles draft_files(keeper_, draft.files);
+  const bool has_draft_files = !draft.files.path.empty();
+  const Result<Folder> draft_folder =
+      has_draft_files ? draft_files.open(/*is_first=*/load_.memory_budget == 0) : Folder();
+  if (!draft_folder) return blame_files(draft_folder.error());
+  setup_.loading.draft = TRY(set_up_draft(draft, *draft_folder));
   communicator_ = TRY(open_group_communicator(load_, keeper_, duty_));
   if (load_.config.tower.most_tokens > 0) TRY(load_tower(*folder));
   backend_ = TRY(device_.make_backend(setup_.backend, {.vault = keeper_,
@@ -74,7 +81,8 @@ Result<void> Worker::load_model() {
     loading_page->loaded_share = static_cast<float>(share);
   };
   model_ = TRY(models::load_model(setup_.model, setup_.loading, *backend_, keeper_));
-  const Result<void> confirmed = files.confirm();
+  Result<void> confirmed = files.confirm();
+  if (confirmed && has_draft_files) confirmed = draft_files.confirm();
   return confirmed ? confirmed : blame_files(confirmed.error());
 }
 
@@ -166,7 +174,18 @@ Limits Worker::limits(int32_t blocks) const {
           .pools_whole_sequences = setup_.model.pooler.reads_every_row(),
           .overlaps_steps = overlaps_steps(),
           .tower = tower_shape_,
-          .view_tokens = config.tower.most_tokens};
+          .view_tokens = config.tower.most_tokens,
+          .draft_method = config.draft.method};
+}
+
+std::optional<Drafting> Worker::drafting() const {
+  if (model_->drafter() == nullptr) return std::nullopt;
+  return Drafting({.config = load_.config.draft,
+                   .network = *model_->drafter(),
+                   .steps = backend_->steps(),
+                   .operations = backend_->operations(),
+                   .grid = grid_of(load_),
+                   .peers = communicator_.get()});
 }
 
 Result<void> Worker::run_steps(int32_t blocks) {
@@ -191,7 +210,8 @@ Result<void> Worker::run_steps(int32_t blocks) {
                    .injector = std::move(injector),
                    .may_spin = !keeper_.welcome().shares_cpus,
                    .tiers = &*tiers_,
-                   .gallery = gallery ? &*gallery : nullptr})
+                   .gallery = gallery ? &*gallery : nullptr,
+                   .drafting = drafting()})
       .run();
 }
 

@@ -7,6 +7,7 @@
 #include "common/ipc/keeper_link.h"
 #include "common/protocol/messages.h"
 #include "worker/backend/device.h"
+#include "worker/loop/drafting.h"
 #include "worker/loop/rank_setup.h"
 #include "worker/loop/slot_table.h"
 #include "worker/loop/tiers/tier_store.h"
@@ -36,6 +37,7 @@ class Worker {
   Limits limits(int32_t blocks) const;
   Result<void> run_steps(int32_t blocks);
   bool overlaps_steps() const;
+  std::optional<Drafting> drafting() const;
 
   template <typename Order>
   Result<Order> await();

@@ -2,12 +2,14 @@
 
 // What a file of families/ gives the registry.
 
+#include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "common/checkpoint/configs/fields.h"
 #include "common/checkpoint/configs/model_config.h"
+#include "worker/models/drafts/mtp.h"
 #include "worker/models/loader.h"
 #include "worker/models/network.h"
 
@@ -49,8 +51,13 @@ struct Family {
   // Gives such a class its head, once its pooling is that of the outline or for each token.
   void (*classifier)(const Fields&, checkpoint::ModelConfig&) = add_score_head;
   Network (*load)(Loader&) = nullptr;
+  MtpParts (*load_mtp)(Loader&) = nullptr;  // If its checkpoints may have such a head.
 };
 
 using Families = std::vector<Family>;
+
+// With the family's `unused` modules counted as taken.
+Result<std::unique_ptr<checkpoint::TensorStore>> open_store(const Folder& folder,
+                                                            const Family& family);
 
 }  // namespace relight::models

@@ -49,6 +49,35 @@ Loader::Loader(const checkpoint::ModelConfig& config, LoadOptions options,
       targets_(&targets),
       backend_(backend) {}
 
+Loader Loader::for_draft(const checkpoint::ModelConfig& config,
+                         checkpoint::TensorStore* store) const {
+  Loader draft(config);
+  draft.is_draft_ = true;
+  draft.options_ = {.dtype = options_.dtype,
+                    .quantize_to = options_.draft.quantize_to,
+                    .max_model_len = options_.max_model_len,
+                    .tensor_rank = options_.tensor_rank,
+                    .tensor_ranks = options_.tensor_ranks};
+  draft.store_ = store;
+  draft.record_ = record_;
+  draft.backend_ = backend_;
+  draft.status_ = status_;
+  draft.caches_ = {caches_.back()};
+  draft.ropes_ = ropes_;
+  draft.vectors_ = vectors_;
+  draft.scratch_ = scratch_;
+  return draft;
+}
+
+void Loader::join_draft(const Loader& draft) {
+  caches_.back() = draft.caches_.front();
+  status_ = draft.status();
+}
+
+std::string Loader::own(std::string_view name) const {
+  return fmt::format("{}{}", is_draft_ ? "draft " : "", name);
+}
+
 template <typename T, typename Load>
 T Loader::attempt(Load load) {
   if (record_ == nullptr || !status_) return {};
@@ -95,7 +124,7 @@ std::string Loader::find_root(std::initializer_list<std::string_view> roots,
 
 bool Loader::has(std::string_view module) const {
   const auto look = [&]() -> Result<float> { return store_->contains_module(module) ? 1 : 0; };
-  return record_ != nullptr && *record_->number(fmt::format("has {}", module), look) != 0;
+  return record_ != nullptr && *record_->number("has " + own(module), look) != 0;
 }
 
 bool Loader::has_shape(const std::string& tensor, const checkpoint::Shape& shape) const {
@@ -166,28 +195,28 @@ Result<std::vector<Source>> Loader::open_experts(std::vector<Parts> experts) {
 Weight* Loader::pack(const std::string& name, WeightUse use,
                      FunctionRef<Result<Source>()> open_it) {
   return attempt<Weight*>([&]() -> Result<Weight*> {
-    const Source source = TRY(record_->source(name, open_it));
+    const Source source = TRY(record_->source(own(name), open_it));
     if (backend_ == nullptr) return nullptr;
-    return backend_->weights().load_matrix(name, *source, use);
+    return backend_->weights().load_matrix(own(name), *source, use);
   });
 }
 
 Weight* Loader::pack_each(const std::string& name, WeightUse use,
                           FunctionRef<Result<LoadRecord::Sources>()> open_them) {
   return attempt<Weight*>([&]() -> Result<Weight*> {
-    const LoadRecord::Sources sources = TRY(record_->sources(name, open_them));
+    const LoadRecord::Sources sources = TRY(record_->sources(own(name), open_them));
     if (backend_ == nullptr) return nullptr;
     std::vector<const MatrixSource*> borrowed;
     borrowed.reserve(sources.size());
     for (const Source& source : sources) borrowed.push_back(source.get());
-    Weight* weight = TRY(backend_->weights().load_experts(name, borrowed, use));
+    Weight* weight = TRY(backend_->weights().load_experts(own(name), borrowed, use));
     if (store_ != nullptr) store_->drop_pages();
     return weight;
   });
 }
 
 float Loader::number(const std::string& name, FunctionRef<Result<float>()> read) {
-  return attempt<float>([&] { return record_->number(name, read); });
+  return attempt<float>([&] { return record_->number(own(name), read); });
 }
 
 Weight* Loader::matrix(const Parts& parts, WeightUse use, Precision precision) {
@@ -294,7 +323,7 @@ backend::Vector Loader::vector(
   return attempt<backend::Vector>([&]() -> Result<backend::Vector> {
     StoredTensor tensor;  // Without a store, an earlier worker has filled the vector.
     if (store_ != nullptr) tensor = TRY(store_->take_floats(name, shape));
-    return vector_once(name, size, [&](std::span<float> values) {
+    return vector_once(own(name), size, [&](std::span<float> values) {
       std::vector<float> stored(tensor.bytes.size() / size_of(tensor.dtype));
       to_floats(tensor.dtype, tensor.bytes.data(), stored);
       arrange(stored, values);
@@ -410,6 +439,7 @@ backend::Activations Loader::scratch(const std::string& purpose, int64_t width) 
 }
 
 int32_t Loader::stage_of(int32_t layer) const {
+  if (is_draft_) return 0;  // A head's layers are numbered on from the model's last.
   int32_t stage = 0;
   while (
       share_of_layers(config_.layers, config_.splits.last_layers, {stage, options_.stages}).end <=
@@ -426,6 +456,7 @@ int32_t Loader::kv_cache(const backend::Attention& attention) {
     return 0;
   }
   needs.kv.push_back(backend::KvShape::of(attention));
+  needs.kv.back().is_draft = is_draft_;
   return kv_cache_of_layer_[layer_] = static_cast<int32_t>(needs.kv.size()) - 1;
 }
 

@@ -60,6 +60,13 @@ class Loader {
   Loader(const checkpoint::ModelConfig& config, LoadOptions options, checkpoint::TensorStore* store,
          LoadRecord& record, AdapterTargets& targets, backend::Backend* backend);
 
+  // One for the draft network, whose layers and caches follow this model's on its last stage. It
+  // shares the tables and activations that have been made so far, and no adapter applies to it.
+  Loader for_draft(const checkpoint::ModelConfig& config, checkpoint::TensorStore* store) const;
+  // Takes in the caches that such a loader has been asked for, and its failure.
+  void join_draft(const Loader& draft);
+  bool feeds_head() const { return is_head(options_.draft.method); }
+
   const checkpoint::ModelConfig& config() const { return config_; }
   const Fields& fields() const { return fields_; }
 
@@ -172,6 +179,8 @@ class Loader {
   backend::Vector vector_once(const std::string& name, int64_t size,
                               FunctionRef<void(std::span<float>)> fill);
   Range note_heads(const checkpoint::Splits::Heads& heads);
+  // The draft's tensors may have the same names as the model's.
+  std::string own(std::string_view name) const;
 
   const checkpoint::ModelConfig& config_;
   Fields fields_ = config_.fields();
@@ -182,6 +191,7 @@ class Loader {
   backend::Backend* backend_ = nullptr;
 
   Result<void> status_;
+  bool is_draft_ = false;
   checkpoint::Splits splits_;
   int32_t layer_ = 0;
   bool sees_ahead_ = false;

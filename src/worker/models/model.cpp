@@ -4,6 +4,7 @@
 
 #include "common/checkpoint/configs/model_config.h"
 #include "worker/models/adapters/adapters.h"
+#include "worker/models/drafts/draft.h"
 #include "worker/models/family.h"
 #include "worker/models/pooler.h"
 #include "worker/models/registry.h"
@@ -22,17 +23,6 @@ Result<void> check_options(const ModelConfig& config, const LoadOptions& options
   return checkpoint::check_split(config, options.tensor_ranks, options.stages);
 }
 
-Result<std::unique_ptr<checkpoint::TensorStore>> open_store(const Folder& folder,
-                                                            const Family& family) {
-  auto store =
-      std::make_unique<checkpoint::TensorStore>(TRY(checkpoint::TensorStore::open_folder(folder)));
-  for (const std::string_view module : family.unused) {
-    store->ignore(module);
-    store->ignore(fmt::format("model.{}", module));
-  }
-  return store;
-}
-
 class Stage final : public Model {
  public:
   Stage(ModelConfig config, LoadOptions options, Backend& backend)
@@ -48,17 +38,23 @@ class Stage final : public Model {
     std::unique_ptr<checkpoint::TensorStore> store;
     if (!record.is_complete()) store = TRY(open_store(options_.folder, family));
     Loader checker(config_, options_, store.get(), record, adapter_targets_, nullptr);
-    const std::string token_table = family.load(checker).logits_table;
+    const Network checked = family.load(checker);
+    const Draft draft = TRY(Draft::open(config_, options_, store.get()));
+    draft.load(checker, checked, {}, Taps(checker, draft.tapped_layers()));
     TRY(checker.status());
-    pooler_ = TRY(Pooler::load(config_, {options_.folder, store.get(), record, token_table}));
+    pooler_ =
+        TRY(Pooler::load(config_, {options_.folder, store.get(), record, checked.logits_table}));
     if (store != nullptr) TRY(store->check_all_taken());
+    if (store != nullptr) TRY(draft.check_all_taken());
 
     Loader loader(config_, options_, store.get(), record, adapter_targets_, &backend_);
     network_ = family.load(loader);
-    first_layer_ = static_cast<int32_t>(loader.stage_layers().begin);
-    TRY(loader.status());
     stream_.hidden = TRY(backend_.allocate_activations(config_.hidden_size));
     stream_.residual = TRY(backend_.allocate_activations(config_.hidden_size));
+    first_layer_ = static_cast<int32_t>(loader.stage_layers().begin);
+    taps_ = Taps(loader, draft.tapped_layers());
+    if (loader.is_last_stage()) drafter_ = draft.load(loader, network_, stream_, taps_);
+    TRY(loader.status());
     caches_ = checker.caches();
     TRY(backend_.finish_loading(caches_));
     if (options_.adapter_vault != nullptr) {
@@ -73,21 +69,24 @@ class Stage final : public Model {
 
   void forward() override {
     if (options_.stage == 0) {
-      embed();
+      network_.embed(ops_, stream_);
     } else {
       ops_.outputs.receive_from_previous_stage(stream_.hidden);
       ops_.outputs.receive_from_previous_stage(stream_.residual);
+      taps_.receive(ops_, first_layer_);
     }
     int32_t index = first_layer_;
     for (const std::unique_ptr<Layer>& layer : network_.layers) {
+      taps_.take(ops_, index++, stream_, layer->input_join());
       layer->forward(ops_, stream_);
-      if (++index < options_.view_levels) ops_.pictures.put_views(stream_.residual, index, true);
+      if (index < options_.view_levels) ops_.pictures.put_views(stream_.residual, index, true);
     }
     if (options_.stage == options_.stages - 1) {
       finish();
     } else {
       ops_.outputs.send_to_next_stage(stream_.hidden);
       ops_.outputs.send_to_next_stage(stream_.residual);
+      taps_.send(ops_, index);
     }
   }
 
@@ -95,6 +94,8 @@ class Stage final : public Model {
                       std::span<std::vector<float>> embeddings) const override {
     pooler_.finish(sequences, embeddings);
   }
+
+  Drafter* drafter() override { return drafter_.get(); }
 
   Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) override {
     if (!adapters_) return configuration_error("Adapters need --enable-lora.");
@@ -109,17 +110,9 @@ class Stage final : public Model {
   }
 
  private:
-  void embed() {
-    ops_.rows.embed(stream_.hidden, stream_.residual, *network_.tokens, network_.embedding_scale);
-    ops_.pictures.put_views(stream_.hidden, 0, /*adds=*/false);
-    if (network_.embedding_norm) ops_.rows.norm(stream_.hidden, *network_.embedding_norm);
-    if (network_.positions != nullptr) {
-      ops_.rows.add_positions(stream_.hidden, *network_.positions, network_.second_type);
-    }
-  }
-
   void finish() {
-    ops_.rows.add_norm(stream_.hidden, stream_.residual, network_.final_norm, network_.final_join);
+    taps_.take(ops_, config_.layers, stream_, network_.final_join);
+    network_.normalize_output(ops_, stream_);
     if (network_.head.weight != nullptr) ops_.outputs.sample(stream_.hidden, network_.head);
     ops_.outputs.pool(stream_.hidden, config_.pooler.on_device());
   }
@@ -132,6 +125,8 @@ class Stage final : public Model {
   Pooler pooler_;
   Stream stream_;
   int32_t first_layer_ = 0;
+  Taps taps_;
+  std::unique_ptr<Drafter> drafter_;
   std::vector<backend::CacheNeeds> caches_;
   AdapterTargets adapter_targets_;
   std::optional<Adapters> adapters_;

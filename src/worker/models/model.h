@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "common/base/draft_method.h"
 #include "common/base/files/folder.h"
 #include "common/base/memory/vault.h"
 #include "common/base/result.h"
@@ -15,6 +16,14 @@ struct ModelConfig;
 }
 
 namespace relight::models {
+
+class Drafter;
+
+struct DraftOptions {
+  DraftMethod method = DraftMethod::kNone;
+  Folder folder;  // Unless its weights are among the model's.
+  Encoding quantize_to = Encoding::kFloat;
+};
 
 struct LoadOptions {
   Folder folder;
@@ -32,6 +41,8 @@ struct LoadOptions {
 
   // Told how much of this rank's share has been loaded, from 0 to 1.
   void (*report_progress)(double) = nullptr;
+
+  DraftOptions draft;
 };
 
 // One rank's part of a model, loaded into a back end that must outlive it.
@@ -44,6 +55,8 @@ class Model {
   // Turns the embeddings that were collected for these sequences into what the model's head gives.
   virtual void finish_pooling(std::span<const backend::SequenceSpan> /*sequences*/,
                               std::span<std::vector<float>> /*embeddings*/) const {}
+  // Null unless there is a draft network, and this is the last stage.
+  virtual Drafter* drafter() { return nullptr; }
 
   // A PEFT adapter. On failure the model serves as before.
   virtual Result<void> load_adapter(int32_t id, const Folder& folder, int32_t max_rank) = 0;

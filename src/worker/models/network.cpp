@@ -2,6 +2,17 @@
 
 namespace relight::models {
 
+void Network::embed(const Operations& ops, Stream stream) const {
+  ops.rows.embed(stream.hidden, stream.residual, *tokens, embedding_scale);
+  ops.pictures.put_views(stream.hidden, 0, /*adds=*/false);
+  if (embedding_norm) ops.rows.norm(stream.hidden, *embedding_norm);
+  if (positions != nullptr) ops.rows.add_positions(stream.hidden, *positions, second_type);
+}
+
+void Network::normalize_output(const Operations& ops, Stream stream) const {
+  ops.rows.add_norm(stream.hidden, stream.residual, final_norm, final_join);
+}
+
 Layers load_layers(Loader& load, FunctionRef<std::unique_ptr<Layer>(int32_t)> load_layer) {
   const Range share = load.stage_layers();
   Layers layers;
@@ -25,7 +36,7 @@ void load_vocabulary(Loader& load, const VocabularyTensors& tensors, Network& ne
   const bool compares = needs_head || (generates && load.is_first_stage());
   const bool tied = may_tie && (!has_head || has_only_head ||
                                 (compares && load.are_one_table(tensors.tokens, tensors.head)));
-  if (load.is_first_stage() || (needs_head && tied)) {
+  if (load.is_first_stage() || (needs_head && (tied || load.feeds_head()))) {
     network.tokens = load.token_table(has_only_head ? tensors.head : tensors.tokens,
                                       backend::WeightUse::kTable, tensors.quantizable);
   }

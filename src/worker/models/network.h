@@ -29,19 +29,25 @@ class Block {
   virtual ~Block() = default;
   // Replaces `stream.hidden` with its output, summed over the ranks.
   virtual void forward(const Operations& ops, Stream stream) const = 0;
+  // Writes to the cache what `forward` would, and may leave the stream useless.
+  virtual void store(const Operations& ops, Stream stream) const { forward(ops, stream); }
 };
 
 class Layer {
  public:
   virtual ~Layer() = default;
   virtual void forward(const Operations& ops, Stream stream) const = 0;
+  // As a Block's.
+  virtual void store(const Operations& ops, Stream stream) const { forward(ops, stream); }
+  // How it joins the stream that it is given.
+  virtual backend::Join input_join() const { return {}; }
 };
 
 using Layers = std::vector<std::unique_ptr<Layer>>;
 
 // One rank's part of any architecture.
 struct Network {
-  // On the first stage.
+  // On the first stage. A draft head needs the tokens on the last too.
   const backend::Weight* tokens = nullptr;
   float embedding_scale = 1;
   std::optional<backend::Norm> embedding_norm;
@@ -55,6 +61,10 @@ struct Network {
   backend::Norm final_norm;
   backend::Head head;        // It has a weight if the model generates.
   std::string logits_table;  // The module that would be that weight.
+
+  // What comes before the layers, and after them.
+  void embed(const Operations& ops, Stream stream) const;
+  void normalize_output(const Operations& ops, Stream stream) const;
 };
 
 // Makes each of this stage's layers, given its index in the model.

@@ -110,6 +110,38 @@ TEST_F(Options, OldAndNewSpeculationFlagsAgree) {
   }
 }
 
+TEST_F(Options, DraftsAreNamedInOldAndNewWays) {
+  for (const char* line :
+       {R"(m -sc {"model":"d","num_speculative_tokens":3,"quantization":"int8"})",
+        "m --speculative-model d --num-speculative-tokens 3 --speculative-model-quantization "
+        "int8"}) {
+    const SpeculationSettings speculation = parse(line).speculation;
+    EXPECT_EQ(speculation.model, "d");
+    EXPECT_EQ(speculation.num_speculative_tokens, 3);
+    EXPECT_EQ(speculation.quantization, "int8");
+  }
+  const SpeculationSettings mtp =
+      parse("m -sc.method qwen3_next_mtp -sc.num_speculative_tokens_per_batch_size [[1,4,2]]")
+          .speculation;
+  EXPECT_EQ(mtp.method, DraftMethod::kMtp);
+  EXPECT_EQ(mtp.num_speculative_tokens, 1);
+  EXPECT_EQ(mtp.per_batch_size, (std::vector<DraftsForBatch>{{1, 4, 2}}));
+}
+
+TEST_F(Options, SpeculationThatRelightLacksIsRefusedByName) {
+  for (const auto& [config, complaint] :
+       {std::pair(R"({"method": "dflash", "model": "d"})", "not 'dflash'"),
+        {R"({"method": "eagle3"})", "needs a `model`"},
+        {R"({"method": "mtp", "model": "d"})", "takes no `model`"},
+        {R"({"method": "ngram"})", "a number of tokens"},
+        {R"({"method": "mtp", "parallel_drafting": true})", "parallel_drafting"},
+        {R"({"method": "mtp", "num_speculative_tokens_per_batch_size": [[4, 1]]})", "triples"}}) {
+    const std::string keywords =
+        fmt::format(R"({{"model": "m", "speculative_config": {}}})", config);
+    EXPECT_TRUE(fails_with(from_keywords(keywords), complaint));
+  }
+}
+
 TEST_F(Options, CommandLineBeatsFileBeatsEnvironment) {
   ::setenv("VLLM_API_KEY", "environment", 1);
   EXPECT_EQ(parse("m").http.api_keys, Words{"environment"});

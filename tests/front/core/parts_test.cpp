@@ -4,7 +4,7 @@
 
 #include "front/core/cache/block_hash.h"
 #include "front/core/cache/block_pool.h"
-#include "front/core/drafter.h"
+#include "front/core/drafts/drafter.h"
 
 namespace relight::core {
 namespace {

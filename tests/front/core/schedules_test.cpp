@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <functional>
 #include <string>
@@ -32,6 +33,8 @@ struct Coverage {
   uint64_t hits_on_windows = 0;
   uint64_t damaged_blocks = 0;
   uint64_t accepted_drafts = 0;
+  uint64_t accepted_from_networks = 0;
+  uint64_t drafts_turned_off = 0;
   uint64_t culprits = 0;
   uint64_t degraded = 0;
   uint64_t restored_tokens = 0;
@@ -47,6 +50,9 @@ struct Coverage {
     prefix_hits += outcome.stats.prefix_hits;
     damaged_blocks += outcome.stats.damaged_blocks;
     accepted_drafts += outcome.stats.accepted_draft_tokens;
+    if (std::ranges::any_of(cache.groups, &CacheGroup::is_draft))
+      accepted_from_networks += outcome.stats.accepted_draft_tokens;
+    drafts_turned_off += outcome.stats.drafts_off;
     culprits += outcome.stats.culprits;
     degraded += outcome.was_degraded;
     restored_tokens += outcome.stats.tiers.restored_tokens;
@@ -113,7 +119,8 @@ TEST(Schedules, NoMixOfSettingsAndRequestsChangesAToken) {
   EXPECT_GT(coverage.prefix_hits, 100);
   EXPECT_GT(coverage.hits_on_states, 100);
   EXPECT_GT(coverage.hits_on_windows, 100);
-  EXPECT_GT(coverage.accepted_drafts, 100);
+  EXPECT_GT(coverage.accepted_drafts - coverage.accepted_from_networks, 100);
+  EXPECT_GT(coverage.accepted_from_networks, 1000);
 }
 
 TEST(Schedules, FaultsFromOutsideBlameNobodyAndShedNoLoad) {
@@ -122,6 +129,7 @@ TEST(Schedules, FaultsFromOutsideBlameNobodyAndShedNoLoad) {
   EXPECT_GT(coverage.faults, 1000);
   EXPECT_GT(coverage.damaged_blocks, 100);
   EXPECT_EQ(coverage.degraded, 0);
+  EXPECT_EQ(coverage.drafts_turned_off, 0);
 }
 
 TEST(Schedules, TwoStrayCrashesOrHangsFailNobody) {
@@ -137,7 +145,19 @@ TEST(Schedules, PoisonFailsAlone) {
     add_poison(scenario);
     add_accidents(scenario, kFromOutside, 2);
   };
-  EXPECT_GT(explore(add_faults, convicts_only_poison).culprits, 1000);
+  const Coverage coverage = explore(add_faults, convicts_only_poison);
+  EXPECT_GT(coverage.culprits, 1000);
+  EXPECT_EQ(coverage.drafts_turned_off, 0);
+}
+
+TEST(Schedules, ADraftThatFailsIsTurnedOffAndNobodyElseSuffers) {
+  const auto add_faults = [](Scenario& scenario) {
+    scenario.faults.in_draft = std::array{kCrash, kHang, kOutOfMemory}[scenario.seed % 3];
+    add_accidents(scenario, kFromOutside, 2);
+  };
+  const Coverage coverage = explore(add_faults, convicts_only_poison);
+  EXPECT_GT(coverage.drafts_turned_off, 300);
+  EXPECT_EQ(coverage.degraded, 0);
 }
 
 TEST(Schedules, FaultsThatNeedLoadFailNobody) {

@@ -102,6 +102,26 @@ TEST_P(Operations, RowsAreAddedMultipliedAndJoinedWithAScale) {
   EXPECT_TRUE(is_near(actual, expected, 4 * tolerance()));
 }
 
+TEST_P(Operations, RowsAreCopiedSideBySideAndOneByOne) {
+  const Table rows = random.table(3, kWidth);
+  Rig rig(target());
+  const Input in = rig.input(rows);
+  const Activations moved = rig.activations(kWidth);
+  const Activations both = rig.activations(int64_t{2} * kWidth);
+  rig.finish();
+  const Table actual = rig.run(in, count_up(3), both, [&] {
+    RowOperations& passes = rig.ops().rows;
+    for (int32_t row = 0; row < 3; ++row) passes.copy_row(moved, row, in.activations, 2 - row);
+    passes.copy_into(both, kWidth, moved);
+    passes.copy_into(both, 0, in.activations);
+  });
+  Table expected = rows;
+  for (int row = 0; row < 3; ++row) {
+    expected[row].insert(expected[row].end(), rows[2 - row].begin(), rows[2 - row].end());
+  }
+  EXPECT_TRUE(is_near(actual, expected, tolerance()));
+}
+
 TEST_P(Operations, NormsMatchTheReference) {
   const Table rows = random.table(40, kWidth, 3);
   for (const bool like_bert : {false, true}) {
@@ -163,11 +183,11 @@ class TestHead {
 
   TestHead(const Target& target, LogprobsMode mode, const Table& columns)
       : mode_(mode), columns_(columns), rig_(target, options(mode)) {
-    Table weights(kVocabulary, Row(kPicks));
+    Table weights(columns[0].size(), Row(kPicks));
     Table picks(kPicks + 1, Row(kPicks));
     for (int i = 0; i < kPicks; ++i) {
       picks[i][i] = 1;
-      for (int token = 0; token < kVocabulary; ++token) weights[token][i] = columns[i][token];
+      for (size_t token = 0; token < weights.size(); ++token) weights[token][i] = columns[i][token];
     }
     picks[kPicks][0] = std::nanf("");
     head.weight = rig_.load(TestMatrix(weights, target.dtype), WeightUse::kTable);
@@ -299,6 +319,18 @@ TEST_P(Operations, SamplingMatchesTheReferenceInEveryMode) {
     SCOPED_TRACE(static_cast<int>(mode));
     TestHead(target(), mode, columns).expect_the_reference(RandomDraws(random, 70).draws);
   }
+}
+
+TEST_P(Operations, AShortHeadDrawsOnlyTheTokensThatItHas) {
+  Table columns = random.table(TestHead::kPicks, 200, 3);
+  for (Row& column : columns) {
+    for (float& logit : column) logit = -std::fabs(logit);
+  }
+  const SamplingParams greedy{.temperature = 0};
+  const SamplingParams plain;
+  TestHead(target(), LogprobsMode::kRawLogprobs, columns)
+      .expect_the_reference(
+          {{.params = &greedy, .logprobs = 2}, {.params = &plain, .uniform = 1 - 0x1p-10F}});
 }
 
 TEST_P(Operations, SamplingHandlesItsEdges) {

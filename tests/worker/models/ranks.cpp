@@ -92,7 +92,8 @@ Result<void> TestRank::load(const Folder& folder) {
                             .stage = rank_ / deployment_.tensor_ranks,
                             .stages = deployment_.stages,
                             .view_levels = deployment_.view_levels,
-                            .adapter_vault = &services_.vault};
+                            .adapter_vault = &services_.vault,
+                            .draft = {deployment_.draft, deployment_.draft_folder}};
   device_ = TRY(deployment_.open_device ? deployment_.open_device(rank_)
                                         : backend::open_cpu_device({.cpus = {::sched_getcpu()}}));
   backend_ = TRY(device_->make_backend({.dtype = options.dtype,

@@ -26,6 +26,8 @@ struct Deployment {
   bool fp8_kv_cache = false;
   int32_t max_model_len = 64;
   std::string overrides;
+  DraftMethod draft = DraftMethod::kNone;
+  std::filesystem::path draft_folder;
   // The CPU, if empty.
   std::function<Result<std::unique_ptr<backend::Device>>(int32_t rank)> open_device;
   int32_t view_levels = 0;  // 0 for a model that is given no views.
@@ -44,6 +46,8 @@ class TestRank {
   backend::FixedBlocks& blocks() { return *blocks_; }
   Model& model() { return *model_; }
   backend::Backend& backend() { return *backend_; }
+  int32_t rank() const { return rank_; }
+  backend::Communicator* communicator() { return services_.host_communicator; }
 
   // The logprobs of each token but the first, for a copy of `tokens` under each adapter, all in one
   // batch. Empty on the ranks that do not sample.

@@ -23,8 +23,16 @@ struct Holdings {
     Entry entry = kNoEntry;
   };
 
+  // How far a draft model has come in its group, where it may lag behind the model.
+  struct Draft {
+    int32_t stored = 0;     // Positions, all of them computed.
+    int32_t hoped = 0;      // Those, and later ones that it has read if its guesses are right.
+    int32_t published = 0;  // Lines.
+  };
+
   std::vector<Lines> groups;
   int32_t published = 0;  // Lines that came from the prefix cache, or were offered to it.
+  Draft draft;
 
   // A row reads one state and writes others, and only its commit makes one of those the sequence's.
   Entry state = kNoEntry;     // After the computed positions, unless there are none.

@@ -280,6 +280,9 @@ std::vector<Entry> KvCache::take_back(Sequence& sequence, int32_t line) {
     for (const Entry entry : taken) tiers_.mark_swapped(entry);
   }
   holdings.published = std::min(holdings.published, line);
+  holdings.draft.published = std::min(holdings.draft.published, line);
+  holdings.draft.hoped = holdings.draft.stored =
+      std::min(holdings.draft.stored, line * config_.block_size);
   holdings.blocks = line * shape_.columns();
   if (line == 0) holdings = {.groups = std::vector<Holdings::Lines>(shape_.groups.size())};
   return taken;

@@ -78,6 +78,9 @@ class KvCache {
   // leave a snapshot where the two part.
   bool is_computing_for(Sequence& running, Sequence& waiting) const;
 
+  // The draft head will store nothing more.
+  void stop_needing_draft() { index_.stop_needing_draft(); }
+
   // Withdraws all that it has offered to others, or had from them.
   void unpublish(Sequence& sequence);
   void unpublish_all();  // What is on disk stays.
@@ -125,6 +128,12 @@ class KvCache {
   void take_hit(Sequence& sequence, PrefixIndex::Match hit);
   void take_hit_from_any_tier(Sequence& sequence, PrefixIndex::Match hit);
   std::vector<BlockHash> keys_of_hit(Sequence& sequence, int32_t lines) const;
+  // How many of those lines, from the first, the group has in the cache.
+  int32_t lines_of_hit(Sequence& sequence, int32_t lines, int32_t part) const;
+  int32_t stored_in(const Sequence& sequence, const CacheGroup& group) const {
+    return index_.needs(group) ? sequence.computed : sequence.holdings.draft.stored;
+  }
+  void publish_draft_lines(Sequence& sequence, int32_t part);
   void publish_lines(Sequence& sequence);
   void publish_snapshot(Sequence& sequence, Holdings::Save save);
   void refresh_landmarks(Sequence& sequence, int32_t line, std::vector<Entry>& taken);

@@ -32,7 +32,7 @@ PrefixIndex::Match PrefixIndex::match(Sequence& sequence) const {
 
 PrefixIndex::Match PrefixIndex::match(const SequenceSpec& spec) const {
   BlockHash hash = root_of(spec);
-  return match(static_cast<int32_t>(spec.tokens.size()) / config_.block_size,
+  return match(keyed_lines(static_cast<int32_t>(spec.tokens.size())),
                [&](int32_t line) { return hash = hash_after(hash, spec, line); });
 }
 
@@ -54,6 +54,7 @@ PrefixIndex::Match PrefixIndex::match(int32_t most, FunctionRef<BlockHash(int32_
     bool is_whole = true;
     for (int32_t part = 0; part < snapshot_part(); ++part) {
       const CacheGroup& group = shape_.groups[part];
+      if (!needs(group)) continue;
       if (has(key_of_part(hash, part))) {
         is_seen = true;
       } else if (group.window == 0) {
@@ -104,7 +105,7 @@ BlockHash PrefixIndex::hash_after(const BlockHash& previous, const SequenceSpec&
                                   int32_t line) const {
   const size_t size = config_.block_size;
   return next_hash(with_views(previous, spec.views, line * config_.block_size, config_.block_size),
-                   std::span(spec.tokens).subspan(line * size, size));
+                   std::span(spec.tokens).subspan(line * size, size + lookahead_));
 }
 
 BlockHash PrefixIndex::hash_of(Sequence& sequence, int32_t line) const {

@@ -26,6 +26,11 @@ class PrefixIndex {
       : config_(config), shape_(shape), pool_(pool), tiers_(tiers) {}
 
   int32_t snapshot_part() const { return static_cast<int32_t>(shape_.groups.size()); }
+  // Whether going on from a hit needs this group. A draft model's can be computed later, or never.
+  bool needs(const CacheGroup& group) const { return !group.is_draft || needs_draft_; }
+  void stop_needing_draft() { needs_draft_ = false; }
+  // How many lines of a text of this length have keys.
+  int32_t keyed_lines(int32_t length) const { return (length - lookahead_) / config_.block_size; }
 
   // In any tier.
   Match match(Sequence& sequence) const;
@@ -51,6 +56,9 @@ class PrefixIndex {
   const CacheShape& shape_;
   const BlockPool& pool_;
   const Tiers& tiers_;
+  bool needs_draft_ = is_head(config_.speculation.method);
+  // What a draft head stores for a position depends on the next token, so a key covers that too.
+  const int32_t lookahead_ = needs_draft_ ? 1 : 0;
 };
 
 }  // namespace relight::core

@@ -32,11 +32,17 @@ void KvCache::take_hit_from_any_tier(Sequence& sequence, PrefixIndex::Match hit)
 
 std::vector<BlockHash> KvCache::keys_of_hit(Sequence& sequence, int32_t lines) const {
   std::vector<BlockHash> keys;
+  bool draft_has_gap = false;
   for (int32_t line = 0; line < lines; ++line) {
     for (int32_t part = 0; part < index_.snapshot_part(); ++part) {
-      if (line >= shape_.groups[part].first_line(lines * config_.block_size, config_.block_size)) {
-        keys.push_back(index_.key(sequence, line, part));
+      const CacheGroup& group = shape_.groups[part];
+      if (line < group.first_line(lines * config_.block_size, config_.block_size)) continue;
+      const BlockHash key = index_.key(sequence, line, part);
+      if (!index_.needs(group)) {
+        draft_has_gap |= !pool_.find(key) && !tiers_.has(key);
+        if (draft_has_gap) continue;
       }
+      keys.push_back(key);
     }
   }
   if (has_state() && lines > 0) {

@@ -25,12 +25,19 @@ std::vector<Entry> KvCache::entries_of_hit(Sequence& sequence, int32_t lines) co
   for (int32_t part = 0; part < index_.snapshot_part(); ++part) {
     const int32_t first =
         shape_.groups[part].first_line(lines * config_.block_size, config_.block_size);
-    for (int32_t line = first; line < lines; ++line) {
+    for (int32_t line = first, end = lines_of_hit(sequence, lines, part); line < end; ++line) {
       if (const std::optional<Entry> entry = index_.find(sequence, line, part))
         entries.push_back(*entry);
     }
   }
   return entries;
+}
+
+int32_t KvCache::lines_of_hit(Sequence& sequence, int32_t lines, int32_t part) const {
+  if (index_.needs(shape_.groups[part])) return lines;
+  int32_t found = 0;
+  while (found < lines && index_.find(sequence, found, part)) ++found;
+  return found;
 }
 
 void KvCache::take_hit(Sequence& sequence, PrefixIndex::Match hit) {
@@ -47,7 +54,10 @@ void KvCache::take_hit(Sequence& sequence, PrefixIndex::Match hit) {
     Holdings::Lines& lines = holdings.groups.emplace_back();
     lines.passed = shape_.groups[part].first_line(sequence.computed, config_.block_size);
     lines.entries.assign(lines.passed, kNoEntry);
-    while (lines.size() < hit.lines) lines.entries.push_back(share(lines.size(), part));
+    const int32_t end = lines_of_hit(sequence, hit.lines, part);
+    while (lines.size() < end) lines.entries.push_back(share(lines.size(), part));
+    if (index_.needs(shape_.groups[part])) continue;
+    holdings.draft = {end * config_.block_size, end * config_.block_size, end};
   }
   if (has_state() && hit.lines > 0) holdings.state = share(hit.lines - 1, index_.snapshot_part());
 
@@ -60,13 +70,28 @@ void KvCache::take_hit(Sequence& sequence, PrefixIndex::Match hit) {
 void KvCache::publish_lines(Sequence& sequence) {
   if (!caches()) return;
   Holdings& holdings = sequence.holdings;
-  for (; holdings.published < sequence.computed / config_.block_size; ++holdings.published) {
+  const int32_t end =
+      std::min(sequence.computed / config_.block_size, index_.keyed_lines(sequence.length()));
+  for (; holdings.published < end; ++holdings.published) {
     const int32_t line = holdings.published;
     for (int32_t part = 0; part < index_.snapshot_part(); ++part) {
+      if (!index_.needs(shape_.groups[part])) continue;
       const bool is_needed = holdings.landmarks.need(shape_.groups[part], line, config_.block_size);
       pool_.cache(holdings.groups[part].entries[line], index_.key(sequence, line, part),
                   is_needed ? Prospect::kGood : Prospect::kSlim);
     }
+  }
+  for (int32_t part = 0; part < index_.snapshot_part(); ++part) {
+    if (!index_.needs(shape_.groups[part])) publish_draft_lines(sequence, part);
+  }
+}
+
+void KvCache::publish_draft_lines(Sequence& sequence, int32_t part) {
+  Holdings& holdings = sequence.holdings;
+  for (int32_t& line = holdings.draft.published; line < holdings.draft.stored / config_.block_size;
+       ++line) {
+    pool_.cache(holdings.groups[part].entries[line], index_.key(sequence, line, part),
+                Prospect::kGood);
   }
 }
 
@@ -75,6 +100,7 @@ void KvCache::publish_snapshot(Sequence& sequence, Holdings::Save save) {
   if (!caches() || save.position % config_.block_size != 0) return;
   Holdings& holdings = sequence.holdings;
   const int32_t lines = save.position / config_.block_size;
+  if (lines > index_.keyed_lines(sequence.length())) return;
   const int32_t part = index_.snapshot_part();
   const bool lasts = holdings.landmarks.contains(lines);
   pool_.cache(save.entry, index_.key(sequence, lines - 1, part),
@@ -105,11 +131,12 @@ void KvCache::refresh_landmarks(Sequence& sequence, int32_t line, std::vector<En
 
 bool KvCache::is_computing_for(Sequence& running, Sequence& waiting) const {
   const int32_t line = running.holdings.published;
-  const int32_t most = std::min(running.reach(), waiting.reusable()) / config_.block_size;
+  const int32_t most = std::min(std::min(running.reach(), waiting.reusable()) / config_.block_size,
+                                index_.keyed_lines(running.length()));
   if (!caches() || line >= most || !index_.share_line(running, waiting, line)) return false;
   if (has_state()) return will_save_for(running, waiting, most);
   for (int32_t part = 0; part < index_.snapshot_part(); ++part) {
-    if (!index_.find(running, line, part)) return true;
+    if (index_.needs(shape_.groups[part]) && !index_.find(running, line, part)) return true;
   }
   return false;
 }
@@ -157,7 +184,7 @@ void KvCache::add_checks(const Sequence& sequence, std::vector<BlockCheck>& chec
   for (size_t i = 0; i < shape_.groups.size(); ++i) {
     const Holdings::Lines& lines = holdings.groups[i];
     for (int32_t line = lines.passed; line < lines.size(); ++line) {
-      const int32_t stored = sequence.computed - line * config_.block_size;
+      const int32_t stored = stored_in(sequence, shape_.groups[i]) - line * config_.block_size;
       check(lines.entries[line], std::min(stored, config_.block_size), column);
     }
     column += shape_.groups[i].columns;

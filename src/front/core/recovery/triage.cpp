@@ -28,6 +28,7 @@ Triage::Response Triage::on_fault(Time now, FaultCause cause, const FatalWork& w
   doubts_device_ = !std::exchange(committed_, false);
   if (!may_come_from_a_step(cause) || work.tokens == 0) return {"restarting"};
   if (work.was_probe) return on_probe_failed(now, work.tokens);
+  if (work.was_drafting && cause != FaultCause::kBadMessage) return on_draft_failed(now);
   if (work.suspects.empty()) return {"restarting"};
 
   narrowed_ = faults_since_commit_ < longest_search_;
@@ -51,6 +52,15 @@ Triage::Response Triage::on_work_failed(Time now, FaultCause cause, const FatalW
     return {.description = "retrying one request alone", .forget_kv_of = finding.killed_alone};
   }
   return {finding.repeated ? "bisecting" : "retrying"};
+}
+
+// No request needs the draft, so none is suspected, even if its tokens were the cause.
+Triage::Response Triage::on_draft_failed(Time now) {
+  narrowed_ = true;
+  const std::optional<Time> earlier = std::exchange(draft_failed_at_, now);
+  if (!earlier || now - *earlier >= kCulpritMemory) return {"retrying, and watching the draft"};
+  return {.description = "turning the draft off, since it has failed twice",
+          .turn_off_drafts = true};
 }
 
 Triage::Response Triage::on_probe_failed(Time now, int32_t tokens) {

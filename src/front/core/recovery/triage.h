@@ -22,15 +22,17 @@ struct FatalWork {
   int32_t tokens = 0;       // In the largest step.
   bool can_shrink = false;  // A lower limit would make that step smaller.
   bool was_probe = false;
+  bool was_drafting = false;  // The model had done its part, and the draft network had begun.
 };
 
-// Decides whether a request, the load or the device is to blame for a fault.
+// Decides whether a request, the load, the draft network or the device is to blame for a fault.
 class Triage {
  public:
   struct Response {
     std::string description;
     bool forget_kv = false;
     std::optional<SequenceId> forget_kv_of;
+    bool turn_off_drafts = false;
   };
 
   struct ProbeOutcome {
@@ -56,6 +58,7 @@ class Triage {
 
  private:
   Response on_probe_failed(Time now, int32_t tokens);
+  Response on_draft_failed(Time now);
   Response on_work_failed(Time now, protocol::FaultCause cause, const FatalWork& work);
   Response describe_shedding() const;
 
@@ -68,6 +71,7 @@ class Triage {
   bool doubts_device_ = false;
   bool narrowed_ = false;
   int32_t faults_since_commit_ = 0;
+  std::optional<Time> draft_failed_at_;
 
   std::unordered_map<uint64_t, Time> convicted_at_;
 };

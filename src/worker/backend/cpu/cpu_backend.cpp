@@ -99,8 +99,9 @@ class CpuBackend final : public Backend, StepRunner, OutputOperations {
   bool work_ahead() override { return cache_->get_memory_ahead(); }
 
   void keep_output_rows(std::initializer_list<Activations> live, Pooling pooling) override {
-    if (context_.batch.draws.size() == context_.batch.tokens.size()) return;
-    set_batch(output_rows_.narrow(context_.batch, pooling));
+    const Batch& batch = context_.batch;
+    if (batch.needs_every_row || batch.draws.size() == batch.tokens.size()) return;
+    set_batch(output_rows_.narrow(batch, pooling));
     for (const Rows rows : live) {
       for (int64_t row = 0; row < context_.rows(); ++row) {
         const int32_t origin = output_rows_.origins()[row];

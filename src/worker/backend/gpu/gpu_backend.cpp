@@ -26,6 +26,8 @@ struct Flight {
   std::unique_ptr<Mark> finished;
 };
 
+using HeadCall = std::optional<std::pair<Activations, Head>>;
+
 class GpuBackend final : public Backend, StepRunner, OutputOperations {
  public:
   GpuBackend(std::unique_ptr<Context> context, Weights weights)
@@ -91,6 +93,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     flight.draws = plan_draws(batch.draws, sampler_.limits(), step_.plan.adapter_of_row);
     flight.sampled = false;
     flight.embedding_rows.clear();
+    is_draft_ = batch.is_draft;
     // Most models never pool, and pinning memory slows a recovery.
     if (step_.plan.pooled_spans.empty()) return {};
     return flight.embeddings.reserve(context_->memory,
@@ -100,7 +103,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
   void run(FunctionRef<void()> forward) override {
     if (step_.plan.graph) {
       queue_.note(queue_.run_graph(*step_.plan.graph, forward));
-      if (sampling_) draw();
+      if (sampling()) draw();
     } else {
       forward();
     }
@@ -126,7 +129,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
 
   // Draws differ in size from step to step, so they follow a graph and are no part of it.
   void sample(Activations hidden, const Head& head) override {
-    sampling_ = {hidden, head};
+    sampling() = {hidden, head};
     if (!step_.plan.graph) draw();
   }
 
@@ -173,6 +176,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
             .zero_block = kv_.zero_block()};
   }
 
+  HeadCall& sampling() { return samplings_[is_draft_]; }
   Flight& newest() { return flights_[launched_ % flights_.size()]; }
   Flight& oldest() { return flights_[collected_ % flights_.size()]; }
 
@@ -184,7 +188,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
   void draw() {
     Flight& flight = newest();
     flight.sampled = true;
-    const auto& [hidden, head] = *sampling_;
+    const auto& [hidden, head] = *sampling();
     queue_.note(sampler_.draw(context_->rows(hidden), head, flight.draws, flight.output));
   }
 
@@ -222,7 +226,8 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
   PicturePasses pictures_{*context_};
   Uploader uploader_{*context_};
 
-  std::optional<std::pair<Activations, Head>> sampling_;  // As the model last asked for it.
+  std::array<HeadCall, 2> samplings_;  // As the model last asked for it, and as its draft did.
+  bool is_draft_ = false;
   std::array<Flight, 2> flights_;
   size_t launched_ = 0;
   size_t collected_ = 0;

@@ -23,6 +23,11 @@ class RowOperations {
   // sum = (sum + term) × scale
   virtual void add(Activations sum, Activations term, float scale) = 0;
   virtual void multiply(Activations product, Activations factor) = 0;
+
+  // Each row of `in` becomes part of that row of `out`, from `first_column` on.
+  virtual void copy_into(Activations out, int32_t first_column, Activations in) = 0;
+  // out[row] = in[from], which an earlier step may have left. Not for a batch that allows graphs.
+  virtual void copy_row(Activations out, int32_t row, Activations in, int32_t from) = 0;
 };
 
 }  // namespace relight::backend

@@ -14,13 +14,22 @@ bool has_experts(const Loader& load, int32_t layer) {
   const Fields& fields = load.fields();
   if (fields.size("moe_layer_freq", 1) != 1) fields.reject("moe_layer_freq", "it must be 1");
   const std::vector<std::string> types = fields.texts("mlp_layer_types");
-  if (types.empty()) return layer >= fields.integer("first_k_dense_replace", 0, kMostLayers, 0);
+  if (types.empty() || layer == load.config().layers)
+    return layer >= fields.integer("first_k_dense_replace", 0, kMostLayers, 0);
   if (std::ssize(types) != load.config().layers ||
       (types[layer] != "dense" && types[layer] != "sparse")) {
     fields.reject("mlp_layer_types", "it must say dense or sparse for each layer");
     return false;
   }
   return types[layer] == "sparse";
+}
+
+std::unique_ptr<Layer> load_deepseek_layer(Loader& load, const LayerName& layer,
+                                           backend::Scoring scoring) {
+  auto mixer =
+      load_latent_attention(load, layer.index, read_latent_attention(load), layer + "self_attn");
+  return load_llama_layer(load, layer, read_norms(load), std::move(mixer),
+                          load_deepseek_feed_forward(load, layer, scoring));
 }
 
 Network load_deepseek_v3(Loader& load) { return load_deepseek(load, backend::Scoring::kSigmoid); }
@@ -61,16 +70,37 @@ Network load_deepseek(Loader& load, backend::Scoring scoring) {
   // Some files of DeepSeek V3.2 and its kin state V3's class.
   if (load.fields().has("index_topk"))
     load.fields().reject("index_topk", "Relight has no sparse indexer");
-  const NormStyle norms = read_norms(load);
-  const LatentConfig attention = read_latent_attention(load);
   const auto load_layer = [&](const LayerName& layer) {
-    auto mixer = load_latent_attention(load, layer.index, attention, layer + "self_attn");
-    return load_llama_layer(load, layer, norms, std::move(mixer),
-                            load_deepseek_feed_forward(load, layer, scoring));
+    return load_deepseek_layer(load, layer, scoring);
   };
   // transformers 5.27 renames Kimi K2.5's layers when it saves them.
   const bool renamed = load.has("language_model.model.blocks");
-  return load_decoder(load, norms, load_layer, {.layers = renamed ? "blocks" : "layers"});
+  return load_decoder(load, read_norms(load), load_layer,
+                      {.layers = renamed ? "blocks" : "layers"});
+}
+
+MtpParts load_next_layer_as_mtp(Loader& load,
+                                FunctionRef<std::unique_ptr<Layer>(const LayerName&)> load_layer) {
+  if (load.fields().integer("num_nextn_predict_layers", 0, kMostLayers) == 0) {
+    load.fields().reject("num_nextn_predict_layers", "the method mtp needs such a layer");
+  }
+  const NormStyle norms = read_norms(load);
+  const int32_t index = load.config().layers;
+  const std::string name = fmt::format("layers.{}", index);
+  const std::string root = load.find_root({"model.", "language_model.model."}, name);
+  const LayerName layer{index, root + name + '.', root};
+  MtpParts parts{.token_norm = load.norm(layer + "enorm", norms),
+                 .state_norm = load.norm(layer + "hnorm", norms),
+                 .projection = layer + "eh_proj",
+                 .final_norm = load.norm(layer + "shared_head.norm", norms)};
+  parts.layers.push_back(load_layer(layer));
+  return parts;
+}
+
+MtpParts load_deepseek_mtp(Loader& load) {
+  return load_next_layer_as_mtp(load, [&](const LayerName& layer) {
+    return load_deepseek_layer(load, layer, backend::Scoring::kSigmoid);
+  });
 }
 
 Families deepseek_families() {
@@ -80,13 +110,15 @@ Families deepseek_families() {
            .unused = {"vision_tower", "mm_projector"},
            .tool_parser = "kimi_k2",
            .reasoning_parser = "kimi_k2",
-           .load = load_deepseek_v3},
+           .load = load_deepseek_v3,
+           .load_mtp = load_deepseek_mtp},
           {.generating = {"DeepseekV3ForCausalLM"},
            .headless = {"DeepseekV3Model"},
            .defaults = kDeepseekDefaults,
            .tool_parser = "deepseek_v3",
            .reasoning_parser = "deepseek_r1",
-           .load = load_deepseek_v3}};
+           .load = load_deepseek_v3,
+           .load_mtp = load_deepseek_mtp}};
 }
 
 }  // namespace relight::models

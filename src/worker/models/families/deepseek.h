@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "worker/models/drafts/mtp.h"
 #include "worker/models/parts/decoder.h"
 #include "worker/models/parts/feed_forward.h"
 
@@ -15,5 +16,10 @@ std::unique_ptr<Block> load_deepseek_feed_forward(
 
 // That, after latent attention.
 Network load_deepseek(Loader& load, backend::Scoring scoring);
+
+// The MTP head is one more layer, numbered on from the last.
+MtpParts load_next_layer_as_mtp(Loader& load,
+                                FunctionRef<std::unique_ptr<Layer>(const LayerName&)> load_layer);
+MtpParts load_deepseek_mtp(Loader& load);
 
 }  // namespace relight::models

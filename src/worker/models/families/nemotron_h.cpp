@@ -123,10 +123,57 @@ std::unique_ptr<Block> load_nemotron_feed_forward(Loader& load, const std::strin
   return load_mixture(load, tensors);
 }
 
+NormStyle read_nemotron_norms(const Loader& load) {
+  return {.epsilon = static_cast<float>(load.fields().positive("layer_norm_epsilon", 1e-5))};
+}
+
+std::unique_ptr<Layer> load_stateless_layer(Loader& load, const LayerName& layer,
+                                            std::string_view type) {
+  const std::string module = layer + "mixer";
+  const backend::Norm norm = load.norm(layer + "norm", read_nemotron_norms(load));
+  if (type == "full_attention") {
+    // It has no positions.
+    const AttentionTensors tensors = separate_attention(load, read_heads(load), module);
+    return make_layer(layer, {.mixer = {norm, load_attention(load, layer.index, tensors)}});
+  }
+  return make_layer(
+      layer, {.feed_forward = {norm, load_nemotron_feed_forward(load, module, type == "moe")}});
+}
+
+MtpParts load_nemotron_mtp(Loader& load) {
+  const Fields& fields = load.fields();
+  const bool is_listed = fields.has("mtp_layers_block_type");
+  const std::string_view key = is_listed ? "mtp_layers_block_type" : "mtp_hybrid_override_pattern";
+  std::vector<std::string> types = fields.texts(key);
+  if (!is_listed) {
+    types.clear();
+    for (const char letter : fields.text(key, "*E")) types.emplace_back(1, letter);
+  }
+  const NormStyle norms = read_nemotron_norms(load);
+  MtpParts parts{.token_norm = load.norm("mtp.layers.0.enorm", norms),
+                 .state_norm = load.norm("mtp.layers.0.hnorm", norms),
+                 .projection = "mtp.layers.0.eh_proj",
+                 .storing_layers = 0};
+  LayerName layer;
+  for (const std::string& type : types) {
+    const auto index = static_cast<int32_t>(parts.layers.size());
+    const bool attends = type == "*" || type == "attention" || type == "full_attention";
+    if ((!attends && type != "E" && type != "moe") || index == kMostLayers) {
+      fields.reject(key, "an MTP head may have only attention and experts");
+      break;
+    }
+    layer = {load.config().layers + index, fmt::format("mtp.layers.{}.", index)};
+    parts.layers.push_back(load_stateless_layer(load, layer, attends ? "full_attention" : "moe"));
+    if (attends) parts.storing_layers = parts.layers.size();
+  }
+  if (parts.storing_layers == 0) fields.reject(key, "an MTP head needs attention");
+  parts.final_norm = load.norm(layer + "final_layernorm", norms);
+  return parts;
+}
+
 Network load_nemotron_h(Loader& load) {
   const Fields& fields = load.fields();
-  const NormStyle norms{.epsilon = static_cast<float>(fields.positive("layer_norm_epsilon", 1e-5))};
-  const AttentionConfig attention = read_heads(load);  // It has no positions.
+  const NormStyle norms = read_nemotron_norms(load);
   fields.reject_if_set("sliding_window");
   RecurrenceConfig mamba = read_recurrence(load, kNemotronKeys, norms);
   mamba.convolution_bias = fields.flag("use_conv_bias", true);
@@ -136,17 +183,10 @@ Network load_nemotron_h(Loader& load) {
 
   const auto load_layer = [&](const LayerName& layer) {
     const std::string& type = types[layer.index];
-    const std::string module = layer + "mixer";
+    if (type != "linear_attention") return load_stateless_layer(load, layer, type);
     const backend::Norm norm = load.norm(layer + "norm", norms);
-    if (type == "linear_attention") {
-      return make_layer(layer, {.mixer = {norm, load_mamba2(load, layer.index, mamba, module)}});
-    }
-    if (type == "full_attention") {
-      const AttentionTensors tensors = separate_attention(load, attention, module);
-      return make_layer(layer, {.mixer = {norm, load_attention(load, layer.index, tensors)}});
-    }
-    return make_layer(
-        layer, {.feed_forward = {norm, load_nemotron_feed_forward(load, module, type == "moe")}});
+    return make_layer(layer,
+                      {.mixer = {norm, load_mamba2(load, layer.index, mamba, layer + "mixer")}});
   };
   return load_decoder(load, norms, load_layer, {.tokens = "embeddings", .final_norm = "norm_f"});
 }
@@ -168,7 +208,8 @@ Families nemotron_h_families() {
            .tool_parser = "qwen3_coder",
            .reasoning_parser = "nemotron_v3",
            .outline = read_nemotron_outline,
-           .load = load_nemotron_h}};
+           .load = load_nemotron_h,
+           .load_mtp = load_nemotron_mtp}};
 }
 
 }  // namespace relight::models

@@ -68,6 +68,7 @@ class SelfAttention final : public Block {
       parts.insert(parts.end(), {tensors.key.outputs(keys), tensors.value.outputs(keys)});
     qkv_weight_ = load.linear(parts);
     output_weight_ = load.linear({tensors.output.inputs(queries)});
+    input_ = tensors.input;
     qkv_ = load.scratch("qkv", settings_.row_width());
     heads_ = load.scratch("heads", queries.size());
     if (tensors.gate) {
@@ -77,9 +78,8 @@ class SelfAttention final : public Block {
   }
 
   void forward(const Operations& ops, Stream stream) const override {
-    ops.products.linear(qkv_, stream.hidden, *qkv_weight_, Activation::kNone);
+    store(ops, stream);
     if (causal_) {
-      ops.attention.rope_and_store_kv(qkv_, settings_);
       keep_output_rows(ops, qkv_, stream);
       ops.attention.paged_attention(heads_, qkv_, settings_);
     } else {
@@ -91,6 +91,12 @@ class SelfAttention final : public Block {
       ops.rows.multiply(heads_, gates_);
     }
     ops.products.linear_all_reduce(stream.hidden, heads_, *output_weight_);
+  }
+
+  void store(const Operations& ops, Stream stream) const override {
+    const Activations input = input_.data != nullptr ? input_ : stream.hidden;
+    ops.products.linear(qkv_, input, *qkv_weight_, Activation::kNone);
+    if (causal_) ops.attention.rope_and_store_kv(qkv_, settings_);
   }
 
  private:
@@ -106,6 +112,7 @@ class SelfAttention final : public Block {
   const backend::Weight* qkv_weight_ = nullptr;
   const backend::Weight* gate_weight_ = nullptr;
   const backend::Weight* output_weight_ = nullptr;
+  Activations input_;
   Activations qkv_;
   Activations heads_;
   Activations gates_;

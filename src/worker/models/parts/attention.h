@@ -61,6 +61,7 @@ struct AttentionTensors {
       gate;  // A gate that is no part of `query`, and may be quantized otherwise.
   bool has_sinks = false;
   backend::Vector distance_bias;  // Of this rank's heads.
+  Activations input;  // If it has data, queries, keys and values come from it and not the stream.
 };
 
 // Under `module`: q_proj, k_proj, v_proj and o_proj.

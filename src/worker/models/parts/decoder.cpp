@@ -29,6 +29,15 @@ class ResidualLayer final : public Layer {
     }
   }
 
+  void store(const Operations& ops, Stream stream) const override {
+    const Branch& mixer = branches_.mixer;
+    if (mixer.block == nullptr) return;
+    ops.rows.add_norm(stream.hidden, stream.residual, mixer.before, input_join_);
+    mixer.block->store(ops, stream);
+  }
+
+  backend::Join input_join() const override { return input_join_; }
+
  private:
   Branches branches_;
   backend::Join input_join_;

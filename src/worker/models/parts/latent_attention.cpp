@@ -54,9 +54,13 @@ class LatentAttention final : public Block {
     results_ = load.scratch("heads", heads.size() * config.value_size);
   }
 
-  void forward(const Operations& ops, Stream stream) const override {
+  void store(const Operations& ops, Stream stream) const override {
     ops.products.linear(latent_, stream.hidden, *to_latent_, Activation::kNone);
     ops.attention.rope_and_store_kv(latent_, storing_);
+  }
+
+  void forward(const Operations& ops, Stream stream) const override {
+    store(ops, stream);
     if (is_last_) ops.outputs.keep_output_rows({stream.hidden, stream.residual});
 
     if (to_low_rank_ != nullptr) {

@@ -59,6 +59,8 @@ class LayerWithEmbedding final : public Layer {
     ops.rows.norm(stream.hidden, output_norm_);
   }
 
+  backend::Join input_join() const override { return body_->input_join(); }
+
  private:
   std::unique_ptr<Layer> body_;
   LayerEmbeddingConfig config_;

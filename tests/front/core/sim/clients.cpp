@@ -50,7 +50,14 @@ void Clients::act(Time now, const Request& request, Client& client) {
   if (std::exchange(client.paused, paused) != paused) replica_.set_paused(spec.id, paused);
   if (client.mask_due && now >= *client.mask_due) {
     client.mask_due.reset();
-    replica_.set_mask(spec.id, mask_at(spec.prompt_length + std::ssize(client.received.tokens)));
+    int32_t position = spec.prompt_length + std::ssize(client.received.tokens);
+    const TokenMask mask = mask_at(position);
+    std::vector<TokenMask> later;
+    for (const Token guess : client.guesses) {
+      if ((mask_at(position)[0] >> guess & 1) == 0) break;
+      later.push_back(mask_at(++position));
+    }
+    replica_.set_mask(spec.id, mask, std::move(later));
   }
 }
 
@@ -76,6 +83,7 @@ void Clients::on_output(Time now, const event::Output& news) {
   receive(received.prompt_scores, news.prompt_scores, client.expected.prompt_scores);
   receive(received.tokens, news.tokens, client.expected.tokens);
   if (request.spec.needs_masks && !news.tokens.empty()) client.mask_due = now + request.mask_delay;
+  if (!news.tokens.empty()) client.guesses = news.guesses;
   if (!news.finish) return;
 
   require(news.finish == client.expected.finish && received.tokens == client.expected.tokens &&

@@ -19,6 +19,7 @@ struct Client {
   bool scheduled = false;
   bool paused = false;
   std::optional<Time> mask_due;
+  std::vector<Token> guesses;
   Time ended_at;
 };
 

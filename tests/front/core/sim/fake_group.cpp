@@ -75,6 +75,7 @@ void FakeGroup::lose_front(bool with_keeper) {
 
 void FakeGroup::kill_workers() {
   // Dying workers may yet finish what they were sent, unheard.
+  if (worker_) worker_->doom();
   while (has_steps() && random_.percent(50)) last_result_ = run_oldest();
   if (has_steps() && (!worker_->queue().front().jobs.empty() || random_.percent(50))) {
     tiers_.before_rows();
@@ -138,14 +139,22 @@ void FakeGroup::finish_loading(Time now) {
   ready.kv_survived = !memory_.empty();
   ready.inventory = tiers_.inventory();
   memory_.resize(size_t{1} * ready.blocks * scenario_.config.block_size);
-  worker_.emplace(scenario_.config, scenario_.workers, memory_);
+  worker_.emplace(scenario_.config, scenario_.workers, memory_, scenario_.clock);
   state_ = State::kReady;
   replica_.on_ready(now, ready);
   if (last_result_) replica_.on_result(now, *last_result_);  // Late, from an older epoch.
 }
 
 void FakeGroup::finish_step(Time now) {
-  if (const auto mishap = mishap_for(worker_->queue().front())) {
+  const FakeWorker::Step& step = worker_->queue().front();
+  std::optional<Mishap> mishap = mishap_for(step);
+  // What strikes from outside is as likely to find a step in its draft as in the model.
+  if (step.runs_draft() &&
+      (!mishap || (cause_of(*mishap) == FaultCause::kKilled && random_.percent(50)))) {
+    replica_.on_drafting(step.plan.id, 0);
+    if (!mishap) mishap = scenario_.faults.in_draft;
+  }
+  if (mishap) {
     suffer(now, *mishap);
     return;
   }

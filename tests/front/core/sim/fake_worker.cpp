@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/protocol/cache_bounds.h"
+#include "tests/front/core/sim/fake_draft.h"
 #include "tests/front/core/sim/require.h"
 
 namespace relight::core::sim {
@@ -25,6 +26,12 @@ int32_t FakeWorker::Step::tokens() const {
   return sum;
 }
 
+bool FakeWorker::Step::runs_draft() const {
+  return plan.feeds_head || std::ranges::any_of(jobs, [](const Job& job) {
+           return job.row.drafting != protocol::DraftOrder();
+         });
+}
+
 void FakeWorker::accept(const protocol::StepPlan& plan) {
   for (const protocol::SequenceRecord& record : plan.records) {
     require(record.slot >= 0 && record.slot < config_.max_num_seqs, "a slot is out of range");
@@ -37,6 +44,7 @@ void FakeWorker::accept(const protocol::StepPlan& plan) {
   for (const protocol::Row& row : plan.rows) {
     require(!job_in(step, row.slot), "a slot has two rows in one step");
     step.jobs.push_back(accept(row));
+    check_draft_order(step.jobs.back(), plan.feeds_head);
   }
   check_limits(step);
   queue_.push_back(std::move(step));
@@ -64,7 +72,8 @@ FakeWorker::Job FakeWorker::accept(const protocol::Row& row) {
               (row.count == 0 || bounds.check_states(row.first, row.count, row.state, row.saves)),
           "a row names blocks that a worker refuses");
   list_blocks(job);
-  require(row.draft.empty() || row.grammar_mask.empty(), "a masked row has a draft");
+  require(row.grammar_mask.empty() || row.masks_after_guesses.size() == row.draft.size(),
+          "a masked row has a guess without a mask");
 
   for (const Step& earlier : queue_) {
     require(config_.pipeline_stages == 1 || !job_in(earlier, row.slot),
@@ -72,12 +81,25 @@ FakeWorker::Job FakeWorker::accept(const protocol::Row& row) {
   }
   if (row.follows_unread_token) {
     const Job* before = queue_.empty() ? nullptr : job_in(queue_.back(), row.slot);
-    require(
-        ready_.overlaps_steps && before && before->row.produces_output && before->row.draft.empty(),
-        "a row follows a token that the step before does not sample");
+    require(ready_.overlaps_steps && before && before->row.produces_output &&
+                before->row.draft.empty() && before->row.drafting.proposals == 0,
+            "a row follows a token that the step before does not sample");
     require(!job.record.sampling.needs_history(), "a row that needs its history runs ahead");
   }
   return job;
+}
+
+void FakeWorker::check_draft_order(const Job& job, bool feeds_head) const {
+  const protocol::Row& row = job.row;
+  const protocol::DraftOrder& order = row.drafting;
+  if (order == protocol::DraftOrder()) return;
+  const int32_t end = row.first + row.count + order.proposals;
+  const protocol::CacheBounds bounds{shape_, ready_.blocks, config_.block_size};
+  require((feeds_head || config_.speculation.method == DraftMethod::kModel) &&
+              row.produces_output && !row.follows_unread_token &&
+              order.first + order.count <= end && end <= ready_.max_model_len &&
+              bounds.covers(job.blocks, end),
+          "a draft order does not fit its row");
 }
 
 void FakeWorker::list_blocks(Job& job) const {
@@ -89,7 +111,9 @@ void FakeWorker::list_blocks(Job& job) const {
       for (const int32_t end = entry + group.columns; entry < end; ++entry) {
         if (line < group.first_line(row.first, config_.block_size)) continue;
         job.named.push_back(job.blocks[entry]);
-        if (line >= row.first / config_.block_size) job.written.push_back(job.blocks[entry]);
+        const bool lags = group.is_draft && row.drafting.count > 0;
+        const int32_t first = lags ? std::min(row.drafting.first, row.first) : row.first;
+        if (line >= first / config_.block_size) job.written.push_back(job.blocks[entry]);
       }
     }
   }
@@ -106,6 +130,9 @@ void FakeWorker::check_limits(const Step& step) const {
   adapters.erase(protocol::kNoAdapter);
   require(std::ssize(adapters) <= config_.max_loras, "a step has too many adapters");
   require(step.tokens() <= most_step_tokens(config_), "a step has too many tokens");
+  int32_t draft_tokens = 0;
+  for (const Job& job : step.jobs) draft_tokens += job.row.drafting.count;
+  require(draft_tokens <= config_.max_num_batched_tokens, "a draft has too many tokens");
   require(std::ssize(queue_) < std::max(config_.pipeline_stages, ready_.overlaps_steps ? 2 : 1),
           "too many steps are in flight");
 }
@@ -136,7 +163,9 @@ protocol::StepResult FakeWorker::run_oldest() {
   }
   gallery_.forget(step.plan);
   for (const Job& job : step.jobs) gallery_.look(job.record, job.row);
+  unread_ = last_samples_;
   for (const Job& job : step.jobs) result.rows.push_back(run(job));
+  if (has_network(config_.speculation.method)) draft(step, result);
   queue_.pop_front();
   return result;
 }
@@ -175,8 +204,10 @@ protocol::RowResult FakeWorker::run(const Job& job) {
       result.prompt_scores.push_back(score(context, tokens[position + 1]));
     }
     if (sampling && position >= end - 1 - std::ssize(row.draft)) {
+      const size_t accepted = row.masks_after_guesses.empty() ? 0 : result.tokens.size();
       result.tokens.push_back(
-          sample(context, tokens[position], record.sampling.seed, row.grammar_mask));
+          sample(context, tokens[position], record.sampling.seed,
+                 accepted > 0 ? row.masks_after_guesses[accepted - 1] : row.grammar_mask));
       last_samples_[row.slot] = result.tokens.back().token;
       sampling = position + 1 < end && tokens[position + 1] == result.tokens.back().token;
     }
@@ -187,12 +218,40 @@ protocol::RowResult FakeWorker::run(const Job& job) {
   return result;
 }
 
+void FakeWorker::draft(const Step& step, protocol::StepResult& result) {
+  condemned_.insert(result.damaged_blocks.begin(), result.damaged_blocks.end());
+  std::vector<int32_t> passes;
+  for (size_t i = 0; i < step.jobs.size(); ++i) {
+    const Job& job = step.jobs[i];
+    protocol::RowResult& answer = result.rows[i];
+    std::vector<Token> tokens = job.record.tokens;
+    if (job.row.follows_unread_token) tokens.push_back(unread_.at(job.row.slot));
+    for (const ScoredToken& scored : answer.tokens) tokens.push_back(scored.token);
+
+    const auto cache = [&](int32_t position) -> FakeDraft::Place {
+      const BlockId block = job.blocks.at(position / config_.block_size * columns_ + draft_column_);
+      return {slot_at(block, position % config_.block_size),
+              is_doomed_ || condemned_.contains(block)};
+    };
+    answer.proposals =
+        FakeDraft(config_.speculation.method, job.record.adapter, std::move(tokens), cache)
+            .run(job.row, step.plan.feeds_head, !answer.tokens.empty(), passes);
+  }
+  result.passes = {{step.tokens(), clock_.model_seconds(step.tokens())}};
+  for (const int32_t tokens : passes) {
+    result.passes.push_back({tokens, clock_.draft_share * clock_.model_seconds(tokens)});
+  }
+}
+
 void FakeWorker::tear_oldest() {
   if (!config_.uses_kv) return;
   const KvSlot nonsense{.value = tenants_, .checksum = tenants_};
   for (const Job& job : queue_.front().jobs) {
     for (const StateSave& save : job.row.saves) slot_at(save.blocks.back(), 0) = nonsense;
     if (columns_ > 0 && job.row.count > 0) kv_slot(job, columns_ - 1, job.row.first) = nonsense;
+    const protocol::DraftOrder& order = job.row.drafting;
+    if (order.count > 0)
+      kv_slot(job, draft_column_, std::min(order.first, job.row.first)) = nonsense;
   }
 }
 

@@ -10,6 +10,9 @@
 namespace relight::core::sim {
 namespace {
 
+// In place of a column's window.
+constexpr int32_t kNotTheModels = -1;
+
 float digest(uint64_t bits) { return static_cast<float>(mix_bits(bits) >> 40); }
 
 }  // namespace
@@ -19,7 +22,7 @@ Model::Model(const CacheShape& shape, protocol::AdapterId adapter, Kv kv, int32_
     : adapter_(adapter), kv_(kv), position_(position), state_(std::move(state)) {
   state_.resize(shape.state_blocks, {.checksum = 0});
   for (const CacheGroup& group : shape.groups) {
-    windows_.insert(windows_.end(), group.columns, group.window);
+    windows_.insert(windows_.end(), group.columns, group.is_draft ? kNotTheModels : group.window);
   }
   so_far_.resize(windows_.size());
   for (int32_t column = 0; column < std::ssize(windows_) && windows_[column] == 0; ++column) {
@@ -40,6 +43,7 @@ Context Model::run(Token token, uint64_t seen) {
     context = block.value;
   }
   for (int32_t column = 0; column < std::ssize(windows_); ++column) {
+    if (windows_[column] == kNotTheModels) continue;
     const KvSlot& own = kv_(column, position_) = slot_of(context ^ so_far_[column]);
     if (windows_[column] == 0) {
       context = so_far_[column] = read(so_far_[column], own);
@@ -61,7 +65,8 @@ Context Model::read(Context context, const KvSlot& slot) {
 
 ScoredToken sample(Context context, Token last, uint64_t seed, const TokenMask& mask) {
   const uint64_t bits = mix_bits(context + seed);
-  auto token = static_cast<Token>(bits % 4 == 0 ? (bits >> 8) % kOrdinaryTokens : (last + 1) % 5);
+  auto token =
+      static_cast<Token>(bits % 4 == 0 ? (bits >> 8) % kOrdinaryTokens : likely_successor(last));
   while (!mask.empty() && (mask[0] >> token & 1) == 0) token = (token + 1) % kOrdinaryTokens;
   return score(context, token);
 }

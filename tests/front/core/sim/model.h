@@ -60,7 +60,8 @@ class Model {
   bool overflowed_ = false;
 };
 
-// Mostly a fixed successor of `last`, so that n-gram guesses are often right.
+inline Token likely_successor(Token token) { return (token + 1) % 5; }
+// Mostly the likely successor of `last`, so that guesses are often right.
 ScoredToken sample(Context context, Token last, uint64_t seed, const TokenMask& mask);
 ScoredToken score(Context context, Token next);
 std::vector<float> pool(Context context);

@@ -65,6 +65,16 @@ void randomize_cache(Scenario& scenario) {
   workers.blocks += spare_lines * std::max(shape.columns(), shape.state_blocks);
 }
 
+void randomize_draft(Scenario& scenario) {
+  Random random(scenario.seed + 7);
+  if (!scenario.config.uses_kv || random.percent(60)) return;
+  add_draft(scenario, random.percent(50) ? DraftMethod::kModel : DraftMethod::kMtp,
+            random.between(1, 5));
+  Speculation& speculation = scenario.config.speculation;
+  if (random.percent(50)) speculation.per_batch_size = {{1, random.between(1, 10), 5}};
+  if (random.percent(10)) speculation.max_length = random.between(1, 40);
+}
+
 void add_random_request(Scenario& scenario, Random& random) {
   const ReplicaConfig& config = scenario.config;
   const bool embeds = !config.uses_kv || random.percent(8);
@@ -162,6 +172,14 @@ Scenario plain_scenario() {
           .workers = {.blocks = 1024, .max_model_len = 1024}};
 }
 
+void add_draft(Scenario& scenario, DraftMethod method, int32_t guesses) {
+  scenario.config.speculation = {.max_draft_tokens = guesses, .method = method};
+  WorkersReady& workers = scenario.workers;
+  std::vector<CacheGroup>& groups = workers.cache.groups;
+  groups.insert(std::ranges::find_if(groups, &CacheGroup::window), {.is_draft = true});
+  workers.blocks += ceil_div(workers.max_model_len, scenario.config.block_size);
+}
+
 std::vector<Token> text(uint64_t seed, int32_t length) {
   Random random(seed);
   std::vector<Token> tokens(length);
@@ -180,6 +198,7 @@ Scenario random_scenario(uint64_t seed) {
   }
   if (random.percent(50)) assign_tenants(scenario, random);
   randomize_cache(scenario);
+  randomize_draft(scenario);
   add_next_turns(scenario);
   return scenario;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -62,6 +63,7 @@ struct Faults {
   std::optional<int32_t> fail_above_tokens;
   Mishap above_tokens = Mishap::kCrash;
   bool crash_with_graphs = false;
+  std::optional<Mishap> in_draft;
   std::optional<int32_t> device_dies_at_step;
 
   std::vector<Accident> in_copies;  // Here `step` counts the plans that end with copies under way.
@@ -75,12 +77,23 @@ struct Faults {
   std::optional<Duration> restart;
 };
 
+// What workers with a draft network report of their passes.
+struct PassClock {
+  int32_t free_tokens = 12;  // Up to here a pass is bound by reading the weights.
+  float draft_share = 0.05F;
+
+  float model_seconds(int32_t tokens) const {
+    return 0.01F * std::max(1.0F, 1.0F * tokens / free_tokens);
+  }
+};
+
 struct Scenario {
   uint64_t seed = 0;
   ReplicaConfig config;
   WorkersReady workers;
   Duration step_time = std::chrono::milliseconds(10);
   Duration load_time = std::chrono::milliseconds(50);
+  PassClock clock;
   std::vector<Request> requests;  // The id of each is its index.
   Faults faults;
   bool evacuates = false;  // At each fault, what may leave does, and is added again.
@@ -91,6 +104,9 @@ struct Scenario {
 
 // A roomy server with no features on and no requests.
 Scenario plain_scenario();
+
+// Gives the server a draft network, and its cache the group for it.
+void add_draft(Scenario& scenario, DraftMethod method, int32_t guesses);
 
 // Ordinary tokens. Those from one seed share their start.
 std::vector<Token> text(uint64_t seed, int32_t length);

@@ -1,5 +1,7 @@
 #include "worker/backend/cpu/operations/head.h"
 
+#include <cstring>
+
 #include "common/base/check.h"
 
 namespace relight::backend::cpu {
@@ -29,11 +31,16 @@ std::vector<Drawn> OutputHead::sample(Activations hidden, const Head& head,
   const bool samples = context_.config.tensor_rank == 0;
   std::vector<Drawn> drawn(samples ? draws.size() : 0);
   for (int64_t first = 0; first < std::ssize(draws); first += most_rows_) {
-    RELIGHT_CHECK(packed(*head.weight).matrix().outputs() <= shard_.stride);
+    const int64_t tokens = packed(*head.weight).matrix().outputs();
+    RELIGHT_CHECK(tokens <= shard_.stride);
     const int64_t rows = std::min(most_rows_, std::ssize(draws) - first);
     picks_.clear();
     for (const Draw& draw : draws.subspan(first, rows)) picks_.push_back(draw.row);
     linear_.apply(shard_, Rows(hidden, picks_.data()), rows, *head.weight);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memset(shard_[row] + tokens, Head::kMissingByte,
+                  (shard_.stride - tokens) * sizeof(float));
+    }
     gather_logits(rows);
     if (!samples) continue;
     context_.for_each(rows, [&](int64_t row, int thread) {

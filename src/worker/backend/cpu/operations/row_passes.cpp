@@ -98,4 +98,15 @@ void RowPasses::multiply(Activations product, Activations factor) {
   });
 }
 
+void RowPasses::copy_into(Activations out, int32_t first_column, Activations in) {
+  const Stopwatch timed(context_.profile, "copy");
+  context_.for_rows(context_.rows(), in.width, [&](int64_t row) {
+    std::copy_n(Rows(in)[row], in.width, Rows(out)[row] + first_column);
+  });
+}
+
+void RowPasses::copy_row(Activations out, int32_t row, Activations in, int32_t from) {
+  std::copy_n(Rows(in)[from], in.width, Rows(out)[row]);
+}
+
 }  // namespace relight::backend::cpu

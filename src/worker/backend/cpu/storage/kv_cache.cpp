@@ -60,7 +60,7 @@ void KvCache::prepare(const Batch& batch) {
     const int64_t first = int64_t{ceil_div(span.first_position, block_size)} * columns_;
     const int64_t end = int64_t{ceil_div(span.first_position + span.count, block_size)} * columns_;
     for (int64_t i = first; i < std::min(end, std::ssize(span.blocks)); ++i) {
-      memory_.will_write(span.blocks[i]);
+      if (span.blocks[i] != kNoBlock) memory_.will_write(span.blocks[i]);
     }
     for (const StateSave& save : span.saves) {
       for (const int32_t block : save.blocks) memory_.will_write(block);

@@ -59,4 +59,14 @@ void RowPasses::multiply(Activations product, Activations factor) {
                                  context_.step.plan.rows);
 }
 
+void RowPasses::copy_into(Activations out, int32_t first_column, Activations in) {
+  context_.kernels.copy_rows(columns_of(context_.rows(out), first_column, in.width),
+                             context_.rows(in), context_.step.plan.rows);
+}
+
+void RowPasses::copy_row(Activations out, int32_t row, Activations in, int32_t from) {
+  context_.kernels.copy_rows(rows_from(context_.rows(out), row), rows_from(context_.rows(in), from),
+                             1);
+}
+
 }  // namespace relight::backend::gpu

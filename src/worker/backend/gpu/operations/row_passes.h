@@ -17,6 +17,8 @@ class RowPasses final : public RowOperations {
   void norm_into(Activations out, Activations in, const Norm& norm) override;
   void add(Activations sum, Activations term, float scale) override;
   void multiply(Activations product, Activations factor) override;
+  void copy_into(Activations out, int32_t first_column, Activations in) override;
+  void copy_row(Activations out, int32_t row, Activations in, int32_t from) override;
 
  private:
   AdaptedNorm adapted(const Norm& norm) const;

@@ -68,14 +68,21 @@ Rows Sampler::compute_logits(Rows picked, const PackedWeight& head, int32_t coun
                              const Grouping& adapters) {
   const BackendConfig& config = context_.config;
   const Rows logits = logits_.rows(DType::kF32, count, config.vocabulary);
+  const auto project_into = [&](Rows shard) {
+    if (head.matrix.rows < shard.width) {
+      context_.queue.fill(shard.data, Head::kMissingByte,
+                          rows_bytes(DType::kF32, count, shard.width));
+    }
+    linear_.project(columns_of(shard, 0, head.matrix.rows), picked, head, count, adapters);
+  };
   if (config.tensor_ranks == 1) {
-    linear_.project(logits, picked, head, count, adapters);
+    project_into(logits);
     return logits;
   }
   const Rows shards = work_.rows(DType::kF32, int64_t{config.tensor_ranks} * count, shard_width());
   const size_t shard_bytes = rows_bytes(DType::kF32, count, shard_width());
   const Rows mine = rows_from(shards, int64_t{config.tensor_rank} * count);
-  linear_.project(columns_of(mine, 0, head.matrix.rows), picked, head, count, adapters);
+  project_into(mine);
   context_.group->all_gather({static_cast<std::byte*>(mine.data), shard_bytes},
                              {work_.data(), config.tensor_ranks * shard_bytes});
   for (int32_t first = 0, rank = 0; first < logits.width; first += shard_width(), ++rank) {

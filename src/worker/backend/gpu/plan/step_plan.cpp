@@ -16,7 +16,8 @@ std::optional<GraphKey> choose_graph(const Batch& batch, const StepLimits& limit
       !std::ranges::all_of(batch.sequences, decodes)) {
     return std::nullopt;
   }
-  return GraphKey{rows, std::ranges::any_of(batch.sequences, &SequenceSpan::adapter)};
+  return GraphKey{rows, std::ranges::any_of(batch.sequences, &SequenceSpan::adapter),
+                  batch.is_draft};
 }
 
 void place_rows(StepPlan& plan, const Batch& batch) {

@@ -42,6 +42,7 @@ struct StepLimits {
 struct GraphKey {
   int32_t rows = 0;
   bool adapters = false;
+  bool is_draft = false;
 
   auto operator<=>(const GraphKey&) const = default;
 };

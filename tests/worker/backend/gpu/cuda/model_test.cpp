@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "tests/support/checkpoint_copy.h"
+#include "tests/worker/loop/guessing.h"
 #include "tests/worker/models/ranks.h"
 #include "tests/worker/models/sight.h"
 #include "worker/backend/gpu/cuda/cuda_device.h"
@@ -21,6 +22,8 @@ using backend::Drawn;
 constexpr double kError = 0.02;
 constexpr double kQuantizedError = 0.15;
 constexpr int32_t kLength = 36;
+// Float16 breaks a near tie the other way now and then. A wrong draft gets next to none right.
+constexpr double kLeastGuessedAlike = 0.8;
 
 template <typename T>
 std::vector<T> expected(std::string_view name, std::string_view key, size_t count) {
@@ -92,6 +95,12 @@ TEST(CudaModel, EveryArchitectureMatchesTransformers) {
 
 TEST(CudaModel, EmbeddersClassifiersAndRerankersMatchTheirMakers) {
   for (const char* name : kPoolingFixtures) EXPECT_LT(pooling_error(on_cuda(name)), 0.02) << name;
+}
+
+TEST(CudaModel, EveryDraftGuessesAsItsReferenceDoes) {
+  for (const worker::DraftFixture& draft : worker::draft_fixtures()) {
+    EXPECT_GE(share_guessed_alike(draft, on_cuda(draft.name)), kLeastGuessedAlike) << draft.name;
+  }
 }
 
 TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
@@ -176,6 +185,13 @@ void expect_overlapped_graphs_to_sample_alike(const char* name) {
 TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
   expect_overlapped_graphs_to_sample_alike("tiny-llama");
   expect_overlapped_graphs_to_sample_alike("tiny-hybrid");
+}
+
+TEST(Ranks, AHeadGuessesAsItsReferenceDoes) {
+  if (must(backend::cuda::count_cards()) == 1) GTEST_SKIP() << "There is only one card.";
+  const worker::DraftFixture draft{"eagle3", DraftMethod::kEagle3, "llama-deep"};
+  EXPECT_GE(share_guessed_alike(draft, on_cuda(draft.name, 2, 1)), kLeastGuessedAlike);
+  EXPECT_GE(share_guessed_alike(draft, on_cuda(draft.name, 1, 2)), kLeastGuessedAlike);
 }
 
 TEST(Ranks, MatchTransformersInEveryLayoutThatTheCardsAllow) {

@@ -10,10 +10,14 @@ namespace {
 // Compares sequences by the blocks that hold the whole tiles before their rows.
 class PastTiles {
  public:
-  PastTiles(const CacheShape& shape, int32_t block_size)
+  PastTiles(const CacheShape& shape, int32_t block_size, bool is_draft)
       : columns_(shape.columns()), block_size_(block_size) {
-    for (const CacheGroup& group : shape.groups) {
-      if (group.window == 0) full_columns_ += group.columns;
+    for (int32_t column = 0; const CacheGroup& group : shape.groups) {
+      if (group.window == 0 && group.is_draft == is_draft) {
+        first_column_ = column;
+        full_columns_ = group.columns;
+      }
+      column += group.columns;
     }
   }
 
@@ -34,10 +38,10 @@ class PastTiles {
     return int64_t{columns_} * ceil_div(span.first_position / kKeyTile * kKeyTile, block_size_);
   }
 
-  // Windows' columns, which come last, are each sequence's own.
+  // Windows' columns are each sequence's own, and so may the other network's be.
   int64_t first_difference(const SequenceSpan& a, const SequenceSpan& b) const {
     const int64_t end = std::min(entries(a), entries(b));
-    for (int64_t line = 0; line < end; line += columns_) {
+    for (int64_t line = first_column_; line < end; line += columns_) {
       for (int64_t entry = line; entry < line + full_columns_; ++entry) {
         if (a.blocks[entry] != b.blocks[entry]) return entry;
       }
@@ -46,6 +50,7 @@ class PastTiles {
   }
 
   int32_t columns_;
+  int32_t first_column_ = 0;
   int32_t full_columns_ = 0;
   int32_t block_size_;
 };
@@ -53,11 +58,11 @@ class PastTiles {
 }  // namespace
 
 void AttentionPlan::find_shared_tiles(std::span<const SequenceSpan> sequences,
-                                      const CacheShape& shape, int32_t block_size) {
+                                      const CacheShape& shape, int32_t block_size, bool is_draft) {
   sequences_ = sequences;
   order_.clear();
   for (int32_t i = 0; i < std::ssize(sequences); ++i) order_.push_back({i, 0});
-  const PastTiles past(shape, block_size);
+  const PastTiles past(shape, block_size, is_draft);
   std::ranges::sort(order_, [&](Neighbour a, Neighbour b) {
     return past.precedes(sequences[a.sequence], sequences[b.sequence]);
   });

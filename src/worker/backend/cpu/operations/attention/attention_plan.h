@@ -43,7 +43,7 @@ class AttentionPlan {
 
   // Once a step.
   void find_shared_tiles(std::span<const SequenceSpan> sequences, const CacheShape& shape,
-                         int32_t block_size);
+                         int32_t block_size, bool is_draft = false);
   // Once a layer.
   void make(const Attention& attention, bool shares_tiles);
 

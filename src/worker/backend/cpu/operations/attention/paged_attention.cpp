@@ -39,7 +39,8 @@ Result<void> PagedAttender::allocate(const KvCache& cache) {
 }
 
 void PagedAttender::prepare(const Batch& batch) {
-  plan_.find_shared_tiles(batch.sequences, cache_->shape(), context_.config.block_size);
+  plan_.find_shared_tiles(batch.sequences, cache_->shape(), context_.config.block_size,
+                          batch.is_draft);
 }
 
 Work PagedAttender::work_of(const Attention& attention) {

@@ -1,4 +1,4 @@
-#include "front/core/drafter.h"
+#include "front/core/drafts/drafter.h"
 
 #include <algorithm>
 #include <cmath>
