@@ -169,7 +169,11 @@ Result<Source> Loader::open(const Parts& parts, Precision precision) {
   if (precision.encoding == Encoding::kFloat || source->layout().encoding != Encoding::kFloat) {
     return source;
   }
-  return checkpoint::quantized_at_load(std::move(source), precision.encoding, precision.lean_bits);
+  // Of queries, keys and values, it is the values whose weights show which inputs are large.
+  const int64_t first_measured_row =
+      parts.size() == 3 ? source->layout().rows - parts.back().window.rows.size() : 0;
+  return checkpoint::quantized_at_load(std::move(source), precision.encoding,
+                                       {precision.lean_bits, first_measured_row});
 }
 
 Result<std::vector<Source>> Loader::open_experts(std::vector<Parts> experts) {

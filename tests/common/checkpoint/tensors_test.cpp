@@ -205,7 +205,7 @@ class Floats final : public MatrixSource {
 std::vector<float> round_trip(const std::vector<float>& values, int64_t columns, Encoding encoding,
                               int32_t lean_bits = 0) {
   return read_floats(
-      *quantized_at_load(std::make_unique<Floats>(values, columns), encoding, lean_bits));
+      *quantized_at_load(std::make_unique<Floats>(values, columns), encoding, {lean_bits}));
 }
 
 double squared_error(const std::vector<float>& a, const std::vector<float>& b) {

@@ -130,20 +130,21 @@ float quantize_lean(std::span<const float> row, int bits, uint8_t* codes, uint8_
   return unit;
 }
 
-// The root mean square of each column, as a share of its rows', in a sample of the rows.
+// The root mean square of each column, as a share of its rows', in a sample from `first_row` on.
 //
 // Training makes small the weights of an input that is large, and that input magnifies their
 // errors. Dividing each column by this gives those weights as many digits as their neighbours.
-std::vector<float> measure_columns(const MatrixSource& matrix) {
+std::vector<float> measure_columns(const MatrixSource& matrix, int64_t first_row) {
   constexpr int64_t kRunRows = 32;
   constexpr float kMostRatio = 8;
   const MatrixLayout& layout = matrix.layout();
+  const int64_t count = layout.rows - first_row;
   const int64_t runs =
-      std::min(std::clamp<int64_t>(layout.rows / (4 * kRunRows), 8, 32), layout.rows / kRunRows);
+      std::min(std::clamp<int64_t>(count / (4 * kRunRows), 8, 32), count / kRunRows);
   std::vector<float> sums(layout.columns);
   int counted = 0;
   for (int64_t run = 0; run < runs; ++run) {
-    const std::vector<float> rows = read_floats(matrix, run * layout.rows / runs, kRunRows);
+    const std::vector<float> rows = read_floats(matrix, first_row + run * count / runs, kRunRows);
     for (const float* row = rows.data(); row < rows.data() + rows.size(); row += layout.columns) {
       const float squares = std::transform_reduce(row, row + layout.columns, row, 0.0F);
       if (!(squares > 1e-30F)) continue;
@@ -172,13 +173,15 @@ void quantize_fp8(std::span<const float> row, uint8_t* codes, float* scale) {
 
 class QuantizedAtLoad final : public MatrixSource {
  public:
-  QuantizedAtLoad(Source matrix, Encoding encoding, int32_t lean_bits)
-      : matrix_(std::move(matrix)), layout_(matrix_->layout()) {
+  QuantizedAtLoad(Source matrix, Encoding encoding, LeanCodes lean)
+      : matrix_(std::move(matrix)),
+        layout_(matrix_->layout()),
+        first_measured_row_(lean.first_measured_row) {
     RELIGHT_CHECK(layout_.encoding == Encoding::kFloat && encoding != Encoding::kFloat);
     layout_.encoding = encoding;
-    layout_.lean_bits = lean_bits;
+    layout_.lean_bits = lean.bits;
     layout_.group_size =
-        encoding == Encoding::kFp8 || lean_bits != 0 ? layout_.columns : kGroupSize;
+        encoding == Encoding::kFp8 || lean.bits != 0 ? layout_.columns : kGroupSize;
   }
 
   const MatrixLayout& layout() const override { return layout_; }
@@ -208,21 +211,23 @@ class QuantizedAtLoad final : public MatrixSource {
   }
 
   std::span<const float> column_scales() const override {
-    std::call_once(measured_, [&] { column_scales_ = measure_columns(*matrix_); });
+    std::call_once(measured_,
+                   [&] { column_scales_ = measure_columns(*matrix_, first_measured_row_); });
     return column_scales_;
   }
 
  private:
   Source matrix_;
   MatrixLayout layout_;
+  int64_t first_measured_row_;
   mutable std::once_flag measured_;
   mutable std::vector<float> column_scales_;
 };
 
 }  // namespace
 
-Source quantized_at_load(Source matrix, Encoding encoding, int32_t lean_bits) {
-  return std::make_unique<QuantizedAtLoad>(std::move(matrix), encoding, lean_bits);
+Source quantized_at_load(Source matrix, Encoding encoding, LeanCodes lean) {
+  return std::make_unique<QuantizedAtLoad>(std::move(matrix), encoding, lean);
 }
 
 }  // namespace relight::checkpoint
