@@ -44,8 +44,9 @@ struct HttpSettings {
   std::string ssl_ciphers;
 
   std::vector<std::string> allowed_origins;
-  std::vector<std::string> allowed_methods = {"*"};
-  std::vector<std::string> allowed_headers = {"*"};
+  // With braces, these two crash GCC 12 when it counts the fields.
+  std::vector<std::string> allowed_methods = std::vector<std::string>(1, "*");
+  std::vector<std::string> allowed_headers = std::vector<std::string>(1, "*");
   bool allow_credentials = false;
 
   Duration sse_keep_alive_interval{};  // 0 sends comments only during a recovery.
