@@ -40,6 +40,7 @@ constexpr auto kDefaultTokens = std::to_array<DefaultToken>({
 std::string_view default_class(std::string_view model_type) {
   if (model_type == "gpt2") return "GPT2Tokenizer";
   if (model_type == "bert") return "BertTokenizer";
+  if (model_type == "distilbert") return "DistilBertTokenizer";
   if (model_type == "xlm-roberta") return "XLMRobertaTokenizer";
   return "PreTrainedTokenizerFast";
 }
@@ -156,7 +157,8 @@ Result<TokenizerFiles> read_tokenizer_files(const Folder& folder) {
   const std::string_view model_type = string_or_empty(field(model, "model_type"));
   if (!config["tokenizer_class"].is_string()) config["tokenizer_class"] = default_class(model_type);
   const std::string_view name = config["tokenizer_class"].get_string();
-  const std::string family(name.substr(0, name.find("Tokenizer")));
+  const std::string family(name.starts_with("DistilBert") ? "Bert"
+                                                          : name.substr(0, name.find("Tokenizer")));
   for (const DefaultToken& fallback : kDefaultTokens) {
     if (fallback.family == family) config.emplace(fallback.role, fallback.token);
   }
