@@ -157,6 +157,41 @@ TEST(AttentionPlan, ReadsASharedTileOnceUnlessTheLayerHasAWindow) {
   EXPECT_EQ(queries_of_visits(1000), std::vector(11, 2));
 }
 
+// The bound that docs/cpu.md gives, with or without crossing. It holds for rows of any size.
+TEST(Float32, ProductsRoundWithinAHundredThousandthOfTheirTypicalSize) {
+  constexpr int kInputs = 1500;
+  Random random(3);
+  Table rows = random.table(14, kInputs);
+  rows[0] = Row(kInputs);
+  rows[1][7] = 4096;
+  for (float& value : rows[2]) value = std::fabs(value);
+  for (float& value : rows[3]) value *= 1e-9F;
+  for (float& value : rows[4]) value *= 1e9F;
+  Table weights = random.table(40, kInputs, 0.05F);
+  std::ranges::copy(rows, weights.begin());
+  const auto norm = [](const Row& row) { return std::sqrt(reference::multiply({{row}}, row)[0]); };
+  for (const Target& target : targets()) {
+    if (target.dtype != DType::kF32) continue;
+    SCOPED_TRACE(target.name);
+    Rig rig(target);
+    const Weight* weight = rig.load(TestMatrix(weights, target.dtype));
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(40);
+    rig.finish();
+    const Table actual = rig.run(in, count_up(14), out, [&] {
+      rig.ops().products.linear(out, in.activations, *weight, Activation::kNone);
+    });
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const Row expected = reference::multiply({weights}, rows[row]);
+      for (size_t i = 0; i < weights.size(); ++i) {
+        const double size = std::max<double>(
+            std::fabs(expected[i]), norm(rows[row]) * norm(weights[i]) / std::sqrt(kInputs));
+        EXPECT_NEAR(actual[row][i], expected[i], 1e-5 * size) << row << ", " << i;
+      }
+    }
+  }
+}
+
 TEST(OutputRows, AreThoseFromTheFirstThatIsDrawnOrPooled) {
   const std::vector<Token> tokens = count_up(13, 100);
   const std::vector<SequenceSpan> sequences = {

@@ -4,8 +4,9 @@
 function(relight_cpu_kernels isa)
   cmake_parse_arguments(ARG "" "LAYER;LANES" "OPTIONS" ${ARGN})
   set(sources
-    attention/attention.cpp attention/encoder.cpp attention/kv.cpp products/integer_matmul.cpp
-    products/matmul.cpp recurrent/recurrent.cpp recurrent/state_store.cpp rows.cpp table.cpp)
+    attention/attention.cpp attention/encoder.cpp attention/kv.cpp products/crossed_floats.cpp
+    products/integer_matmul.cpp products/matmul.cpp
+    recurrent/recurrent.cpp recurrent/state_store.cpp rows.cpp table.cpp)
   list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   add_library(relight_cpu_${isa} OBJECT ${sources})
   target_link_libraries(relight_cpu_${isa} PRIVATE relight_backend)

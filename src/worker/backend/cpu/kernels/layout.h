@@ -9,13 +9,14 @@
 namespace relight::backend::cpu {
 
 // The first five can also be the format of a KV cache. kFixed16 stands in for the 16-bit floats
-// where that is faster: see fixed_point.h.
+// where that is faster: see fixed_point.h. So does kCrossed32 for wide F32 matrices.
 enum class Format : uint8_t {
   kF32,
   kF16,
   kBF16,
   kFp8,
   kFixed16,
+  kCrossed32,
   kInt8,
   kInt4,
   kMxfp4,
@@ -23,18 +24,18 @@ enum class Format : uint8_t {
   kLean4,
   kLean5
 };
-inline constexpr int kFormats = 11;
+inline constexpr int kFormats = 12;
 inline constexpr int kKvFormats = 5;
 
 constexpr int bits_per_value(Format format) {
-  constexpr int kBits[kFormats] = {32, 16, 16, 8, 16, 8, 4, 4, 4, 4, 5};
+  constexpr int kBits[kFormats] = {32, 16, 16, 8, 16, 32, 8, 4, 4, 4, 4, 5};
   return kBits[static_cast<int>(format)];
 }
 
 // How many consecutive terms of a sum lie together in one lane: what a dot-product instruction
 // takes at once. Of a 4-bit format's eight, the first four are the low halves of the lane's bytes.
 constexpr int lane_depth(Format format) {
-  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 2, 4, 8, 8, 8, 8, 8};
+  constexpr int kDepths[kFormats] = {1, 1, 2, 1, 2, 1, 4, 8, 8, 8, 8, 8};
   return kDepths[static_cast<int>(format)];
 }
 
@@ -68,11 +69,20 @@ inline constexpr float kFp8ReadScale = 256;
 //   integers  an F16 scale, relative to the output's own; then, if there are any, F16 zero points
 //   FP8       an F32 factor that takes the sum so far from the last group's scale to this one's
 //   FP4, lean [2][kPanelWidth] bytes: the stored scales of the group's two halves
+//   crossed   an F32: the sum of its crossed pairs' products, each with its crossing_sign
 //   others    nothing
 // A block of kLean5 is one of kLean4, and then one more lane for each output: bit i of its byte j
 // is the fifth bit of term 4i + j.
 inline constexpr int kPanelWidth = 32;
 inline constexpr int kBlockDepth = 32;
+
+// In kCrossed32, which terms of a block are crossed with the next, and how: see crossed_floats.cpp.
+inline constexpr int kCrossedTerms = 30;
+constexpr float crossing_sign(int term) {
+  return term >= kCrossedTerms || term % 3 != 0 ? 0 : term % 6 == 0 ? 1 : -1;
+}
+// What is left of a float under these is a power of two, by which others divide exactly.
+inline constexpr uint32_t kExponentBits = 0x7f800000;
 
 // How many terms share a scale that is a byte. Two such runs make a group, whose header is one
 // cache line.

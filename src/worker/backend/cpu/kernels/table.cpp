@@ -5,6 +5,7 @@ namespace relight::backend::cpu::RELIGHT_ISA {
 Kernels kernels() {
   Kernels table;
   add_matmul_kernels(table);
+  add_crossed_float_kernels(table);
   add_attention_kernels(table);
   add_encoder_kernels(table);
   add_kv_kernels(table);

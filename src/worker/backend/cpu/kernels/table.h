@@ -8,6 +8,7 @@ namespace relight::backend::cpu::RELIGHT_ISA {
 
 void add_matmul_kernels(Kernels& kernels);
 void add_integer_matmul_kernels(Kernels& kernels);
+void add_crossed_float_kernels(Kernels& kernels);
 void add_attention_kernels(Kernels& kernels);
 void add_encoder_kernels(Kernels& kernels);
 void add_kv_kernels(Kernels& kernels);

@@ -35,7 +35,10 @@ Result<void> Multiplier::allocate(const WeightStore& store, int64_t rows) {
   }
   if (context_.config.max_loras > 0) {
     const int64_t widest = std::max<int64_t>(columns, context_.config.max_lora_rank);
-    row_bytes = std::max<int64_t>(row_bytes, round_up(widest, kBlockDepth) * sizeof(float));
+    const int64_t block_bytes =
+        std::ranges::max(context_.kernels.matmul, {}, &MatmulKernels::input_block_bytes)
+            .input_block_bytes;
+    row_bytes = std::max(row_bytes, ceil_div(widest, kBlockDepth) * block_bytes);
   }
   const int64_t bytes = rows * round_up(row_bytes, kCacheLine);
   inputs_ = std::span(TRY(context_.memory.allocate<std::byte>(bytes)), bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <span>
@@ -21,7 +22,9 @@ PanelShape shape_of(const MatrixLayout& layout, Format format) {
     RELIGHT_CHECK(layout.group_size % kBlockDepth == 0);
     shape.blocks_per_group = static_cast<int32_t>(layout.group_size / kBlockDepth);
   }
-  if (format == Format::kFp8) shape.header_bytes = kPanelWidth * sizeof(float);
+  if (format == Format::kFp8 || format == Format::kCrossed32) {
+    shape.header_bytes = kPanelWidth * sizeof(float);
+  }
   if (has_byte_scales(format)) {
     shape.blocks_per_group = 2 * run_depth(format) / kBlockDepth;
     shape.header_bytes = 2 * kPanelWidth;
@@ -82,9 +85,37 @@ void gather(const std::byte* block, int64_t lane, int64_t count, float* out) {
 }
 
 constexpr std::array kGathers = {
-    gather<Format::kF32>,     gather<Format::kF16>,   gather<Format::kBF16>, gather<Format::kFp8>,
-    gather<Format::kFixed16>, gather<Format::kInt8>,  gather<Format::kInt4>, gather<Format::kMxfp4>,
-    gather<Format::kNvfp4>,   gather<Format::kLean4>, gather<Format::kLean5>};
+    gather<Format::kF32>,   gather<Format::kF16>,     gather<Format::kBF16>,
+    gather<Format::kFp8>,   gather<Format::kFixed16>, gather<Format::kF32>,
+    gather<Format::kInt8>,  gather<Format::kInt4>,    gather<Format::kMxfp4>,
+    gather<Format::kNvfp4>, gather<Format::kLean4>,   gather<Format::kLean5>};
+
+// In a narrow matrix, scaling the rows costs what crossing them saves.
+Format crossed_if_worth_it(const MatrixLayout& layout, WeightUse use, const Kernels& kernels) {
+  constexpr int64_t kLeastColumns = 256;
+  const bool crosses = format_of(layout) == Format::kF32 && use != WeightUse::kTable &&
+                       layout.columns >= kLeastColumns &&
+                       kernels.matmul[static_cast<int>(Format::kCrossed32)].multiply != nullptr;
+  return crosses ? Format::kCrossed32 : format_of(layout);
+}
+
+// Scales a row to a root mean square from 1 to 2, and returns what it was divided by.
+float to_crossed(std::span<float> row, float& products) {
+  double squares = 0;
+  for (const double value : row) squares += value * value;
+  const auto size = static_cast<float>(std::sqrt(squares / static_cast<double>(row.size())));
+  const auto unit = std::bit_cast<float>(std::bit_cast<uint32_t>(size) & kExponentBits);
+  const float inverse = unit > 0 ? 1 / unit : 0;
+  for (float& value : row) value *= inverse;
+  double sum = 0;
+  for (size_t first = 0; first < row.size(); first += kBlockDepth) {
+    for (int k = 0; k < kCrossedTerms; k += 3) {
+      sum += double{row[first + k]} * row[first + k + 1] * crossing_sign(k);
+    }
+  }
+  products = static_cast<float>(sum);
+  return unit;
+}
 
 // What the kernels' sums of FP4 are multiplied by, for the way that they read values and scales.
 float fp4_correction(Format format) { return format == Format::kNvfp4 ? kFp8ReadScale / 2 : 0.5F; }
@@ -121,7 +152,8 @@ PackedMatrix::PackedMatrix(const MatrixLayout& layout, WeightUse use, const Kern
       to_fixed_point_(use == WeightUse::kTable
                           ? nullptr
                           : kernels.matmul[static_cast<int>(format_of(layout))].to_fixed_point),
-      format_(to_fixed_point_ == nullptr ? format_of(layout) : Format::kFixed16),
+      format_(to_fixed_point_ == nullptr ? crossed_if_worth_it(layout, use, kernels)
+                                         : Format::kFixed16),
       gated_(use == WeightUse::kGated),
       factor_(factor),
       has_scales_(format_ >= Format::kFp8 || factor != 1),
@@ -179,6 +211,11 @@ float PackedMatrix::pack_headers(int64_t panel, int lane, const MatrixRows& row)
   if (format_ == Format::kFixed16) {
     return to_fixed_point_(reinterpret_cast<uint16_t*>(row.values.data()),
                            int64_t{shape_.blocks} * kBlockDepth);
+  }
+  if (format_ == Format::kCrossed32) {
+    return to_crossed(
+        {reinterpret_cast<float*>(row.values.data()), row.values.size() / sizeof(float)},
+        reinterpret_cast<float*>(header(panel, 0))[lane]);
   }
   if (format_ == Format::kFp8) {
     float last = 0;
