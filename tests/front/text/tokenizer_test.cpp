@@ -50,6 +50,36 @@ TEST(Tokenizer, MatchesTransformers) {
   EXPECT_GE(folders, 6);
 }
 
+TEST(Tokenizer, BertsShortCutForAsciiWordsChangesNoToken) {
+  const Tokenizer tokenizer = fixture_tokenizer("bert_plain");
+  const std::vector<std::string> parts = {
+      "The", "fox",   "es", "QUICK", "1",    "'",    ",.",
+      "##",  "[SEP]", "[",  "é",     "東京", "\x01", std::string(60, 'a')};
+  std::mt19937 random(3);
+  for (int round = 0; round < 200; ++round) {
+    // With only no-break spaces the text is one word that is not ASCII, and takes the long way.
+    std::string spaced;
+    std::string unbroken = "\u00a0";
+    for (int i = 0; i < 12; ++i) {
+      const std::string& part = parts[random() % parts.size()];
+      const size_t gap = random() % 6;
+      spaced += part + (gap < 3 ? std::string(1, " \n\t"[gap]) : "");
+      unbroken += part + (gap < 3 ? "\u00a0" : "");
+    }
+    EXPECT_EQ(must(tokenizer.encode(spaced, true)), must(tokenizer.encode(unbroken, true)))
+        << spaced;
+  }
+}
+
+TEST(Tokenizer, APairIsFramedAsBertReadsIt) {
+  const Tokenizer tokenizer = fixture_tokenizer("bert_plain");
+  const PairFrame frame = tokenizer.pair_frame();
+  EXPECT_EQ(frame.before, std::vector{*tokenizer.find("[CLS]")});
+  EXPECT_EQ(frame.between, std::vector{*tokenizer.find("[SEP]")});
+  EXPECT_EQ(frame.after, frame.between);
+  EXPECT_TRUE(frame.has_types);
+}
+
 TEST(Tokenizer, ALongTextIsEncodedAsItsShortPartsAre) {
   // Each part ends with a special token, which no tokenizer looks across.
   for (const char* name : {"byte_level", "phi3"}) {

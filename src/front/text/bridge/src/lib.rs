@@ -11,3 +11,4 @@ mod python;
 mod resize;
 mod template;
 mod tokenizer;
+mod word_pieces;

@@ -11,6 +11,7 @@ use tokenizers::{
 
 use crate::ffi::{attempt, or_default, Result, Sink, Text};
 use crate::long_text;
+use crate::word_pieces::WordPieces;
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
@@ -19,6 +20,7 @@ pub struct Tokenizer {
     after: Vec<u32>,
     byte_level: bool,
     byte_fallback: bool,
+    word_pieces: Option<WordPieces>,
 }
 
 #[repr(C)]
@@ -114,6 +116,7 @@ impl Tokenizer {
             after: sides.next().unwrap_or_default(),
             byte_level: decodes_with(inner.get_decoder(), is_byte_level),
             byte_fallback: decodes_with(inner.get_decoder(), is_byte_fallback),
+            word_pieces: WordPieces::of(&inner),
             inner,
         })
     }
@@ -207,7 +210,10 @@ extern "C" fn relight_tokenizer_encode(
     error: Sink<u8>,
 ) -> bool {
     attempt(error, || {
-        let ids = long_text::encode(&tokenizer.inner, text.str()?)?;
+        let ids = match &tokenizer.word_pieces {
+            Some(quick) => quick.encode(&tokenizer.inner, text.str()?)?,
+            None => long_text::encode(&tokenizer.inner, text.str()?)?,
+        };
         if add_special_tokens {
             out.write(&[&tokenizer.before[..], &ids, &tokenizer.after].concat());
         } else {
