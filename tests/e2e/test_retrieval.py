@@ -77,6 +77,20 @@ def test_outputs_match_the_library_and_survive_a_changed_batch_and_a_killed_work
     assert together.result() == alone
 
 
+def test_a_rerank_outlives_its_front(serve):
+    server = serve(model=FIXTURES / "bert-reranker")
+
+    def ask():
+        return server.ok("/rerank", query=QUERY, documents=DOCUMENTS)["results"]
+
+    calm = ask()
+    with ThreadPoolExecutor(1) as pool, server.held():
+        struck = pool.submit(ask)
+        wait_until(server.open_requests, "it is open")
+        server.kill_front()
+    assert struck.result() == calm
+
+
 def test_rerank_orders_cuts_and_repeats_the_documents(reranker):
     ranked = sorted(enumerate(scores(reranker)), key=lambda pair: -pair[1])
     for path in ("/rerank", "/v1/rerank", "/v2/rerank", "/invocations"):

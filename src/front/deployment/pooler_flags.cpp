@@ -39,14 +39,19 @@ Result<void> apply_pooler_flags(const options::ModelSettings& asked,
 }
 
 Result<void> settle_classifier(const options::ChatSettings& chat, ServedModel& model) {
-  checkpoint::PoolerConfig& pooler = model.config.pooler;
+  const checkpoint::PoolerConfig& pooler = model.config.pooler;
   if (pooler.text.as_messages && model.chat_template.source().empty()) {
     return configuration_error(
         "The model's sentence_bert_config.json takes messages, but it has no chat template. Give "
         "it --chat-template.");
   }
-  model.renders_pairs = pooler.text.as_messages || !chat.chat_template.empty();
-  if (!pooler.token_head || pooler.token_head->texts.empty()) return {};
+  const bool spells_labels = pooler.token_head && !pooler.token_head->texts.empty();
+  if (pooler.text.as_messages || !chat.chat_template.empty()) {
+    model.pair_style = PairStyle::kRendered;
+  } else if (!model.config.fields().flag("use_sep_token", !spells_labels)) {
+    model.pair_style = PairStyle::kJoined;
+  }
+  if (!spells_labels) return {};
 
   json::array tokens;
   for (const std::string& text : pooler.token_head->texts) {
@@ -57,7 +62,7 @@ Result<void> settle_classifier(const options::ChatSettings& chat, ServedModel& m
     tokens.push_back(*token);
   }
   model.overrides[checkpoint::kLabelTokensKey] = std::move(tokens);
-  if (!model.renders_pairs && pooler.token_head->is_difference) {
+  if (model.pair_style != PairStyle::kRendered && pooler.token_head->is_difference) {
     log::warning(
         "Without --chat-template, a query and a document are only joined. Clients must then write "
         "the prompt that the model was trained with into them.");

@@ -22,6 +22,10 @@
 
 namespace relight::engine {
 
+// How a classifier is given a query and a document: between the tokenizer's special tokens, end to
+// end, or through the chat template.
+enum class PairStyle : uint8_t { kFramed, kJoined, kRendered };
+
 // All that the front knows of the model: the checkpoint's own word, with the flags' overrides.
 struct ServedModel {
   std::vector<std::string> names;
@@ -37,8 +41,8 @@ struct ServedModel {
   text::ReplyFormat reply_format;
   std::vector<Token> eos_tokens;
   bool generates = false;
-  bool renders_pairs = false;  // The chat template joins a query and a document.
-  int32_t max_model_len = 0;   // With `--max-model-len auto`, memory may allow less.
+  PairStyle pair_style = PairStyle::kFramed;
+  int32_t max_model_len = 0;  // With `--max-model-len auto`, memory may allow less.
   ServedDraft draft;
 
   std::optional<pictures::Processor> processor;  // If it is served with its vision tower.

@@ -23,6 +23,10 @@ std::pair<size_t, size_t> share_room(size_t first, size_t second, size_t room) {
   return first > second ? std::pair(room - shorter, shorter) : std::pair(shorter, room - shorter);
 }
 
+std::span<const Token> part_of(std::span<const Token> tokens, size_t count, Side side_to_drop) {
+  return side_to_drop == Side::kLeft ? tokens.last(count) : tokens.first(count);
+}
+
 class PooledPrompts {
  public:
   PooledPrompts(const Request& request, const ServedModel& model, const PromptEncoder& encoder,
@@ -74,32 +78,29 @@ class PooledPrompts {
     return tokens;
   }
 
-  // For a text that is tokenized later, as part of a longer one.
-  Result<std::string> within_limit(const std::string& text, TextRole role) const {
-    const size_t limit = limit_for(role);
+  // For a text that is tokenized later, as part of a longer one. A limit of 0 is none.
+  Result<std::string> shortened(const std::string& text, size_t limit, Side side) const {
     if (limit == 0) return text;
-    const Tokens tokens = TRY(encoder_.encode_part(text, room_, /*may_cut=*/true, Side::kRight));
+    const Tokens tokens = TRY(encoder_.encode_part(text, room_, /*may_cut=*/true, side));
     if (tokens.size() <= limit) return text;
-    return model_.tokenizer.decode(std::span(tokens).first(limit), /*skip_special_tokens=*/false);
+    return model_.tokenizer.decode(part_of(tokens, limit, side), /*skip_special_tokens=*/false);
+  }
+
+  Result<std::string> within_limit(const Prompt& text, TextRole role) const {
+    return shortened(std::get<std::string>(text), limit_for(role), Side::kRight);
   }
 
   Result<void> write_texts(std::span<const Prompt> prompts, TextRole role) {
     const std::string prompt = TRY(prompt_for(role));
     const int32_t skipped = pooler_.skips_prompt ? TRY(length_of_prompt(prompt)) : 0;
     for (const Prompt& given : prompts) {
-      const auto* text = std::get_if<std::string>(&given);
-      if (text == nullptr) {
+      if (!std::holds_alternative<std::string>(given)) {
         TRY(write_as_given(given));
-      } else if (pooler_.text.as_messages) {
-        const std::string kept = TRY(within_limit(*text, role));
-        TRY(write_messages(prompt, {{"user", kept}}));
-      } else {
-        const std::string kept = TRY(within_limit(*text, role));
-        EncodedPrompt encoded =
-            TRY(encoder_.encode_to_fit(prompt + kept, request_.tokenizing, room_));
-        const auto last = static_cast<int32_t>(encoded.tokens.size()) - 1;
-        TRY(take_(std::move(encoded), std::min(skipped, last)));
+        continue;
       }
+      const std::string text = TRY(within_limit(given, role));
+      TRY(pooler_.text.as_messages ? write_messages(prompt, {{"user", text}})
+                                   : write_text(prompt + text, skipped));
     }
     return {};
   }
@@ -120,41 +121,51 @@ class PooledPrompts {
     return static_cast<int32_t>(tokens.size()) - (is_closed ? 1 : 0);
   }
 
+  Result<void> write_text(std::string text, int32_t prompt_length) {
+    EncodedPrompt encoded =
+        TRY(encoder_.encode_to_fit(std::move(text), request_.tokenizing, room_));
+    const auto last = static_cast<int32_t>(encoded.tokens.size()) - 1;
+    return take_(std::move(encoded), std::min(prompt_length, last));
+  }
+
   Result<void> write_pairs(std::span<const Prompt> queries, std::span<const Prompt> documents) {
     const std::string prompt = TRY(prompt_for(TextRole::kPlain));
-    const bool renders = model_.renders_pairs || asked_.template_source;
-    const bool is_joined = !model_.config.fields().flag(
-        "use_sep_token", !pooler_.token_head || pooler_.token_head->texts.empty());
-    if (!renders && !asked_.template_kwargs.empty()) {
+    const PairStyle style = asked_.template_source ? PairStyle::kRendered : model_.pair_style;
+    if (style != PairStyle::kRendered && !asked_.template_kwargs.empty()) {
       const char* name =
           asked_.template_kwargs.contains("instruction") ? "instruction" : "chat_template_kwargs";
       return invalid_request(name, "'{}' needs a template for pairs, and this model has none.",
                              name);
     }
-    const text::PairFrame frame = model_.tokenizer.pair_frame();
+    if (style == PairStyle::kFramed) return write_framed_pairs(prompt, queries, documents);
     std::string query;
-    Tokens query_tokens;
     for (size_t i = 0; i < documents.size(); ++i) {
-      const auto& document = std::get<std::string>(documents[i]);
-      if (!renders && !is_joined) {
-        if (i < queries.size()) {
-          query_tokens =
-              TRY(tokenize(prompt + std::get<std::string>(queries[i]), TextRole::kQuery));
-        }
-        TRY(write_framed(frame, query_tokens, TRY(tokenize(document, TextRole::kDocument))));
-        continue;
+      // It is tokenized again with each document, so what truncation would drop goes first.
+      if (i < queries.size()) {
+        query = TRY(within_limit(queries[i], TextRole::kQuery));
+        query = TRY(shortened(query, keep_.value_or(0), side_));
       }
-      if (i < queries.size())
-        query = TRY(within_limit(std::get<std::string>(queries[i]), TextRole::kQuery));
-      const std::string kept = TRY(within_limit(document, TextRole::kDocument));
-      TRY(renders ? write_messages(prompt, {{"query", query}, {"document", kept}})
-                  : write_joined(fmt::format("{}{}{}", prompt, query, kept)));
+      const std::string document = TRY(within_limit(documents[i], TextRole::kDocument));
+      TRY(style == PairStyle::kRendered
+              ? write_messages(prompt, {{"query", query}, {"document", document}})
+              : write_text(fmt::format("{}{}{}", prompt, query, document), 0));
     }
     return {};
   }
 
-  Result<void> write_joined(std::string text) {
-    return take_(TRY(encoder_.encode_to_fit(std::move(text), request_.tokenizing, room_)), 0);
+  Result<void> write_framed_pairs(const std::string& prompt, std::span<const Prompt> queries,
+                                  std::span<const Prompt> documents) {
+    const text::PairFrame frame = model_.tokenizer.pair_frame();
+    Tokens query;
+    for (size_t i = 0; i < documents.size(); ++i) {
+      if (i < queries.size()) {
+        query = TRY(tokenize(prompt + std::get<std::string>(queries[i]), TextRole::kQuery));
+      }
+      const Tokens document =
+          TRY(tokenize(std::get<std::string>(documents[i]), TextRole::kDocument));
+      TRY(write_framed(frame, query, document));
+    }
+    return {};
   }
 
   Result<void> write_framed(text::PairFrame frame, const Tokens& query, const Tokens& document) {
@@ -164,7 +175,7 @@ class PooledPrompts {
     const auto [of_query, of_document] = share_room(query.size(), document.size(), room);
     Tokens tokens = std::move(frame.before);
     const auto append = [&](std::span<const Token> part, size_t count) {
-      part = side_ == Side::kLeft ? part.last(count) : part.first(count);
+      part = part_of(part, count, side_);
       tokens.insert(tokens.end(), part.begin(), part.end());
     };
     append(query, of_query);
