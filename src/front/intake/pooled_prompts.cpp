@@ -212,15 +212,21 @@ class PooledPrompts {
     return TRY(encoder_.encode(std::move(chat), {.add_special_tokens = framed})).tokens;
   }
 
+  // What the template writes after the last text is what two unlike texts leave in common.
+  Result<size_t> length_of_closing(const std::string& prompt, std::vector<Turn> turns) const {
+    turns.back().second = "0";
+    const Tokens one = TRY(render(prompt, turns));
+    turns.back().second = "1 2";
+    const Tokens other = TRY(render(prompt, turns));
+    return static_cast<size_t>(
+        std::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend()).first - one.rbegin());
+  }
+
   // The model reads its answer off the template's end, so truncation takes from before that.
   Result<void> write_messages(const std::string& prompt, std::vector<Turn> turns) {
     Tokens tokens = TRY(render(prompt, turns));
     if (keep_ && tokens.size() > *keep_) {
-      turns.back().second = "";
-      const Tokens bare = TRY(render(prompt, turns));
-      const auto closing = static_cast<size_t>(
-          std::mismatch(tokens.rbegin(), tokens.rend(), bare.rbegin(), bare.rend()).first -
-          tokens.rbegin());
+      const size_t closing = TRY(length_of_closing(prompt, std::move(turns)));
       const size_t first = side_ == Side::kLeft ? 0 : *keep_ - std::min(closing, *keep_);
       tokens.erase(tokens.begin() + first, tokens.end() - (*keep_ - first));
     }
