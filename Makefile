@@ -124,9 +124,9 @@ fuzz:
 	  $$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. $(ARGS); \
 	done
 
-# The checks and measurements of docs/reliability.md, speculation.md and operating.md.
-.PHONY: soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness planted-bugs check-deploy
-soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness: all
+# The checks and measurements of docs/reliability.md, speculation.md, kv-tiers.md and operating.md.
+.PHONY: soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness bench-tiers planted-bugs check-deploy
+soak bench-edge bench-recovery bench-overhead bench-speculation bench-fairness bench-tiers: all
 	@scripts/setup test
 	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/reliability/$(subst -,_,$@).py $(ARGS)
 

@@ -134,6 +134,30 @@ def test_windows_let_a_context_outgrow_its_blocks(serve):
     assert small.metric("vllm:num_preemptions_total") == 0
 
 
+@pytest.mark.parametrize(
+    ("family", "full_share"),
+    [("gemma3", 1 / 3), ("gemma4", 1 / 2), ("gemma4-moe", 1 / 2), ("gpt-oss", 1 / 2)],
+)
+def test_no_kv_is_pinned_outside_a_window(serve, family, full_share):
+    """`full_share` is the part of a token's KV that belongs to layers without a window."""
+    blocks, lines, window_lines = 100, 38, 2
+    flags = ["--max-model-len", 700, "--num-gpu-blocks-override", blocks]
+    overrides = {"max_position_embeddings": 8192}
+    folder = ROOT / "tests/fixtures" / family
+    if "text_config" in json.loads((folder / "config.json").read_text()):
+        overrides = {"text_config": overrides}
+    server = serve(*flags, "--hf-overrides", json.dumps(overrides), model=folder)
+    with server.held():
+        # Its prompt and all of its reply end in one line.
+        stream = server.stream(
+            prompt=text(1, 16 * lines - 15), max_tokens=14, ignore_eos=True, logprobs=0
+        )
+        stream.started(3)
+        held = server.metric("vllm:kv_cache_usage_perc") * blocks
+    stream.finished()
+    assert held == pytest.approx(full_share * lines + (1 - full_share) * window_lines)
+
+
 def test_a_crash_report_replays(serve, model, tmp_path):
     fault = ["--inject-fault", "crash-at-position=90"]
     server = serve(*fault, "--max-model-len", 256, "--crash-report-dir", tmp_path, model=model)

@@ -41,6 +41,25 @@ def test_kv_in_the_keepers_hands_outlives_a_killed_worker():
         assert after.logprobs()[0] == pytest.approx(before.logprobs()[0], abs=0.1)
 
 
+def test_kv_comes_back_from_host_memory_after_a_kill_and_from_disk_after_a_restart(tmp_path):
+    flags = ["--max-model-len", 96, "--num-gpu-blocks-override", 6, "--kv-cache-dir", tmp_path]
+    prompt = random_tokens(70, 0)
+
+    def comes_back(server, before):
+        after = generate(server, prompt, 2).finished()
+        assert server.metric("relight:kv_restored_tokens_total") == 64
+        assert server.metric("relight:damaged_kv_blocks_total") == 0
+        assert after.logprobs()[0] == pytest.approx(before.logprobs()[0], abs=0.1)
+
+    with small_server(*flags) as server:
+        before = generate(server, prompt, 2).finished()
+        generate(server, random_tokens(90, 1), 2).finished()
+        server.kill_worker()
+        comes_back(server, before)
+    with small_server(*flags) as server:
+        comes_back(server, before)
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"), [("crash-on-token=7", "device_error"), ("hang-on-token=7", "hang")]
 )

@@ -199,6 +199,33 @@ BUGS = [
         "0",
     ),
     ("a sequence's growth is not charged", "footprint.cpp", "(2 * growing)", "growing"),
+    (
+        "a step overwrites what is being copied",
+        "tiers/tiers.cpp",
+        ".fence = fence_",
+        ".fence = 0",
+    ),
+    (
+        "a sequence runs before its prefix has come",
+        "planner.cpp",
+        "if (sequence.is_restoring()) return 0;",
+        "",
+    ),
+    ("a torn copy counts", "tiers/copy_queue.cpp", "transfer.failed = true;", "(void)transfer;"),
+    ("what comes back is not checked", "tiers/tiers.cpp", "device_.distrust(arrival.entry);", ""),
+    (
+        "an evicted block keeps its label",
+        "cache/block_pool.cpp",
+        "if (record.is_filled) relabel_entry(entry);",
+        "",
+    ),
+    (
+        "labels that a dead worker missed are not sent again",
+        "tiers/tiers.cpp",
+        "pool_of(label.tier).relabel(label.block);",
+        "(void)label;",
+    ),
+    ("a new front does not check what it finds", "cache/block_labels.cpp", "distrust_all();", ""),
 ]
 
 

@@ -34,6 +34,7 @@ const Buckets kRequestSeconds = {.3, .5, .8, 1,  1.5, 2,   2.5, 5,   10,   15,  
                                  30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680};
 const Buckets kStepTokens = {1, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384};
 const Buckets kChoices = {1, 2, 5, 10, 20};
+const Buckets kCopyBytes = {1e6, 5e6, 10e6, 20e6, 40e6, 60e6, 80e6, 100e6, 150e6, 200e6};
 const Buckets kRecoverySeconds = {.025, .05, .1, .25, .5, 1, 2.5, 5, 10, 20, 40, 80};
 
 // In the order of Outcome. The last never happens here, but dashboards look for it.
@@ -91,6 +92,18 @@ class Series {
 void raise_to(Counter& counter, double total) { counter.Increment(total - counter.Value()); }
 
 struct TierSeries {
+  struct Copies {
+    Counter& bytes;
+    Counter& seconds;
+    Histogram& sizes;
+
+    void set(double all_bytes, double all_seconds) const {
+      if (all_bytes > bytes.Value()) sizes.Observe(all_bytes - bytes.Value());
+      raise_to(bytes, all_bytes);
+      raise_to(seconds, all_seconds);
+    }
+  };
+
   Series series;
 
   Counter& restored = series.counter("relight:kv_restored_tokens_total",
@@ -99,14 +112,14 @@ struct TierSeries {
                                     "Prompt tokens looked up in host memory and on disk.");
   Counter& hits = series.counter("vllm:external_prefix_cache_hits_total",
                                  "Prompt tokens found in host memory or on disk.");
-  Counter& stored =
-      series.counter("vllm:kv_offload_store_bytes_total", "Bytes copied to host memory.");
-  Counter& store_time =
-      series.counter("vllm:kv_offload_store_time_total", "Seconds of copying to host memory.");
-  Counter& loaded =
-      series.counter("vllm:kv_offload_load_bytes_total", "Bytes copied from host memory.");
-  Counter& load_time =
-      series.counter("vllm:kv_offload_load_time_total", "Seconds of copying from host memory.");
+  Copies stores{
+      series.counter("vllm:kv_offload_store_bytes_total", "Bytes copied to host memory."),
+      series.counter("vllm:kv_offload_store_time_total", "Seconds of copying to host memory."),
+      series.histogram("vllm:kv_offload_store_size", "Bytes stored in a step.", kCopyBytes)};
+  Copies loads{
+      series.counter("vllm:kv_offload_load_bytes_total", "Bytes copied from host memory."),
+      series.counter("vllm:kv_offload_load_time_total", "Seconds of copying from host memory."),
+      series.histogram("vllm:kv_offload_load_size", "Bytes loaded in a step.", kCopyBytes)};
   Counter& dropped = series.counter("vllm:kv_offload_allocation_failure_total",
                                     "Copies that host memory had no room for.");
   Gauge& host_usage =
@@ -132,10 +145,8 @@ struct TierSeries {
     raise_to(restored, stats.restored_tokens);
     raise_to(queries, stats.prefix_queries);
     raise_to(hits, stats.prefix_hits);
-    raise_to(stored, stats.stored_bytes);
-    raise_to(store_time, stats.store_seconds);
-    raise_to(loaded, stats.loaded_bytes);
-    raise_to(load_time, stats.load_seconds);
+    stores.set(stats.stored_bytes, stats.store_seconds);
+    loads.set(stats.loaded_bytes, stats.load_seconds);
     raise_to(dropped, stats.dropped_stores);
     raise_to(written, stats.written_bytes);
     raise_to(read, stats.read_bytes);

@@ -113,5 +113,21 @@ TEST(MergedResults, ARowFailsIfAnyRankSaysSo) {
   EXPECT_EQ(merged.rows, (std::vector<protocol::RowResult>{good, {.finite = false}}));
 }
 
+TEST(MergedResults, ACopyEndsOnceEveryRankHasEndedIt) {
+  const protocol::StepResult merged = merge_results(
+      {{.copies = {.ended = {4, 9, 0}, .failed = {8}}}, {.copies = {.ended = {6, 7, 0}}}}, 1);
+  EXPECT_EQ(merged.copies, (protocol::CopyReport{.ended = {4, 7, 0}, .failed = {8}}));
+}
+
+TEST(CommonInventory, HasOnlyWhatEveryRankHas) {
+  const auto label = [](int32_t block, uint64_t key) {
+    return protocol::Label{.block = block, .size = 1, .key = {key}};
+  };
+  const std::vector<protocol::KvAttached> ranks = {
+      {.inventory = {8, 20, {label(0, 5), label(1, 6), label(2, 7)}}},
+      {.inventory = {9, 10, {label(1, 6), label(2, 8)}}}};
+  EXPECT_EQ(common_inventory(ranks), (protocol::Inventory{8, 10, {label(1, 6)}}));
+}
+
 }  // namespace
 }  // namespace relight::ipc

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <set>
+#include <thread>
 
 #include "tests/support/results.h"
 #include "tests/worker/backend/rig.h"
@@ -350,6 +351,33 @@ TEST_P(Operations, KvOutlivesItsBackEndAndDamageIsFound) {
     EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>{5});
     later.run({{0, 32, blocks}});
     EXPECT_EQ(damaged({{5, 32}, {2, 8}}), std::vector<int32_t>());
+  }
+}
+
+TEST_P(Operations, KvThatIsCopiedOutAndIntoOtherBlocksIsWhole) {
+  for (const Case& test : {cases()[1], cases()[3], cases_with_options()[2]}) {
+    SCOPED_TRACE(test.name);
+    RigOptions options;
+    options.config.block_size = 32;
+    TestSequence earlier(target(), test, options);
+    TestSequence later(target(), test, options);
+    const std::vector<int32_t> from = {5, 2};
+    const std::vector<int32_t> to = {0, 7};
+    earlier.run({{0, 39, from}});
+
+    CacheStorage& source = earlier.rig->caches();
+    CacheStorage& destination = later.rig->caches();
+    must(source.prepare_copies());
+    must(destination.prepare_copies());
+    std::vector<std::byte> host(2 * source.bytes_per_block());
+    std::byte* second = host.data() + source.bytes_per_block();
+    std::jthread([&] {
+      EXPECT_TRUE(source.copy_out(std::vector<BlockCopy>{{5, host.data()}, {2, second}}));
+      EXPECT_TRUE(destination.copy_in(std::vector<BlockCopy>{{0, host.data()}, {7, second}}));
+    }).join();
+    EXPECT_EQ(must(destination.find_damaged(std::vector<BlockCheck>{{0, 32}, {7, 7}})),
+              std::vector<int32_t>());
+    EXPECT_EQ(later.run({{39, 1, to}}), earlier.run({{39, 1, from}}));
   }
 }
 
