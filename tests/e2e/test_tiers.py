@@ -1,5 +1,6 @@
 """KV in host memory and on disk, as a client and an operator see it."""
 
+import json
 import random
 import resource
 import shutil
@@ -129,6 +130,17 @@ def test_replicas_each_find_their_own_and_requests_go_where_it_is(tmp_path):
         ]
 
 
+def test_a_new_front_finds_what_is_on_the_device_and_in_host_memory(serve):
+    server = serve(*SMALL, "--kv-offloading-size", 0.05, "-tp", 2, model=FIXTURES / "tiny-hybrid")
+    _, first = ask(server)
+    evict(server)
+    _, last = ask(server, text(2))
+    server.kill_front()
+    assert ask(server, text(2)) == (HIT, last)
+    assert server.metric("relight:kv_restored_tokens_total") == 0
+    assert ask(server) == (HIT, first)
+
+
 def test_flags_that_change_no_bit_keep_the_files(saved, cold):
     flags = ["--max-model-len", 300, "--num-gpu-blocks-override", 64, "--kv-cache-dir-size", 1]
     flags += ["--max-num-batched-tokens", 48, "--served-model-name", "other"]
@@ -160,6 +172,12 @@ def test_keys_salts_and_adapters_are_told_apart_by_what_they_are_and_not_by_thei
         assert ask(server, key="one", model="x")[0] == 0
         assert ask(server, key="one", model="y") == (HIT, adapted)
         assert ask(server, key="one") == (HIT, plain)
+
+
+def test_a_teams_name_does_not_pass_its_files_on_to_other_keys(tmp_path):
+    for keys, cached in [(["a", "b"], 0), (["b", "a"], HIT), (["c"], 0)]:
+        with with_disk(tmp_path, "--teams", json.dumps({"acme": {"keys": keys}})) as server:
+            assert ask(server, key=keys[0])[0] == cached
 
 
 def test_files_are_private_and_hold_no_token(first_run):

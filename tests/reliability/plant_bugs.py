@@ -225,6 +225,12 @@ BUGS = [
         "pool_of(label.tier).relabel(label.block);",
         "(void)label;",
     ),
+    (
+        "a swapped sequence comes back a position late",
+        "cache/swapping.cpp",
+        "sequence.computed = sequence.swapped->computed;",
+        "sequence.computed = std::min(sequence.swapped->computed + 1, sequence.length() - 1);",
+    ),
     ("a new front does not check what it finds", "cache/block_labels.cpp", "distrust_all();", ""),
 ]
 

@@ -3,7 +3,7 @@ relight_library(core
     commit.cpp footprint.cpp planner.cpp replica.cpp roster.cpp scheduler.cpp
     step_builder.cpp
     cache/block_hash.cpp cache/block_labels.cpp cache/block_pool.cpp cache/kv_cache.cpp
-    cache/prefix_index.cpp cache/restoring.cpp cache/sharing.cpp
+    cache/prefix_index.cpp cache/restoring.cpp cache/sharing.cpp cache/swapping.cpp
     drafts/drafter.cpp drafts/pacer.cpp drafts/pass_costs.cpp drafts/speculator.cpp
     fairness/admitter.cpp fairness/parties.cpp fairness/token_shares.cpp fairness/victims.cpp
     pictures/gallery.cpp pictures/viewing.cpp

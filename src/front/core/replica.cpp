@@ -175,7 +175,7 @@ class Replica::Machine {
     stats.features_off = !triage_.shedder().features();
     stats.degraded = triage_.shedder().degraded();
     stats.tiers = kv().tiers().stats();
-    stats.swapped = config_.tiers.swaps ? roster.swapped() : 0;
+    stats.swapped = kv().swapped_sequences();
     stats.drafts_off = scheduler_.speculator().is_off();
     return stats;
   }

@@ -77,7 +77,7 @@ struct ReplicaStats {
 
   int32_t running = 0;
   int32_t waiting = 0;
-  int32_t swapped = 0;  // Those of them that were preempted, if there is host memory to swap to.
+  int32_t swapped = 0;  // Preempted with host memory to go to, and not yet back.
   int32_t blocks = 0;
   int32_t blocks_in_use = 0;  // Cached blocks that no sequence holds are free.
 

@@ -43,7 +43,7 @@ Sequence* Roster::find(SequenceId id) {
 
 SequenceSpec Roster::remove(Sequence& sequence) {
   if (sequence.slot) stop_running(sequence);
-  if (sequence.is_swapped) --swapped_;
+  kv_.forget_swap(sequence);
   parties_.leave(sequence);
   return std::move(sequences_.extract(sequence.id()).mapped().spec);
 }
@@ -62,7 +62,6 @@ bool Roster::admit(Sequence& sequence, bool reuse_prefix) {
   if (!has_free_slot() || !kv_.place(sequence, reuse_prefix, spare)) return false;
   sequence.slot = free_slots_.back();
   free_slots_.pop_back();
-  if (std::exchange(sequence.is_swapped, false)) --swapped_;
   sequence.frontier = std::max(sequence.frontier, sequence.computed);
   parties_.dequeue(sequence);
   parties_.on_started(sequence);
@@ -82,8 +81,7 @@ void Roster::requeue(Sequence& sequence) {
 
 void Roster::preempt(Sequence& sequence) {
   ++totals_.preemptions;
-  ++swapped_;
-  sequence.is_swapped = true;
+  kv_.swap_out(sequence);
   requeue(sequence);
 }
 

@@ -32,7 +32,6 @@ class Roster {
   Capacity capacity() const { return {{.slots = config_.max_num_seqs, .blocks = kv_.blocks()}}; }
 
   bool has_free_slot() const { return !free_slots_.empty(); }
-  int32_t swapped() const { return swapped_; }
   // False if there is no room for it.
   bool admit(Sequence& sequence, bool reuse_prefix);
   // Whether there would be, with these preempted and others still running.
@@ -66,7 +65,6 @@ class Roster {
   std::vector<Sequence*> running_;
   Parties parties_;
   std::vector<protocol::Slot> free_slots_;
-  int32_t swapped_ = 0;
   std::vector<Surrender> given_up_;
   protocol::StepId last_step_over_ = 0;
 };

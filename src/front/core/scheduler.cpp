@@ -222,7 +222,7 @@ void Scheduler::recompute_from_damage(const std::vector<protocol::BlockId>& dama
     const std::optional<int32_t> lines = kv_.lines_unharmed(*sequence, condemned);
     if (!lines) continue;
     const int32_t planned = sequence->planned;
-    if (kv_.shape().only_grows()) {
+    if (kv_.shape().only_grows() && !sequence->is_restoring()) {
       roster_.roll_back(*sequence, *lines);
       totals_.recomputed_tokens += planned - sequence->planned;
     } else {

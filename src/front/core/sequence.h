@@ -28,7 +28,8 @@ struct Sequence {
 
   std::optional<protocol::Slot> slot;  // It has one while it runs.
   Holdings holdings;
-  std::vector<BlockHash> hashes;  // Of its full lines, as far as they have been needed.
+  std::optional<Swapped> swapped;  // Until it is back.
+  std::vector<BlockHash> hashes;   // Of its full lines, as far as they have been needed.
   int32_t missed =
       0;  // Positions that it could have had from the cache, but for a snapshot or window.
 
@@ -52,7 +53,6 @@ struct Sequence {
   RequestParty* request = nullptr;
   bool overtook = false;  // It was admitted ahead of one whose turn it was.
   bool has_run = false;
-  bool is_swapped = false;        // It was preempted, and has not been admitted since.
   int32_t times_passed_over = 0;  // For want of room for its adapter.
 
   SequenceId id() const { return spec.id; }

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "common/base/files/held_file.h"
 #include "common/base/numeric.h"
 #include "front/core/cache/block_hash.h"
 #include "front/intake/cost.h"
@@ -25,6 +26,17 @@ constexpr int64_t kEffortPerGrammarByte = 16;
 // Requests may find in a cache only what those of the same owner left there.
 uint64_t cache_owner(const options::Settings& settings, const Request& request) {
   return settings.memory.share_prefixes_between_keys ? 0 : request.account->tenant().identity();
+}
+
+// What is on disk outlives the settings, in which a team's name may pass to other people.
+uint64_t kv_owner(const options::Settings& settings, const Request& request) {
+  uint64_t owner = cache_owner(settings, request);
+  const std::vector<options::Team>& teams = settings.http.teams;
+  const auto team =
+      std::ranges::find(teams, request.account->tenant().name(), &options::Team::name);
+  if (owner == 0 || settings.tiers.folder.empty() || team == teams.end()) return owner;
+  for (const std::string& key : team->keys) owner += digest_bytes(key);
+  return owner;
 }
 
 Result<void> add_prompt(EncodedPrompt encoded, Job& job) {
@@ -242,9 +254,9 @@ int64_t Intake::effort_of_grammar(const Request& request) const {
 // A digest, so that choices do not each hold a long salt. It has a secret key, so that no salt can
 // be made to collide with another tenant's.
 std::string Intake::salt_for(const Request& request) const {
-  const core::BlockHash digest = core::sip_hash(
-      {.low = deployment_.replica.hash_seed, .high = cache_owner(settings_, request)},
-      std::as_bytes(std::span(request.cache_salt)));
+  const core::BlockHash digest =
+      core::sip_hash({.low = deployment_.replica.hash_seed, .high = kv_owner(settings_, request)},
+                     std::as_bytes(std::span(request.cache_salt)));
   return {reinterpret_cast<const char*>(&digest), sizeof digest};
 }
 

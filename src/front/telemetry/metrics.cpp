@@ -219,7 +219,7 @@ struct ReplicaSeries {
   // Names that vLLM has dropped, and that older dashboards still use.
   Gauge& old_kv_usage = series.gauge("vllm:gpu_cache_usage_perc", "KV cache in use, from 0 to 1.");
   Gauge& old_swapped = series.gauge("vllm:num_requests_swapped",
-                                    "Preempted sequences that wait, if they may be swapped.");
+                                    "Sequences that are swapped out, and not yet back.");
   Gauge& old_prompt_rate =
       series.gauge("vllm:avg_prompt_throughput_toks_per_s", "Prompt tokens a second, lately.");
   Gauge& old_generation_rate = series.gauge("vllm:avg_generation_throughput_toks_per_s",

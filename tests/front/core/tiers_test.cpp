@@ -95,17 +95,21 @@ TEST_P(KvTiers, AKillInAnyCopyChangesNoToken) {
   EXPECT_GT(struck, 10);
 }
 
-TEST_P(KvTiers, APreemptedSequenceIsCopiedOutAndBackEvenWithoutPrefixCaching) {
-  Scenario scenario = crowd();
-  scenario.config.prefix_caching = false;
-  const Outcome recomputed = simulate(scenario);
-  add_host_memory(scenario, 1000);
-  const Outcome swapped = simulate(scenario);
-  ASSERT_GT(swapped.stats.preemptions, 0);
-  EXPECT_GT(swapped.stats.tiers.restored_tokens, 0);
-  EXPECT_LT(tokens_run(swapped), tokens_run(recomputed));
-  EXPECT_EQ(swapped.stats.prefix_hits, 0);
-  EXPECT_EQ(swapped.stats.swapped, 0);
+TEST_P(KvTiers, APreemptedSequenceComputesNothingTwiceWithOrWithoutPrefixCaching) {
+  for (const bool caching : {false, true}) {
+    Scenario scenario = crowd();
+    scenario.config.prefix_caching = caching;
+    add_host_memory(scenario, 1000);
+    scenario.config.tiers.keeps_evicted = false;
+    const Outcome outcome = simulate(scenario);
+    ASSERT_GT(outcome.stats.preemptions, 0);
+    EXPECT_GT(outcome.stats.tiers.restored_tokens, 0);
+    EXPECT_EQ(tokens_run(outcome), 4 * 459);
+    EXPECT_EQ(outcome.stats.swapped, 0);
+    if (!caching) {
+      EXPECT_EQ(outcome.stats.tiers.host_bytes_used, 0);
+    }
+  }
 }
 
 TEST_P(KvTiers, ANewFrontFindsWhatTheDeviceAndHostMemoryHold) {

@@ -14,6 +14,11 @@ namespace relight::core {
 // compared on a hit, so it is long and keyed.
 using BlockHash = protocol::CacheKey;
 
+// A key that means something only to this front, and so is never labelled or written to disk.
+inline constexpr uint64_t kPrivateKeys = ~uint64_t{0};
+inline BlockHash private_key(uint64_t number) { return {.low = number, .high = kPrivateKeys}; }
+inline bool is_private(const BlockHash& key) { return key.high == kPrivateKeys; }
+
 // SipHash-2-4 with 128 bits of output.
 BlockHash sip_hash(const BlockHash& key, std::span<const std::byte> message);
 

@@ -26,7 +26,8 @@ void BlockPool::take_labels(protocol::Tier tier, std::vector<Label>& labels) {
     is_relabelled_[block] = false;
     Label& label = labels.emplace_back(Label{.tier = tier, .block = block});
     const Record& record = entries_[first_[block]];
-    if (index_[block] == kInNoEntry || !record.key || !record.is_filled) continue;
+    if (index_[block] == kInNoEntry || !record.key || !record.is_filled || is_private(*record.key))
+      continue;
     label.size = record.size;
     label.index = index_[block];
     label.key = *record.key;

@@ -65,4 +65,11 @@ struct Holdings {
   }
 };
 
+// Where a preempted sequence stood, so that it can go on from there if its blocks come back.
+struct Swapped {
+  uint64_t ticket = 0;  // Its private keys come from this.
+  int32_t computed = 0;
+  Holdings holdings;  // Without any entry.
+};
+
 }  // namespace relight::core

@@ -63,14 +63,14 @@ int32_t KvCache::blocks_for(const Sequence& sequence, int32_t hit_lines) const {
 }
 
 bool KvCache::place(Sequence& sequence, bool reuse, int32_t spare) {
-  const PrefixIndex::Match hit = match(sequence, reuse);
+  const Start start = start_of(sequence, reuse);
   int32_t available = free_blocks();
-  for (const Entry entry : entries_of_hit(sequence, hit.lines)) {
+  for (const Entry entry : start.on_device) {
     if (!pool_.is_free(entry)) available += pool_.size_of(entry);
   }
-  if (blocks_for(sequence, hit.lines) + spare > available) return false;
+  if (blocks_for(sequence, start.hit.lines) + spare > available) return false;
 
-  take_hit_from_any_tier(sequence, hit);
+  take_start(sequence, start);
   const bool has_room = keep_up(sequence);
   RELIGHT_CHECK(has_room);
   look_ahead(sequence);
@@ -88,11 +88,11 @@ bool KvCache::would_place(Sequence& sequence, bool reuse, int32_t spare,
       if (++released[entry] == pool_.holders(entry)) available += pool_.size_of(entry);
     });
   }
-  const int32_t hit_lines = match(sequence, reuse).lines;
-  for (const Entry entry : entries_of_hit(sequence, hit_lines)) {
+  const Start start = start_of(sequence, reuse);
+  for (const Entry entry : start.on_device) {
     if (released[entry] < pool_.holders(entry)) available += pool_.size_of(entry);
   }
-  return blocks_for(sequence, hit_lines) + spare <= available;
+  return blocks_for(sequence, start.hit.lines) + spare <= available;
 }
 
 bool KvCache::keep_up(Sequence& sequence) {
@@ -276,9 +276,6 @@ std::vector<Entry> KvCache::take_back(Sequence& sequence, int32_t line) {
     }
   }
 
-  if (sequence.is_swapped) {
-    for (const Entry entry : taken) tiers_.mark_swapped(entry);
-  }
   holdings.published = std::min(holdings.published, line);
   holdings.draft.published = std::min(holdings.draft.published, line);
   holdings.draft.hoped = holdings.draft.stored =

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/base/cache_shape.h"
+#include "common/base/function_ref.h"
 #include "front/core/cache/block_pool.h"
 #include "front/core/cache/prefix_index.h"
 #include "front/core/replica.h"
@@ -100,6 +101,14 @@ class KvCache {
   // For a sequence that is restoring. `lost` is sorted, and will never arrive.
   Restoring follow_restore(Sequence& sequence, std::span<const Entry> lost);
 
+  // Preemption with host memory to go to: swapping.cpp.
+
+  // Before it gives up its blocks.
+  void swap_out(Sequence& sequence);
+  // It is back, or never will be.
+  void forget_swap(Sequence& sequence);
+  int32_t swapped_sequences() const { return swapped_sequences_; }
+
  private:
   // How many lines each kind of group is to have, and how many spare states there are to be.
   struct Extent {
@@ -108,7 +117,14 @@ class KvCache {
     int32_t spares = 0;
   };
 
-  bool caches() const { return (config_.prefix_caching || config_.tiers.swaps) && config_.uses_kv; }
+  // Where a waiting sequence would start.
+  struct Start {
+    PrefixIndex::Match hit;
+    std::vector<BlockHash> swapped;  // If there are any, it goes on with these instead.
+    std::vector<Entry> on_device;    // Of the one or the other.
+  };
+
+  bool caches() const { return config_.prefix_caching && config_.uses_kv; }
   bool has_state() const { return shape_.state_blocks > 0; }
   int32_t stride_of(const Sequence& sequence) const;
   int32_t horizon_of(const Sequence& sequence, int32_t computed) const;
@@ -126,7 +142,8 @@ class KvCache {
   // The lines that going on from a hit reads, as far as the device has them.
   std::vector<Entry> entries_of_hit(Sequence& sequence, int32_t lines) const;
   void take_hit(Sequence& sequence, PrefixIndex::Match hit);
-  void take_hit_from_any_tier(Sequence& sequence, PrefixIndex::Match hit);
+  Start start_of(Sequence& sequence, bool reuse) const;
+  void take_start(Sequence& sequence, const Start& start);
   std::vector<BlockHash> keys_of_hit(Sequence& sequence, int32_t lines) const;
   // How many of those lines, from the first, the group has in the cache.
   int32_t lines_of_hit(Sequence& sequence, int32_t lines, int32_t part) const;
@@ -139,9 +156,18 @@ class KvCache {
   void refresh_landmarks(Sequence& sequence, int32_t line, std::vector<Entry>& taken);
   bool will_save_for(Sequence& running, Sequence& waiting, int32_t most_lines) const;
 
+  void for_each_swapped(const Sequence& sequence, FunctionRef<void(int32_t, int32_t)> visit) const;
+  BlockHash private_key_of(const Sequence& sequence, int32_t line, int32_t part) const;
+  std::optional<BlockHash> find_swapped(Sequence& sequence, int32_t line, int32_t part) const;
+  // None, unless some tier has them all.
+  std::vector<BlockHash> keys_to_swap_in(Sequence& sequence) const;
+  void swap_in(Sequence& sequence, std::span<const Entry> entries);
+
   const ReplicaConfig& config_;
   CacheShape shape_;
   int32_t window_columns_ = 0;
+  uint64_t swaps_ = 0;
+  int32_t swapped_sequences_ = 0;
   BlockPool pool_;
   Tiers tiers_{config_, pool_};
   PrefixIndex index_{config_, shape_, pool_, tiers_};

@@ -95,9 +95,7 @@ BlockHash PrefixIndex::key(Sequence& sequence, int32_t line, int32_t part) const
 }
 
 BlockHash PrefixIndex::root_of(const SequenceSpec& spec) const {
-  // Without prefix caching, a sequence finds only what it swapped out itself.
-  const uint64_t seed = config_.hash_seed + (config_.prefix_caching ? 0 : spec.id);
-  return root_hash(seed, spec.adapter_digest != 0 ? spec.adapter_digest : spec.adapter,
+  return root_hash(config_.hash_seed, spec.adapter_digest != 0 ? spec.adapter_digest : spec.adapter,
                    spec.cache_salt);
 }
 

@@ -108,7 +108,7 @@ void Tiers::drop_fetches() {
 }
 
 void Tiers::queue_write(const BlockHash& key) {
-  if (disk_.size() == 0) return;
+  if (disk_.size() == 0 || is_private(key)) return;
   if (std::ssize(unwritten_) == host_.size()) unwritten_.pop_front();
   unwritten_.push_back(key);
 }
@@ -185,9 +185,10 @@ void Tiers::list_what_to_save() {
   int64_t blocks = 0;
   for (const BlockPool* pool : {&device_, &host_}) {
     for (const Entry entry : pool->by_age() | std::views::reverse) {
-      if (!pool->is_filled(entry) || !listed.insert(*pool->key(entry)).second) continue;
+      const BlockHash& key = *pool->key(entry);
+      if (!pool->is_filled(entry) || is_private(key) || !listed.insert(key).second) continue;
       blocks += pool->size_of(entry);
-      if (blocks <= disk_.size()) to_save_.push_back(*pool->key(entry));
+      if (blocks <= disk_.size()) to_save_.push_back(key);
     }
   }
   refresh_saved();

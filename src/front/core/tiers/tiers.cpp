@@ -59,28 +59,34 @@ bool Tiers::has(const BlockHash& key) const {
   return host_.size() > 0 && !is_resting() && (host_.find(key) || find_readable(key));
 }
 
-std::vector<Entry> Tiers::restore(std::span<const BlockHash> keys) {
+void Tiers::restore(std::span<const BlockHash> keys) {
   // First all are held, since making room on the device may evict from host memory.
   std::vector<std::pair<BlockPool*, Entry>> sources;
   for (const BlockHash& key : keys) {
     BlockPool& pool = host_.find(key) ? host_ : disk_;
     pool.share(sources.emplace_back(&pool, *pool.find(key)).second);
   }
-  std::vector<Entry> entries;
   for (size_t i = 0; i < keys.size(); ++i) {
     const auto [pool, source] = sources[i];
     const Arrival arrival{.entry = device_.allocate(pool->size_of(source)), .ticket = ++tickets_};
     device_.promise(arrival.entry, keys[i]);
     device_.distrust(arrival.entry);
     notes_[arrival.entry].ticket = arrival.ticket;
-    entries.push_back(arrival.entry);
     if (pool == &host_) {
       load(source, keys[i], arrival);
     } else {
       fetches_.push_back({.from = source, .key = keys[i], .arrival = arrival});
     }
   }
-  return entries;
+}
+
+void Tiers::forget_private(const BlockHash& key) {
+  withdraw(key);
+  const std::optional<Entry> entry = device_.find(key);
+  if (!entry) return;
+  fence_ = std::max(fence_, notes_[*entry].last_copy);
+  notes_[*entry].is_swapped = false;
+  device_.uncache(*entry);
 }
 
 void Tiers::withdraw(const BlockHash& key) {
@@ -243,7 +249,7 @@ void Tiers::on_loaded(const Transfer& transfer) {
       notes_[transfer.to].ticket = 0;
       device_.fill(transfer.to);
     }
-    // Swapping alone touches no more host memory than is swapped out at once.
+    // The next to be swapped out reuses its pages.
     if (!config_.tiers.keeps_evicted) host_.uncache(transfer.from);
   }
   host_.release(transfer.from);

@@ -34,10 +34,12 @@ class Tiers final : private BlockPool::Watcher {
   bool has(const BlockHash& key) const;
   // Gives each key an entry of the device, which the caller holds, and which is cached at once but
   // arrives later. There must be room.
-  std::vector<Entry> restore(std::span<const BlockHash> keys);
+  void restore(std::span<const BlockHash> keys);
   bool is_arriving(Entry entry) const { return notes_[entry].ticket != 0; }
   // A preempted sequence will want it back.
   void mark_swapped(Entry entry) { notes_[entry].is_swapped = true; }
+  // Drops it from every tier, so that whoever holds it on the device may write there.
+  void forget_private(const BlockHash& key);
 
   void withdraw(const BlockHash& key);
   void withdraw_from_host() { host_.uncache_all(); }
