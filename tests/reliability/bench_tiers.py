@@ -5,7 +5,6 @@ hit, in interleaved rounds.
 """
 
 import argparse
-import os
 import random
 import statistics
 import tempfile
@@ -15,7 +14,9 @@ from pathlib import Path
 from harness import SMOL, Server, concurrently, wait_until
 
 PREFIX = 4000
-WIDTH, PROMPT, REPLY = 4, 256, 32
+IDLE_SECONDS = 0.5  # In which a new server gets the memory that it will use next.
+WIDTH, PROMPT, REPLY = 4, 128, 16
+WARM_UP = 6  # Prompts that fill the device and host memory.
 
 
 def tokens(seed, count):
@@ -31,13 +32,6 @@ def first_token(server, prompt):
     return seconds, cached, reply["choices"][0]["logprobs"]["token_logprobs"]
 
 
-def leave_page_cache(folder):
-    for path in Path(folder).rglob("*.kv"):
-        with path.open("rb") as file:
-            os.fsync(file)
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def summary(name, values, unit):
     middle = statistics.median(values)
     return f"{name:<44}{middle:8.3f} {unit} ({min(values):.3f} to {max(values):.3f})"
@@ -46,9 +40,10 @@ def summary(name, values, unit):
 def measure_returns(start, rounds):
     """The device holds one prefix, so each prompt evicts the other."""
     flags = ["--max-model-len", PREFIX + 16, "--num-gpu-blocks-override", PREFIX // 16 + 1]
-    times = {"computed": [], "from host memory": [], "from disk": [], "from the page cache": []}
+    times = {"computed": [], "from host memory": [], "from disk": []}
 
     def come_back(server, source, prompt, computed):
+        time.sleep(IDLE_SECONDS)
         seconds, cached, logprobs = first_token(server, prompt)
         assert (cached, logprobs) == (PREFIX, computed)
         assert server.metric("relight:kv_restored_tokens_total") >= PREFIX
@@ -62,17 +57,20 @@ def measure_returns(start, rounds):
                 seconds, _, logprobs = zip(*(first_token(server, p) for p in prompts), strict=True)
                 times["computed"].append(min(seconds))
                 come_back(server, "from host memory", prompts[0], logprobs[0])
-            for source in ("from the page cache", "from disk"):
-                with start(*tiers) as server:
-                    first_token(server, [5])
-                    if source == "from disk":
-                        leave_page_cache(folder)
-                    come_back(server, source, prompts[1], logprobs[1])
+            with start(*tiers) as server:
+                come_back(server, "from disk", prompts[1], logprobs[1])
     lines = [summary(f"{PREFIX} tokens {source}", it, "s") for source, it in times.items()]
     for source, seconds in list(times.items())[1:]:
         ratios = [a / b for a, b in zip(times["computed"], seconds, strict=True)]
         lines.append(summary(source, ratios, "times as fast"))
     return lines
+
+
+def copying_seconds(server):
+    """The CPU time of the threads that copy, which varies far less than a request's time does."""
+    tasks = (task for it in server.workers() for task in Path(f"/proc/{it.pid}/task").iterdir())
+    copiers = [task for task in tasks if (task / "comm").read_text() == "kv-copies\n"]
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in copiers) / 1e9
 
 
 def run_misses(server, seed):
@@ -87,26 +85,31 @@ def run_misses(server, seed):
 
 def measure_cost(start, rounds):
     """Every token that is computed is evicted, and copied."""
-    flags = ["--max-model-len", 512, "--num-gpu-blocks-override", 256]
-    host = [*flags, "--kv-offloading-size", 0.125]
+    flags = ["--max-model-len", 512, "--num-gpu-blocks-override", 64]
+    host = [*flags, "--kv-offloading-size", 0.04]
     with (
         tempfile.TemporaryDirectory(dir=Path.cwd()) as folder,
         start(*flags) as plain,
         start(*host) as with_host,
         start(*host, "--kv-cache-dir", folder) as with_disk,
     ):
+        tiered = {"host memory": with_host, "host memory and disk": with_disk}
+        for seed in range(WARM_UP):
+            for server in (plain, *tiered.values()):
+                server.complete(tokens(-1 - seed, 480), max_tokens=1)
+        copied = {server: copying_seconds(server) for server in tiered.values()}
         times = {plain: [], with_host: [], with_disk: []}
-        warm_up = 8  # Until the device and host memory are full.
-        for seed in range(warm_up + rounds):
+        for seed in range(rounds):
             for server in random.Random(seed).sample(list(times), len(times)):
                 times[server].append(run_misses(server, seed))
         assert with_disk.metric("vllm:kv_offload_tiering_write_bytes_total") > 0
-    lines = []
-    for name, server in [("host memory", with_host), ("host memory and disk", with_disk)]:
-        ratios = [a / b for a, b in zip(times[server], times[plain], strict=True)][warm_up:]
-        low, _, high = statistics.quantiles(ratios)
-        lines.append(summary(f"never hitting, {name}", ratios, "times as long"))
-        lines[-1] += f", quartiles {low:.3f} and {high:.3f}"
+        lines = []
+        for name, server in tiered.items():
+            ratios = [a / b for a, b in zip(times[server], times[plain], strict=True)]
+            low, _, high = statistics.quantiles(ratios)
+            share = (copying_seconds(server) - copied[server]) / sum(times[server])
+            lines.append(summary(f"never hitting, {name}", ratios, "times as long"))
+            lines[-1] += f", quartiles {low:.3f} and {high:.3f}; copying {share:.2%} of the time"
     return lines
 
 

@@ -50,7 +50,10 @@ void StepLoop::spin_until_order() const {
 
 void StepLoop::work_until_order() const {
   Duration patience = kIdleTime;
-  while (!parts_.front.wait(patience) && parts_.steps.work_ahead()) patience = {};
+  const auto work_ahead = [&] {
+    return parts_.steps.work_ahead() || (parts_.tiers != nullptr && parts_.tiers->work_ahead());
+  };
+  while (!parts_.front.wait(patience) && work_ahead()) patience = {};
 }
 
 Result<void> StepLoop::obey(protocol::ToWorker order) {

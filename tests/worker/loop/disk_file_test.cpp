@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -26,29 +28,31 @@ protocol::Label label_of(int32_t block) {
           .stamp = 5};
 }
 
-std::vector<std::byte> contents_of(int32_t block) {
-  std::vector<std::byte> slot(kLayout.block_bytes);
-  for (size_t i = 0; i < slot.size(); ++i) slot[i] = static_cast<std::byte>(mix_bits(block) + i);
+using Slot = std::array<std::byte, 4096>;
+
+Slot contents_of(int32_t block) {
+  Slot slot = {};
+  for (int64_t i = 0; i < kLayout.block_bytes; ++i)
+    slot[i] = static_cast<std::byte>(mix_bits(block) + i);
   return slot;
 }
 
 struct OpenFile {
   OpenFile(const TempFolder& folder, const std::string& name, DiskFile::Layout layout = kLayout)
       : held(must(DiskFile::open(folder.path(), name, layout))),
-        file(held.folder.get(), held.file.get(), layout) {}
+        file(held.folder.get(), held.file.get(), held.direct.get(), layout) {}
 
   Result<void> put(int32_t block) {
-    std::vector<std::byte> slot = contents_of(block);
-    slot.resize(kLayout.slot_bytes());
+    alignas(4096) Slot slot = contents_of(block);
     TRY(file.write(block, label_of(block).key, label_of(block).index, slot.data()));
     return file.write(label_of(block));
   }
 
   // Whether it reads, in which case it must be right.
   bool has(const protocol::Label& label) const {
-    std::vector<std::byte> slot(kLayout.slot_bytes());
+    alignas(4096) Slot slot = {};
     if (!file.read(label.block, label.key, label.index, slot.data())) return false;
-    slot.resize(kLayout.block_bytes);
+    std::fill(slot.begin() + kLayout.block_bytes, slot.end(), std::byte{0});
     EXPECT_EQ(slot, contents_of(label.block));
     return true;
   }

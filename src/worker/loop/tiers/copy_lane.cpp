@@ -1,5 +1,6 @@
 #include "worker/loop/tiers/copy_lane.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@ namespace relight::worker {
 
 CopyLane::CopyLane(const std::vector<int>& cpus)
     : thread_([this, cpus](const std::stop_token& stop) {
+        ::pthread_setname_np(::pthread_self(), "kv-copies");
         cpu_set_t mask;
         CPU_ZERO(&mask);
         for (const int cpu : cpus) {

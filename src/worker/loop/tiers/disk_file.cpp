@@ -111,6 +111,13 @@ Result<DiskFile::Descriptors> DiskFile::open(const std::string& folder, const st
   const int64_t most = is_ours ? largest_size(layout) : 0;
   if (TRY(size_of_file(file)) > most) TRY(resize_file(file, most));
   ::futimens(file, nullptr);  // The files that were used longest ago are the first to be removed.
+  ::posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM);
+
+  // Host memory is the blocks' cache already, and filling the kernel's too would slow steps by some
+  // percent. A file system that cannot do without refuses the flag, which does no harm.
+  opened.direct.reset(::open(fmt::format("/proc/self/fd/{}", file).c_str(), O_RDWR | O_CLOEXEC));
+  if (!opened.direct) return errno_error("open the file again");
+  ::fcntl(opened.direct.get(), F_SETFL, O_DIRECT);
   return opened;
 }
 
@@ -147,13 +154,13 @@ Result<void> DiskFile::write(int32_t block, const protocol::CacheKey& key, int32
   if (offset + bytes > size_) TRY(grow_to(offset + bytes));
   const uint64_t digest = digest_of(key, index, slot);
   std::memcpy(slot + bytes - sizeof digest, &digest, sizeof digest);
-  return write_at(file_, slot, bytes, offset);
+  return write_at(direct_, slot, bytes, offset);
 }
 
 Result<void> DiskFile::read(int32_t block, const protocol::CacheKey& key, int32_t index,
                             std::byte* slot) const {
   const int64_t bytes = layout_.slot_bytes();
-  TRY(read_at(file_, slot, bytes, slot_offset(block, bytes)));
+  TRY(read_at(direct_, slot, bytes, slot_offset(block, bytes)));
   const uint64_t digest = digest_of(key, index, slot);
   if (std::memcmp(slot + bytes - sizeof digest, &digest, sizeof digest) == 0) return {};
   return make_error(ErrorKind::kSystem, "A block is damaged.");

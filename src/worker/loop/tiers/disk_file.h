@@ -34,19 +34,21 @@ class DiskFile {
   struct Descriptors {
     UniqueFd folder;
     UniqueFd file;
+    UniqueFd direct;  // The same file, past the page cache.
   };
 
   // Takes the first file of this name that no other server has.
   static Result<Descriptors> open(const std::string& folder, const std::string& name,
                                   const Layout& layout);
 
-  DiskFile(int folder, int file, const Layout& layout)
-      : folder_(folder), file_(file), layout_(layout) {}
+  DiskFile(int folder, int file, int direct, const Layout& layout)
+      : folder_(folder), file_(file), direct_(direct), layout_(layout) {}
 
   std::vector<protocol::Label> labels() const;
   Result<void> write(const protocol::Label& label) const;
 
-  // `index` is the block's among those with this key. `slot` has slot_bytes, and starts with it.
+  // `index` is the block's among those with this key. `slot` has slot_bytes from the start of a
+  // page, and begins with the block.
   Result<void> write(int32_t block, const protocol::CacheKey& key, int32_t index, std::byte* slot);
   Result<void> read(int32_t block, const protocol::CacheKey& key, int32_t index,
                     std::byte* slot) const;
@@ -57,6 +59,7 @@ class DiskFile {
 
   int folder_;
   int file_;
+  int direct_;
   Layout layout_;
   int64_t size_ = 0;  // As far as it is known to have room.
 };

@@ -140,10 +140,12 @@ Result<void> TierStore::attach_disk(uint64_t arithmetic, bool lists_labels,
     };
     DiskFile::Descriptors opened = TRY(with_patience(parts_.progress, open));
     TRY(vault.keep(name + ".folder", std::move(opened.folder)));
+    TRY(vault.keep(name + ".direct", std::move(opened.direct)));
     TRY(vault.keep(name + ".file", std::move(opened.file)));
   }
   const int folder = TRY(vault.find(name + ".folder"));
-  const DiskFile disk(folder, TRY(vault.find(name + ".file")), layout_);
+  const int file = TRY(vault.find(name + ".file"));
+  const DiskFile disk(folder, file, TRY(vault.find(name + ".direct")), layout_);
   if (lists_labels) {
     const auto list = [disk]() -> Result<std::vector<Label>> { return disk.labels(); };
     const std::vector<Label> found = TRY(with_patience(parts_.progress, list));

@@ -23,6 +23,7 @@ using protocol::Tier;
 constexpr Duration kLingerTime = std::chrono::milliseconds(2);
 constexpr Duration kFenceCheckPeriod = std::chrono::milliseconds(5);
 constexpr int64_t kBytesPerBatch = 8 * kMiB;
+constexpr int64_t kMostBytesAhead = 256 * kMiB;
 // The disk's labels are only hints, so they do not pile up before one that is stuck.
 constexpr size_t kMostDiskBacklog = 1 << 16;
 
@@ -141,9 +142,24 @@ Result<void> TierStore::copy_on_disk(const Copy& copy) {
   return {};
 }
 
-void TierStore::get_host_memory(const std::byte* start) const {
-  const size_t offset = start - host_values_;
+void TierStore::get_host_memory(const std::byte* start) {
+  const int64_t offset = start - host_values_;
   request_huge_pages(host_values_, is_huge_, offset, layout_.slot_bytes());
+  host_bytes_used_ = std::max(host_bytes_used_.load(), offset + layout_.slot_bytes());
+}
+
+// In a virtual machine, the first touch of a page can take ten times as long as a copy to it.
+// Blocks are first used in order, and no step stores more than the device holds.
+bool TierStore::work_ahead() {
+  const int64_t ahead = std::min(blocks_of(Tier::kDevice) * layout_.block_bytes, kMostBytesAhead);
+  const int64_t used = host_bytes_used_;
+  const size_t end = std::min(used + ahead, blocks_of(Tier::kHost) * layout_.slot_bytes());
+  for (size_t page = used / kHugePage; page * kHugePage < end; ++page) {
+    if (std::atomic_ref(is_huge_[page]).exchange(1) != 0) continue;
+    request_huge_page(host_values_ + page * kHugePage);
+    return true;
+  }
+  return false;
 }
 
 Result<protocol::CopyReport> TierStore::report() {

@@ -49,6 +49,8 @@ class TierStore {
   // Returns once the step's rows may run.
   Result<void> obey(protocol::CacheOrders orders);
   Result<protocol::CopyReport> report();
+  // While no step waits: gets one more huge page of host memory, unless enough are ready.
+  bool work_ahead();
 
  private:
   std::string arithmetic_name() const;
@@ -67,7 +69,7 @@ class TierStore {
   Result<void> copy_in_memory(protocol::Route route, std::span<const backend::BlockCopy> copies);
   Result<void> copy_on_disk(const protocol::Copy& copy);
   std::byte* slot(int32_t block) const { return host_values_ + block * layout_.slot_bytes(); }
-  void get_host_memory(const std::byte* start) const;
+  void get_host_memory(const std::byte* start);
 
   Parts parts_;
   DiskFile::Layout layout_;
@@ -77,6 +79,7 @@ class TierStore {
   std::optional<Arena> host_;
   std::byte* host_values_ = nullptr;
   uint8_t* is_huge_ = nullptr;  // For each huge page's worth of those: it has been asked for.
+  std::atomic<int64_t> host_bytes_used_ = 0;  // About as far as copies have written.
   std::optional<DiskFile> disk_;
 
   std::atomic<double> store_seconds_ = 0;
