@@ -41,7 +41,7 @@ relight_kernels(relight_hopper)
 set_target_properties(relight_hopper PROPERTIES CUDA_STANDARD 17 CUDA_ARCHITECTURES OFF)
 target_include_directories(relight_hopper PRIVATE ${RELIGHT_FLASHINFER_INCLUDES})
 target_include_directories(relight_hopper SYSTEM PRIVATE ${RELIGHT_FLASHINFER}/cutlass/include)
-target_compile_options(relight_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a -diag-suppress=20012)
+target_compile_options(relight_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a -diag-suppress=20012,3357)
 # As FlashInfer builds it. Otherwise each power of two has code for subnormal results.
 set_source_files_properties(hopper/attention.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
 target_sources(relight_cuda_card PRIVATE $<TARGET_OBJECTS:relight_hopper>)

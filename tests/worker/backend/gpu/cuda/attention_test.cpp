@@ -50,9 +50,7 @@ TEST_P(Paths, HoppersAttentionIsRight) {
   const AsHopper hopper;
   AttentionCase(target(), {.heads = 2, .kv_heads = 1, .head_size = 128, .window = 90}, 150)
       .expect_right({140});
-  if (dtype() != DType::kBF16) return;
-  AttentionCase(target(), {.heads = 2, .kv_heads = 2, .head_size = 64}, 200).expect_right({195});
-  AttentionCase(target(), {.heads = 1, .kv_heads = 1, .head_size = 256}, 40).expect_right({20});
+  AttentionCase(target(), {.heads = 1, .kv_heads = 1, .head_size = 128}, 40).expect_right({20});
 }
 
 TEST_P(Paths, AttentionReachesKvPastTwoToTheThirtyOneValues) {

@@ -157,8 +157,7 @@ constexpr Build build() {
   return {kHeadSize, kIsBf16, Built::load, Built::launch};
 }
 
-constexpr Build kBuilds[] = {build<64, true>(), build<128, true>(), build<256, true>(),
-                             build<128, false>()};
+constexpr Build kBuilds[] = {build<128, true>(), build<128, false>()};
 
 }  // namespace
 

@@ -27,10 +27,8 @@ struct QueryTile {
   int32_t index = 0;
 };
 
-// Models with heads of other sizes than 128 are seldom published in float16.
-constexpr bool attends(int32_t head_size, bool is_bf16) {
-  return head_size == 128 || (is_bf16 && (head_size == 64 || head_size == 256));
-}
+// The kernel can have heads of 64 and 256 too, but each size and type takes 45 s to compile.
+constexpr bool attends(int32_t head_size) { return head_size == 128; }
 
 // For a layer without an FP8 cache or a cap on its scores.
 cudaError_t attend(const PagedLayer& layer, const QueryTile* tiles, int32_t tile_count,

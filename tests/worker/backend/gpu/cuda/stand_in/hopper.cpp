@@ -92,7 +92,7 @@ cudaError_t load_products() { return cudaSuccess; }
 
 cudaError_t attend(const PagedLayer& layer, const QueryTile* tiles, int32_t tile_count,
                    cudaStream_t stream) {
-  RELIGHT_CHECK(attends(layer.head_size, layer.is_bf16) && !layer.fp8_cache && layer.softcap == 0);
+  RELIGHT_CHECK(attends(layer.head_size) && !layer.fp8_cache && layer.softcap == 0);
   return enqueue_kernel(stream, [=] {
     const int32_t size = query_tile(layer.head_size);
     for (const auto [request, index] : std::span(tiles, tile_count)) {
