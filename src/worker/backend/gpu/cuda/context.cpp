@@ -1,6 +1,5 @@
 #include "worker/backend/gpu/cuda/context.h"
 
-#include "worker/backend/gpu/cuda/hopper/hopper.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
 #include "worker/backend/gpu/cuda/vendor/memory.h"
 #include "worker/backend/gpu/cuda/vendor/queue.h"
@@ -9,7 +8,6 @@ namespace relight::backend::cuda {
 namespace {
 
 constexpr size_t kShareBytes = 32 * kMiB;
-static_assert(hopper::kWorkspaceBytes >= Blas::kWorkspaceBytes);
 
 // NCCL connects two ranks at their first transfer, which would look like a hang in a step.
 Result<void> connect_ranks(Context& context) {
@@ -52,8 +50,6 @@ Result<std::unique_ptr<Context>> Context::create(const BackendConfig& config,
   auto context =
       std::make_unique<Context>(Context{config, services, card, blas, std::move(memory),
                                         std::move(stream), std::move(counters), std::move(trials)});
-  TRY(context->workspace.reserve(
-      *context->memory, card.is_hopper() ? hopper::kWorkspaceBytes : Blas::kWorkspaceBytes));
   if (services.host_communicator != nullptr) TRY(join_group(*context));
   return context;
 }
