@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "tests/support/checkpoint_copy.h"
+#include "tests/worker/backend/gpu/cuda/cases.h"
 #include "tests/worker/loop/guessing.h"
 #include "tests/worker/models/ranks.h"
 #include "tests/worker/models/sight.h"
@@ -18,9 +19,11 @@ namespace {
 
 using backend::Drawn;
 
-// Mean errors in nats, in float16. A quantized checkpoint's inputs may be rounded to FP8.
+// Mean errors in nats, in float16.
 constexpr double kError = 0.02;
-constexpr double kQuantizedError = 0.15;
+constexpr double kQuantizedError = 0.05;
+// The references round no input to FP8. When transformers does, it moves ct-fp8-channel by 0.30.
+constexpr double kRoundedError = 0.45;
 constexpr int32_t kLength = 36;
 // Float16 breaks a near tie the other way now and then. A wrong draft gets next to none right.
 constexpr double kLeastGuessedAlike = 0.8;
@@ -88,6 +91,7 @@ TEST(CudaTowers, MatchTransformers) {
 }
 
 TEST(CudaModel, EveryArchitectureMatchesTransformers) {
+  const backend::test::Variable unrounded("RELIGHT_CUDA_PLAIN", "fp8");
   for (const std::string& name : family_fixtures()) {
     EXPECT_LT(error_of(on_cuda(name)), kError) << name;
   }
@@ -103,7 +107,14 @@ TEST(CudaModel, EveryDraftGuessesAsItsReferenceDoes) {
   }
 }
 
+TEST(CudaModel, RoundingInputsToFp8CostsWhatItDoesInTransformers) {
+  for (const char* name : {"fp8-block", "ct-fp8-channel", "deepseek-v3-fp8"}) {
+    EXPECT_LT(error_of(on_cuda(name)), kRoundedError) << name;
+  }
+}
+
 TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
+  const backend::test::Variable unrounded("RELIGHT_CUDA_PLAIN", "fp8");
   for (const char* name :
        {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",
         "gptq-4bit-reordered", "awq", "ct-mxfp4", "modelopt-mixed-experts", "qwen3_5-w4a16"}) {
