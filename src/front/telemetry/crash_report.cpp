@@ -41,8 +41,8 @@ template <typename T, typename Record>
 concept Is = std::is_same_v<std::remove_const_t<T>, Record>;
 
 // A report that lacks one of these was written before there was such a thing.
-constexpr std::string_view kOptionalFields[] = {"tower",    "views",    "looks",     "draft",
-                                                "is_draft", "drafting", "feeds_head"};
+constexpr std::string_view kOptionalFields[] = {
+    "tower", "views", "looks", "draft", "is_draft", "drafting", "feeds_head", "batch_invariant"};
 
 void fields(Is<protocol::Fault> auto& fault, auto&& field) {
   field("cause", fault.cause);
@@ -108,6 +108,7 @@ void fields(Is<protocol::WorkerConfig> auto& worker, auto&& field) {
   field("pipeline_parallel_size", worker.pipeline_parallel_size);
   field("memory_utilization", worker.memory_utilization);
   field("enforce_eager", worker.enforce_eager);
+  field("batch_invariant", worker.batch_invariant);
   field("tower", worker.tower);
   field("draft", worker.draft);
 }
