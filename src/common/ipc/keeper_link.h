@@ -26,6 +26,8 @@ class KeeperLink final : public Vault {
   const Welcome& welcome() const { return welcome_; }
   WorkerPage& page() const { return *reinterpret_cast<WorkerPage*>(page_.bytes().data()); }
 
+  // Returns after that long, or once `await_duty` would not wait.
+  void rest(Duration longest) const { keeper_.wait(longest); }
   // A standby waits here.
   Result<Duty> await_duty();
 

@@ -30,7 +30,7 @@ struct DeviceFacts {
 // By kind. `auto` tries the GPUs in this order.
 inline constexpr std::array<DeviceFacts, 3> kDevices = {{
     {DeviceKind::kCpu, "cpu", "relight-worker", "make", false, true, 128, 2048},
-    {DeviceKind::kCuda, "cuda", "relight-worker-cuda", "make cuda", true, false, 256, 8192},
+    {DeviceKind::kCuda, "cuda", "relight-worker-cuda", "make cuda", true, false, 1024, 8192},
     {DeviceKind::kVulkan, "vulkan", "relight-worker-vulkan", "make vulkan", true, true, 128, 2048},
 }};
 

@@ -14,6 +14,9 @@ using namespace std::chrono_literals;
 
 // Long enough for the front to hear of the rank that really failed.
 constexpr Duration kBystanderDelay = 500ms;
+// A standby is started as a recovery ends. Opening a GPU takes locks in its driver, which the first
+// steps after the fault would wait for.
+constexpr Duration kStandbyDelay = 1s;
 
 int complain(const Error& error) {
   log::error("{}", error.message);
@@ -37,6 +40,7 @@ int run(OpenDevice open_device) {
     const auto device = open_device({});
     return complain(device ? keeper.error() : device.error());
   }
+  keeper->rest(kStandbyDelay);
   const ipc::Welcome& welcome = keeper->welcome();
   const auto device = open_device(
       {.local_index = welcome.seat, .local_workers = welcome.seats, .cpus = welcome.cpus});
