@@ -82,14 +82,14 @@ cuda: configure
 
 cuda-test: cuda
 	@scripts/setup test
-	cmake --build build --target cuda_test cuda_card_test cuda_stand_in_worker
+	cmake --build build --target cuda_test cuda_card_test cuda_stand_in_worker cuda_stand_in_roofline
 	ctest --preset release --tests-regex ^cuda
 	$(VENV)/bin/pytest tests/e2e/test_doctor.py
-	scripts/gpu-check --stand-in recovery
+	scripts/gpu-check --stand-in recovery features
 
 gpu-pack: cuda
 	@scripts/setup test pack
-	cmake --build build --target cuda_card_test
+	cmake --build build --target cuda_card_test cuda_card_roofline
 	scripts/gpu-check --pack
 
 # These four are described in docs/vulkan.md.

@@ -1,10 +1,12 @@
-"""A served model with real widths, on CUDA against the CPU."""
+"""A served model with real widths, on the card against the CPU."""
 
 import pytest
 from common import (
     MEAN_ERROR,
+    SAME_BITS,
     STAND_IN,
     assert_follows,
+    bits,
     generate,
     mean_error,
     random_tokens,
@@ -36,12 +38,12 @@ def model(tmp_path_factory):
 @pytest.mark.parametrize(
     "flags", ["", "--quantization int4", "--quantization fp8 --kv-cache-dtype fp8"]
 )
-def test_cuda_agrees_with_the_cpu(model, flags):
+def test_the_card_agrees_with_the_cpu(model, flags):
     prompt = random_tokens(LENGTH, 0)
-    with small_server(*flags.split(), model=model) as cuda:
-        stream = generate(cuda, prompt, OUTPUT).finished()
-        actual = score(cuda, prompt) + stream.logprobs()
-        assert cuda.restarts() == 0
+    with small_server(*flags.split(), model=model) as card:
+        stream = generate(card, prompt, OUTPUT).finished()
+        actual = score(card, prompt) + stream.logprobs()
+        assert card.restarts() == 0
     with small_server(*flags.split(), model=model, device="cpu") as cpu:
         expected = score(cpu, prompt + stream.token_ids())
     error = mean_error(actual, expected)
@@ -64,3 +66,19 @@ def test_which_bits_the_batch_changes(model):
         pairs = zip(getattr(alone, name)(), getattr(streams[0], name)(), strict=True)
         same = sum(a == b for a, b in pairs)
         report(f"Identical {name} alone and among {STREAMS} streams", f"{same} of {OUTPUT}")
+
+
+@pytest.mark.parametrize("flags", ["", "--quantization int4", "--quantization fp8"])
+def test_the_same_bits_alone_among_others_after_a_hit_and_across_a_fault(model, flags):
+    prompts = [random_tokens(LENGTH + 9 * i, i) for i in range(STREAMS)]
+    count = 2 * OUTPUT
+    with small_server(*flags.split(), model=model, env=SAME_BITS) as server:
+        alone = bits(generate(server, prompts[0], count))
+        with server.held():
+            streams = [generate(server, prompt, count) for prompt in prompts]
+            server.kill_worker(*streams)
+        assert server.metric("vllm:prefix_cache_hits_total") > 0
+        assert bits(streams[0]) == alone
+        # A prefill gives each token the logprob that decoding did.
+        tokens, logprobs = bits(streams[-1])
+        assert score(server, prompts[-1] + tokens)[-count:] == logprobs

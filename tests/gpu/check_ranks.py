@@ -1,10 +1,18 @@
 """A served model on two cards, one of which fails."""
 
 import pytest
-from common import STAND_IN, assert_follows, generate, random_tokens, report, small_server
+from common import (
+    STAND_IN,
+    assert_follows,
+    generate,
+    random_tokens,
+    report,
+    run_until_restart,
+    small_server,
+)
 from harness import relight
 
-COUNT = 12 if STAND_IN else 200
+COUNT = 24 if STAND_IN else 200
 
 
 @pytest.mark.parametrize("layout", ["--tensor-parallel-size", "--pipeline-parallel-size"])
@@ -14,6 +22,9 @@ def test_a_group_that_loses_a_rank_names_it_and_loses_no_token(layout):
         pytest.skip("There is only one card.")
     prompt = random_tokens(20, 0)
     with small_server(layout, 2, "--inject-fault", "corrupt-kv-then-crash=6") as server:
-        assert_follows(server, prompt, generate(server, prompt, COUNT), COUNT)
+        with server.held():
+            stream = generate(server, prompt, COUNT)
+            run_until_restart(server, [stream])
+        assert_follows(server, prompt, stream, COUNT)
         assert server.restarts() == server.restarts(cause="device_error") == 1
         assert "rank 1" in server.log().lower()

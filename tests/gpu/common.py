@@ -1,5 +1,6 @@
 """What the stages of scripts/gpu-check share. pytest does not collect their files by itself."""
 
+import contextlib
 import json
 import math
 import os
@@ -11,24 +12,41 @@ from pathlib import Path
 from harness import ROOT, Server, wait_until
 
 STAND_IN = "RELIGHT_STAND_IN" in os.environ
+DEVICE = os.environ["RELIGHT_CHECK_DEVICE"]
+SAME_BITS = {"VLLM_BATCH_INVARIANT": "1"}
 TINY = ROOT / "tests/fixtures/tiny-llama"
 TINY_VOCABULARY = 384
 # Between two runs in bfloat16, in nats.
 MEAN_ERROR = 0.1
 
 
-def report(name, value):
-    """Adds a line to the summary."""
+def report(name, value, target=None, met=True):
+    """Adds a line to the summary. The targets are those of an H100."""
+    verdict = f"; the target is {target}{'' if met else ': MISSED'}" if target else ""
     with Path(os.environ["RELIGHT_FIGURES"]).open("a") as figures:
-        print(f"{name}: {value}", file=figures)
+        print(f"{name}: {value}{verdict}", file=figures)
 
 
-def small_server(*flags, model=TINY, device="cuda"):
-    """It takes little of the card, and so starts quickly."""
-    sizes = ["--max-model-len", 1024, "--max-num-batched-tokens", 256, "--max-num-seqs", 16]
-    if model == TINY:
-        sizes += ["--dtype", "float16"]  # So that rounding is far smaller than any damage.
-    return Server("--device", device, *sizes, "--num-gpu-blocks-override", 512, *flags, model=model)
+@contextlib.contextmanager
+def small_server(*flags, model=TINY, device=DEVICE, dtype=None, length=1024, blocks=512, env=None):
+    """It takes little of the card, and so starts quickly. No fast kernel may fail its trial."""
+    sizes = ["--max-model-len", length, "--max-num-batched-tokens", 512, "--max-num-seqs", 16]
+    # In float16, rounding is far smaller than any damage.
+    sizes += ["--dtype", dtype or ("float16" if model == TINY else "auto")]
+    sizes += ["--num-gpu-blocks-override", blocks]
+    env = {"RELIGHT_STAND_IN_CAPABILITY": "90"} | (env or {})
+    with Server("--device", device, *sizes, *flags, model=model, env=env) as server:
+        yield server
+        failed = [line for line in server.log().splitlines() if "failed its trial" in line]
+        assert not failed, failed[0]
+
+
+def run_until_restart(server, streams):
+    """Inside `server.held()`: runs steps until an injected fault has struck all of these."""
+    wait_until(lambda: all(stream.status for stream in streams), "the requests are accepted")
+    chunks = lambda: sum(len(stream.chunks) for stream in streams)  # noqa: E731
+    server.gate.run_until(server.restarts, "the workers are replaced", progress=chunks)
+    assert all(s.chunks and s.is_open for s in streams), "The fault missed a stream."
 
 
 def await_standby(server, ranks=1):
@@ -40,7 +58,7 @@ def random_tokens(count, seed):
     return random.Random(seed).choices(range(10, TINY_VOCABULARY), k=count)
 
 
-def generate(server, prompt, count):
+def generate(server, prompt, count, allowed_token_ids=range(10, TINY_VOCABULARY)):
     return server.stream(
         prompt=prompt,
         max_tokens=count,
@@ -48,8 +66,12 @@ def generate(server, prompt, count):
         ignore_eos=True,
         logprobs=0,
         return_token_ids=True,
-        allowed_token_ids=list(range(10, TINY_VOCABULARY)),
+        allowed_token_ids=list(allowed_token_ids),
     )
+
+
+def bits(stream):
+    return stream.finished().token_ids(), stream.logprobs()
 
 
 def score(server, tokens):
@@ -80,8 +102,9 @@ def _random_bfloat16(count, fan_in):
     return memoryview(values)
 
 
-def write_llama(folder, *, layers, hidden, wide, heads, kv_heads, vocabulary):
-    """A checkpoint with random weights. Returns the bytes that decoding one token reads."""
+def write_llama(folder, *, layers, hidden, wide, heads, kv_heads, vocabulary, experts=0):
+    """A checkpoint with random weights, which is a Mixtral if it has experts. Returns the bytes of
+    its layers, and of its head."""
     size = hidden // heads
     shapes = {"model.embed_tokens": (vocabulary, hidden), "lm_head": (vocabulary, hidden)}
     shapes["model.norm"] = (hidden,)
@@ -92,10 +115,14 @@ def write_llama(folder, *, layers, hidden, wide, heads, kv_heads, vocabulary):
         "self_attn.k_proj": (kv_heads * size, hidden),
         "self_attn.v_proj": (kv_heads * size, hidden),
         "self_attn.o_proj": (hidden, hidden),
-        "mlp.gate_proj": (wide, hidden),
-        "mlp.up_proj": (wide, hidden),
-        "mlp.down_proj": (hidden, wide),
     }
+    mlp = [(wide, hidden), (wide, hidden), (hidden, wide)]
+    if experts:
+        layer["block_sparse_moe.gate"] = (experts, hidden)
+    else:
+        layer |= zip(["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"], mlp, strict=True)
+    for i in range(experts):
+        layer |= zip([f"block_sparse_moe.experts.{i}.w{n}" for n in "132"], mlp, strict=True)
     shapes |= {f"model.layers.{i}.{name}": s for i in range(layers) for name, s in layer.items()}
 
     shutil.copytree(TINY, folder, ignore=shutil.ignore_patterns("*.safetensors", "expected.json"))
@@ -107,7 +134,11 @@ def write_llama(folder, *, layers, hidden, wide, heads, kv_heads, vocabulary):
         "num_key_value_heads": kv_heads,
         "head_dim": size,
         "vocab_size": vocabulary,
+        "max_position_embeddings": 16384,
     }
+    if experts:
+        config |= {"architectures": ["MixtralForCausalLM"], "model_type": "mixtral"}
+        config |= {"num_local_experts": experts, "num_experts_per_tok": 2}
     (folder / "config.json").write_text(json.dumps(config))
 
     header, end = {}, 0
@@ -129,4 +160,4 @@ def write_llama(folder, *, layers, hidden, wide, heads, kv_heads, vocabulary):
             for left in range(math.prod(shape), 0, -piece):
                 start = 2 * places.randrange(piece)
                 file.write(pools[shape[1]][start : start + 2 * min(left, piece)])
-    return end - 2 * vocabulary * hidden
+    return end - 4 * vocabulary * hidden, 2 * vocabulary * hidden

@@ -1,7 +1,7 @@
 # The host's side of every GPU. What differs between vendors is behind the interfaces of vendor/.
 relight_library(gpu
   SOURCES
-    context.cpp gpu_backend.cpp
+    context.cpp gpu_backend.cpp stopwatch.cpp
     operations/by_head.cpp operations/experts.cpp operations/linear.cpp
     operations/paged_attention.cpp operations/recurrent.cpp operations/row_passes.cpp
     operations/pictures.cpp operations/sampler.cpp

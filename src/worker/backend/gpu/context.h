@@ -4,6 +4,7 @@
 
 #include "worker/backend/device.h"
 #include "worker/backend/gpu/plan/step.h"
+#include "worker/backend/gpu/stopwatch.h"
 #include "worker/backend/gpu/storage/buffers.h"
 #include "worker/backend/gpu/vendor/vendor.h"
 
@@ -33,6 +34,7 @@ struct Context {
   Attender& attender = vendor->attender();
   Group* group = vendor->group();
   Step step;
+  Laps laps{services.profile, queue};
 };
 
 }  // namespace relight::backend::gpu

@@ -75,7 +75,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     const Budget& budget = context_->memory.budget;
     const int64_t whole_chunks = round_up(weights_.bytes(), budget.chunk_bytes());
     const int64_t left = budget.left_for_kv(whole_chunks + adapters_.room_for_more(weights_));
-    return {.description = context_->traits.description,
+    return {.description = context_->vendor->traits().description,
             .weight_bytes = weights_.bytes() + adapters_.bytes(),
             .buffer_bytes = budget.buffer_bytes() - adapters_.bytes(),
             .bytes_left = std::max<int64_t>(left - kv_.extra_bytes(), 0),
@@ -87,6 +87,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     RELIGHT_CHECK(launched_ - collected_ < flights_.size());
     step_.plan = plan_step(batch, step_limits(), adapters_.indices(),
                            [&](StepPlan& plan) { context_->attender.plan(plan, batch); });
+    context_->laps.begin_step(batch.sequences);
     step_.packet = TRY(uploader_.upload(step_.plan.packet));
     pictures_.prepare(batch);
     Flight& flight = newest();
@@ -123,6 +124,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
     TRY(flight.finished->has_passed());
     TRY(queue_.status());
     TRY(context_->await(*flight.finished));
+    TRY(context_->laps.end_step());
     ++collected_;
     return config_.tensor_rank == 0 ? read(flight) : BatchOutput();
   }
@@ -171,7 +173,7 @@ class GpuBackend final : public Backend, StepRunner, OutputOperations {
             .max_sequences = config_.max_sequences,
             .max_pages = ceil_div(config_.max_model_len, config_.block_size),
             .block_size = config_.block_size,
-            .graphs = !config_.enforce_eager,
+            .graphs = !config_.enforce_eager && !context_->laps.is_on(),
             .cache = kv_.shape(),
             .zero_block = kv_.zero_block()};
   }

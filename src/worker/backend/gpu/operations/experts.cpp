@@ -64,6 +64,11 @@ Result<void> ExpertMixer::reserve(const Weights& weights) {
 }
 
 void ExpertMixer::mix(Activations out, Activations in, const Experts& experts) {
+  const Stopwatch timed(context_.laps, "experts", [&] {
+    const int32_t rows = context_.step.plan.rows;
+    Work work = work_of(packed(*experts.gate_up), rows, experts.router.top_k);
+    return work += work_of(packed(*experts.down), rows, experts.router.top_k);
+  });
   apply(context_.rows(out), context_.rows(in), experts, context_.step);
   context_.sum_over_ranks(out);
 }

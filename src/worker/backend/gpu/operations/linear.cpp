@@ -25,11 +25,15 @@ Result<void> Linear::reserve(const Weights& weights) {
 }
 
 void Linear::linear(Activations out, Activations in, const Weight& weight, Activation activation) {
+  const Stopwatch timed(context_.laps, "linear",
+                        [&] { return work_of(packed(weight), context_.step.plan.rows); });
   apply(context_.rows(out), context_.rows(in), packed(weight), activation, context_.step);
 }
 
 void Linear::gated_linear(Activations out, Activations in, const Weight& gate_up,
                           Activation activation) {
+  const Stopwatch timed(context_.laps, "gated_linear",
+                        [&] { return work_of(packed(gate_up), context_.step.plan.rows); });
   apply_gated(context_.rows(out), context_.rows(in), packed(gate_up), activation, context_.step);
 }
 
@@ -61,6 +65,7 @@ void Linear::update_embeddings(const Embedding& embedding, const WeightChanges& 
 
 void Linear::project(Rows out, Rows in, const PackedWeight& weight, int32_t count,
                      const Grouping& adapters) {
+  const Stopwatch timed(context_.laps, "logits", [&] { return work_of(weight, count); });
   finish(context_.products.start(in_order(out, in, weight.matrix, count)), count);
   const WeightChanges* changes = adapters_.changes({&weight});
   if (changes != nullptr && adapters.tile_count > 0) adapt(out, in, *changes, adapters);

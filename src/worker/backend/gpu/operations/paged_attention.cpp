@@ -22,6 +22,7 @@ Result<void> PagedAttention::reserve(const Weights& weights) {
 }
 
 void PagedAttention::rope_and_store_kv(Activations qkv, const Attention& attention) {
+  const Stopwatch timed(context_.laps, "rope_and_store_kv");
   if (attention.norms_span_heads) normalize_all_heads(context_.rows(qkv), attention);
   const KvLayer kv = cache_.layer(attention.kv_layer);
   context_.kernels.rotate_and_store(context_.rows(qkv), attention, kv,
@@ -29,6 +30,9 @@ void PagedAttention::rope_and_store_kv(Activations qkv, const Attention& attenti
 }
 
 void PagedAttention::paged_attention(Activations out, Activations qkv, const Attention& attention) {
+  const Stopwatch timed(context_.laps, "paged_attention", [&] {
+    return context_.laps.work_of(attention, cache_.layer(attention.kv_layer).type);
+  });
   context_.attender.attend(context_.rows(out), context_.rows(qkv), attention,
                            cache_.layer(attention.kv_layer), context_.step);
 }

@@ -13,12 +13,14 @@ Result<void> Scanner::reserve() {
 }
 
 void Scanner::convolve(Activations out, Activations in, const Convolution& convolution) {
+  const Stopwatch timed(context_.laps, "convolve");
   context_.kernels.convolve_rows(context_.rows(out), context_.rows(in), convolution,
                                  cache_.state(convolution.state), context_.step.states());
 }
 
 void Scanner::scan(Activations out, Activations qkv, Activations controls,
                    const Recurrence& recurrence) {
+  const Stopwatch timed(context_.laps, "scan");
   context_.kernels.scan_rows(context_.rows(out), context_.rows(qkv), context_.rows(controls),
                              recurrence, cache_.state(recurrence.state), context_.step.states());
 }

@@ -34,6 +34,7 @@ void RowPasses::add_positions(Activations hidden, const Weight& table, Vector se
 }
 
 void RowPasses::add_norm(Activations hidden, Activations residual, const Norm& norm, Join join) {
+  const Stopwatch timed(context_.laps, "add_norm");
   context_.kernels.normalize(context_.rows(hidden), context_.rows(hidden), context_.rows(residual),
                              norm, join, context_.step.plan.rows, adapted(norm));
 }

@@ -48,6 +48,7 @@ Result<void> Sampler::draw(Rows hidden, const Head& head, const DrawPlan& plan,
     context_.kernels.pick_rows(picked, hidden, slice.rows.in(packet), slice.count);
     const Rows logits =
         compute_logits(picked, packed(*head.weight), slice.count, slice.adapter_tiles.in(packet));
+    const Stopwatch timed(context_.laps, "sample");
     context_.kernels.draw_tokens({.logits = logits,
                                   .work = work_.data<float>(),
                                   .scale = head.scale,

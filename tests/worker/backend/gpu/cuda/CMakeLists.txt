@@ -24,3 +24,14 @@ set_target_properties(cuda_card_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJE
 add_executable(cuda_stand_in_worker ${PROJECT_SOURCE_DIR}/src/worker/cuda_main.cpp)
 target_link_libraries(cuda_stand_in_worker PRIVATE relight_worker relight_cuda_stand_in)
 set_target_properties(cuda_stand_in_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# Each operation's share of a step, for the speed stage of scripts/gpu-check.
+if(RELIGHT_FRONT)
+  add_library(relight_cuda_roofline OBJECT roofline.cpp)
+  target_link_libraries(relight_cuda_roofline PUBLIC relight_bench relight_cuda)
+  foreach(kind card stand_in)
+    add_executable(cuda_${kind}_roofline)
+    target_link_libraries(cuda_${kind}_roofline PRIVATE relight_cuda_roofline relight_cuda_${kind})
+    set_target_properties(cuda_${kind}_roofline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  endforeach()
+endif()

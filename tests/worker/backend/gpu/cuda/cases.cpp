@@ -8,6 +8,13 @@
 namespace relight::backend::test {
 namespace {
 
+void finish(Rig& rig, const KvShape& kv = {.heads = 1, .kv_heads = 1, .head_size = 16},
+            int32_t blocks = Rig::kBlocks) {
+  rig.finish({.kv = {kv}}, blocks);
+  const std::string card = rig->usage().description;
+  EXPECT_TRUE(trials_may_fail || card.find("failed trials") == std::string::npos) << card;
+}
+
 RigOptions in_vault(RigOptions options, Vault* vault) {
   options.vault = vault;
   return options;
@@ -33,7 +40,7 @@ LinearCase::LinearCase(const Target& target, const Form& form, int outputs, cons
       weight_(rig_.load(matrix_)),
       in_(rig_.input(rows)),
       out_(rig_.activations(outputs)) {
-  rig_.finish({.kv = {{.heads = 1, .kv_heads = 1, .head_size = 16}}});
+  finish(rig_);
 }
 
 Table LinearCase::run(int count) {
@@ -67,7 +74,7 @@ MixtureCase::MixtureCase(const Target& target, const Form& form, const Shape& sh
               .gate_up = rig_.load_experts(ups, WeightUse::kGated),
               .down = rig_.load_experts(downs, WeightUse::kLinear)};
   in_ = rig_.input(rows_);
-  rig_.finish({.kv = {{.heads = 1, .kv_heads = 1, .head_size = 16}}});
+  finish(rig_);
 }
 
 Table MixtureCase::run(int count) {
@@ -96,7 +103,7 @@ AttentionCase::AttentionCase(const Target& target, const Attention& attention, i
     plain_.sinks = Random(6).row(attention.heads);
     attention_.sinks = rig_.load(plain_.sinks);
   }
-  rig_.finish({.kv = {KvShape::of(attention)}}, pool_blocks);
+  finish(rig_, KvShape::of(attention), pool_blocks);
   for (int32_t& block : blocks_) block = pool_blocks - 1 - 2 * block;
   step(length, length,
        [&] { rig_.ops().attention.rope_and_store_kv(in_.activations, attention_); });

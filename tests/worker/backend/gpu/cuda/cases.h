@@ -5,7 +5,6 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <string>
 
 #include "tests/worker/backend/rig.h"
 
@@ -27,12 +26,10 @@ struct AsHopper : Variable {
   AsHopper() : Variable("RELIGHT_STAND_IN_CAPABILITY", "90") {}
 };
 
-// The tests of a card's fast paths would pass on the plain ones, if a trial failed unnoticed.
-class Paths : public Operations {
- protected:
-  void SetUp() override { testing::internal::CaptureStderr(); }
-  void TearDown() override { EXPECT_EQ(testing::internal::GetCapturedStderr(), ""); }
-};
+class Paths : public Operations {};
+
+// Otherwise a case fails with any of its trials, or it would test the plain kernel unnoticed.
+inline bool trials_may_fail = false;
 
 inline RigOptions with_rows(int32_t rows) {
   RigOptions options;

@@ -12,11 +12,16 @@ namespace {
 
 using stand_in::Quirk;
 using testing::HasSubstr;
+using testing::Not;
 
 class Trial : public testing::Test {
  protected:
-  Trial() { testing::internal::CaptureStderr(); }
+  Trial() {
+    trials_may_fail = true;
+    testing::internal::CaptureStderr();
+  }
   ~Trial() override {
+    trials_may_fail = false;
     stand_in::quirk = Quirk::kNone;
     testing::internal::GetCapturedStderr();
   }
@@ -55,7 +60,7 @@ class Trial : public testing::Test {
 
 TEST_F(Trial, KernelsThatPassAreUsed) {
   EXPECT_EQ(hopper_kernels_used(), 3);
-  EXPECT_EQ(take_log(), "");
+  EXPECT_THAT(take_log(), Not(HasSubstr("failed")));
 }
 
 TEST_F(Trial, KernelsThatFailAreNamedAndReplacedByPlainOnes) {
@@ -64,8 +69,9 @@ TEST_F(Trial, KernelsThatFailAreNamedAndReplacedByPlainOnes) {
   LinearCase fp8(target, {"fp8", Encoding::kFp8}, 16, rows);
   EXPECT_TRUE(is_near(fp8.run(130), fp8.expected(rows), 0.005));
   const std::string log = take_log();
-  for (const char* what : {"attention by 1 heads of 128", "a 4-bit matrix of 16 by 256",
-                           "3 experts of 32 by 16", "an FP8 matrix of 16 by 256", "should be"}) {
+  for (const char* what :
+       {"with a window of 30 failed", "by 256 in groups of 128 failed",
+        "3 experts of 32 by 16 failed", "an FP8 matrix of 16 by 256 failed", "should be"}) {
     EXPECT_THAT(log, HasSubstr(what));
   }
 }
@@ -95,7 +101,7 @@ TEST_F(Trial, AnOldCublasStillMultipliesInFp8WhereItCan) {
   const Table scaled_by_cublas = LinearCase(target, form, 16, rows).run(9);
   stand_in::quirk = Quirk::kOldCublas;
   EXPECT_TRUE(is_near(LinearCase(target, form, 16, rows).run(9), scaled_by_cublas, 0.02));
-  EXPECT_THAT(take_log(), HasSubstr("cuBLASLt 12.9"));
+  EXPECT_THAT(take_log(), HasSubstr("cuBLASLt 12.9's scales for rows failed"));
 }
 
 TEST_F(Trial, TheSameBitsNeedTheModeAndSurviveAnUnsteadyCublas) {

@@ -1,5 +1,7 @@
 #include "worker/backend/gpu/cuda/trials/trials.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -36,7 +38,7 @@ Result<bool> Trials::passes(FastPath path, const std::string& what,
   const std::string_view name = kPathNames[static_cast<size_t>(path)];
   const auto judge = [&](Workbench& bench) -> Result<uint32_t> {
     // If it hangs, this is the last that is heard of it.
-    log::debug("Trying the fast kernel for {}.", what);
+    log::info("Trying the fast kernel for {}.", what);
     const Result<void> outcome = trial(bench);
     if (Result<void> finished = bench.finish(); !finished) {
       return make_error(finished.error().kind,
@@ -49,7 +51,14 @@ Result<bool> Trials::passes(FastPath path, const std::string& what,
                  outcome.error().message);
     return 0U;
   };
-  return TRY(remember(what, judge)) != 0;
+  const bool passed = TRY(remember(what, judge)) != 0;
+  if (!passed) failed_.insert(name);
+  return passed;
+}
+
+std::string Trials::describe() const {
+  return failed_.empty() ? ""
+                         : fmt::format(", with failed trials for {}", fmt::join(failed_, " and "));
 }
 
 Result<uint32_t> Trials::remember(const std::string& name,

@@ -25,6 +25,9 @@ class Trials {
   Result<bool> passes(FastPath path, const std::string& what,
                       FunctionRef<Result<void>(Workbench&)> trial);
 
+  // Empty, or words to follow the card's description that name the paths which failed.
+  std::string describe() const;
+
   // What `find` gave the first worker to ask under this name.
   Result<uint32_t> remember(const std::string& name,
                             FunctionRef<Result<uint32_t>(Workbench&)> find);
@@ -35,6 +38,7 @@ class Trials {
   const Card& card_;
   BackendServices services_;
   std::set<FastPath> refused_;
+  std::set<std::string_view> failed_;
   std::map<std::string, uint32_t> outcomes_;
 };
 

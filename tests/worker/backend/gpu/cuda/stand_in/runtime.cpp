@@ -1,6 +1,7 @@
 #include "tests/worker/backend/gpu/cuda/stand_in/runtime.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -31,6 +32,8 @@ struct CUstream_st {
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   int64_t place = 0;
+  bool is_timed = false;
+  std::chrono::steady_clock::time_point time;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -202,16 +205,27 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return may_block();
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
-  return *event = new CUevent_st, cudaSuccess;
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return *event = new CUevent_st{.is_timed = (flags & cudaEventDisableTiming) == 0}, cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 
 // An event that is recorded in a capture cannot be queried, so that is refused here.
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  *event = {stream, stream->done + std::ssize(stream->queue)};
+  if (event->is_timed) {
+    enqueue_call(stream, [event] { event->time = std::chrono::steady_clock::now(); });
+  }
+  event->stream = stream;
+  event->place = stream->done + std::ssize(stream->queue);
   return may_block();
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  if (!start->is_timed || !end->is_timed) return fail(cudaErrorInvalidResourceHandle);
+  if (end->stream->done < end->place) return fail(cudaErrorNotReady);
+  *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+  return cudaSuccess;
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
