@@ -10,9 +10,10 @@ from tiny_model import TINY
 FIXTURES = ROOT / "tests/fixtures"
 # A tiny draft is no faster than its tiny model, so left to itself the scheduler would not use it.
 ALWAYS = {"num_speculative_tokens": 3, "num_speculative_tokens_per_batch_size": [[1, 99, 3]]}
-ITSELF = ALWAYS | {"model": str(TINY), "draft_sample_method": "probabilistic"}
+ALWAYS |= {"draft_sample_method": "probabilistic"}
+ITSELF = ALWAYS | {"model": str(TINY)}
 # With so few tokens to choose from, a random head is often right.
-FEW = {"allowed_token_ids": [40, 41, 42], "temperature": 1, "seed": 1}
+FEW = {"allowed_token_ids": [40, 41, 42], "temperature": 2, "seed": 1}
 WORDS = random.Random(1).choices(range(3, 384), k=120)
 
 
