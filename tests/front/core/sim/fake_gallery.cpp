@@ -56,8 +56,9 @@ void FakeGallery::look(const protocol::SequenceRecord& record, const protocol::R
   }
   const int32_t end = row.first + row.count;
   const protocol::View* next = view_at(record.views, end);
-  require(!config_.tower.seen_whole || row.count == 0 || next == nullptr || next->place.first == end,
-          "a row ends inside a view that is seen whole");
+  require(
+      !config_.tower.seen_whole || row.count == 0 || next == nullptr || next->place.first == end,
+      "a row ends inside a view that is seen whole");
 }
 
 uint64_t FakeGallery::seen_at(const protocol::SequenceRecord& record, int32_t position) const {
