@@ -5,7 +5,7 @@ import json
 
 import pytest
 from common import SAME_BITS, STAND_IN, TINY, bits, generate, random_tokens, small_server
-from harness import ROOT
+from harness import ROOT, wait_until
 
 FIXTURES = ROOT / "tests/fixtures"
 # A tiny draft is no faster than its tiny model, so left to itself the scheduler would not use it.
@@ -27,19 +27,23 @@ def chat_part(name):
 def test_a_tower_matches_transformers(name):
     chat = json.loads((FIXTURES / name / "expected.json").read_text())["chats"][0]
 
-    def first_logprob():
+    def first_logprob(salt):
         content = [chat_part(part) for part in chat["parts"]]
         reply = server.chat(
-            content, max_tokens=1, logprobs=True, allowed_token_ids=chat["reply"][:1]
+            content,
+            max_tokens=1,
+            logprobs=True,
+            allowed_token_ids=chat["reply"][:1],
+            cache_salt=salt,
         )
         return reply["choices"][0]["logprobs"]["content"][0]["logprob"]
 
     flags = ["--reasoning-parser", "none", "--no-enable-prefix-caching"]
     with tiny_server(*flags, model=FIXTURES / name) as server:
-        calm = first_logprob()
+        calm = first_logprob("before")
         server.kill_worker()
-        assert first_logprob() == calm == pytest.approx(chat["logprobs"][0], abs=0.05)
-        assert server.metric("relight:tower_runs_total") >= 2
+        assert first_logprob("after") == calm == pytest.approx(chat["logprobs"][0], abs=0.05)
+        wait_until(lambda: server.metric("relight:tower_runs_total") >= 2, "it has run twice")
 
 
 @pytest.mark.parametrize(
@@ -49,7 +53,8 @@ def test_a_tower_matches_transformers(name):
 )
 def test_drafts_change_no_bit(model, draft):
     # With so few tokens to choose from, a random head is often right.
-    asked = {"prompt": random_tokens(20, 1), "count": 16, "allowed_token_ids": [40, 41]}
+    asked = {"prompt": random_tokens(20, 1), "count": 24, "allowed_token_ids": [40, 41, 42]}
+    asked |= {"temperature": 1, "seed": 1}
     with tiny_server(model=model) as plain:
         calm = bits(generate(plain, **asked))
     with tiny_server("--speculative-config", json.dumps(ALWAYS | draft), model=model) as server:

@@ -48,10 +48,10 @@ def test_kv_outlives_a_worker_and_a_front_and_the_same_bits_outlive_a_keeper_too
         calm = bits(generate(server, prompt, COUNT))
         for hits, kill in enumerate([server.kill_worker, server.kill_front, server.kill_keeper]):
             with server.held():
-                stream = generate(server, prompt, COUNT)
-                kill(stream.started(3))
+                stream = generate(server, prompt, COUNT).started(3)
+                assert server.metric("vllm:prefix_cache_hits_total") >= 64 * (hits + 1)
+                kill(stream)
             assert bits(stream) == calm
-            assert server.metric("vllm:prefix_cache_hits_total") >= 64 * (hits + 1)
         assert server.metric("relight:damaged_kv_blocks_total") == 0
 
 

@@ -58,16 +58,10 @@ def random_tokens(count, seed):
     return random.Random(seed).choices(range(10, TINY_VOCABULARY), k=count)
 
 
-def generate(server, prompt, count, allowed_token_ids=range(10, TINY_VOCABULARY)):
-    return server.stream(
-        prompt=prompt,
-        max_tokens=count,
-        temperature=0,
-        ignore_eos=True,
-        logprobs=0,
-        return_token_ids=True,
-        allowed_token_ids=list(allowed_token_ids),
-    )
+def generate(server, prompt, count, **changes):
+    usual = {"temperature": 0, "allowed_token_ids": list(range(10, TINY_VOCABULARY))}
+    details = {"ignore_eos": True, "logprobs": 0, "return_token_ids": True}
+    return server.stream(prompt=prompt, max_tokens=count, **usual | details | changes)
 
 
 def bits(stream):
