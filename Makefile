@@ -136,6 +136,21 @@ real-size: all
 	@scripts/setup test
 	PYTHONPATH=tests/e2e $(VENV)/bin/python tests/worker/models/real_size.py $(ARGS) >build/real-size.log
 
+# Described in docs/retrieval.md. They need PyTorch, so they have an environment of their own.
+.PHONY: test-retrieval bench-retrieval
+build/retrieval/requirements.txt: tests/clients/retrieval-requirements.txt
+	@scripts/setup test
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	$(@D)/bin/pip uninstall --quiet --yes openvino-telemetry
+	cp $< $@
+
+test-retrieval: all build/retrieval/requirements.txt
+	PYTHONPATH=tests/e2e build/retrieval/bin/pytest tests/clients/retrieval.py $(ARGS)
+
+bench-retrieval: all build/retrieval/requirements.txt
+	build/retrieval/bin/python benchmarks/retrieval.py $(ARGS)
+
 planted-bugs:
 	@scripts/setup build
 	python3 tests/reliability/plant_bugs.py $(ARGS)
