@@ -45,6 +45,11 @@ ADVICE = {
     "hung": "Run that test alone with CUDA_LAUNCH_BLOCKING=1, and attach cuda-gdb.",
     "out of time": "Run that stage alone, which gives it all of the time.",
 }
+VULKAN_ADVICE = {
+    "matrices_f16": "RELIGHT_VULKAN_WITHOUT=matrices does without cooperative matrices meanwhile.",
+    "DEVICE_LOST|hung": "Read the kernel's log, which names a fault or a timeout.",
+    "out of time": ADVICE["out of time"],
+}
 
 
 @dataclass
@@ -154,7 +159,8 @@ def on_cuda() -> bool:
 def doctor(stage: Stage) -> None:
     programs = Path(os.environ["RELIGHT_BIN"])
     stage.program(programs / "relight", "doctor")
-    stage.program(programs / f"relight-worker-{os.environ['RELIGHT_CHECK_DEVICE']}", "--probe")
+    if on_cuda() or "RELIGHT_STAND_IN" not in os.environ:  # It refuses a software driver.
+        stage.program(programs / f"relight-worker-{os.environ['RELIGHT_CHECK_DEVICE']}", "--probe")
 
 
 def models(stage: Stage) -> None:
@@ -163,9 +169,6 @@ def models(stage: Stage) -> None:
 
 
 def nccl(stage: Stage) -> None:
-    if not on_cuda():
-        stage.skipped = "it is for CUDA"
-        return
     stage.unit_tests("Nccl.*:Ranks.*")
     stage.served("ranks")
 
@@ -220,7 +223,8 @@ def what_to_fix(stages: list[Stage], figures: list[str]) -> list[str]:
     stage, first = failures[0]
     lines = [f"{first.name}, in {stage.log}:"]
     lines += [f"    {line[:200]}" for line in first.text.splitlines()[:12]]
-    lines += [advice for signs, advice in ADVICE.items() if re.search(signs, first.text)][:1]
+    known = ADVICE if on_cuda() else VULKAN_ADVICE
+    lines += [advice for signs, advice in known.items() if re.search(signs, first.text)][:1]
     if others := [failure.name for _, failure in failures[1:]]:
         more = f", and {len(others) - 8} more" if len(others) > 8 else ""
         lines.append(f"Then: {', '.join(others[:8])}{more}.")

@@ -137,8 +137,8 @@ def test_kv_comes_back_from_host_memory(calm):
 
 @pytest.mark.parametrize("device", ["xpu", "rocm"])
 def test_a_model_that_does_not_fit_is_refused_with_the_sizes(device):
-    flags = ["--device", device, "--max-num-batched-tokens", 400_000, "--max-logprobs", 0]
-    line = refusal(*flags, "--gpu-memory-utilization", 0.15, model=TINY)
+    flags = ["--device", device, "--max-num-batched-tokens", 4_000_000, "--max-logprobs", 0]
+    line = refusal(*flags, model=TINY)
     assert "GiB" in line and "--max-num-batched-tokens" in line
 
 
@@ -177,7 +177,7 @@ def test_real_models_match_transformers(model, without):
 
 @pytest.mark.parametrize("model", REAL["models"])
 def test_real_models_survive_the_drill(model):
-    flags = ["--device", "vulkan", *SIZES, "--max-model-len", 24, "--streams", 2]
+    flags = ["--device", "vulkan", *SIZES, "--max-model-len", 28, "--streams", 2]
     result = relight("drill", model, *flags, env=PLAIN, seconds=3000)
     assert result.returncode == 0, result.stderr
     assert "no token or logprob changed" in result.stdout

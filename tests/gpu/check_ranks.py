@@ -1,7 +1,10 @@
 """A served model on two cards, one of which fails."""
 
+import re
+
 import pytest
 from common import (
+    DEVICE,
     STAND_IN,
     assert_follows,
     generate,
@@ -15,9 +18,16 @@ from harness import relight
 COUNT = 24 if STAND_IN else 200
 
 
+def has_two_cards():
+    findings = relight("doctor").stdout
+    if DEVICE == "cuda":
+        return "(GPU 1," in findings
+    return STAND_IN or len(re.findall(r"^ok +Vulkan", findings, re.MULTILINE)) > 1
+
+
 @pytest.mark.parametrize("layout", ["--tensor-parallel-size", "--pipeline-parallel-size"])
 def test_a_group_that_loses_a_rank_names_it_and_loses_no_token(layout):
-    if "(GPU 1," not in relight("doctor").stdout:
+    if not has_two_cards():
         report(f"{layout} 2", "not run: there is only one card")
         pytest.skip("There is only one card.")
     prompt = random_tokens(20, 0)

@@ -2,6 +2,7 @@
 
 import pytest
 from common import (
+    DEVICE,
     SAME_BITS,
     STAND_IN,
     assert_follows,
@@ -36,7 +37,7 @@ def test_after_an_illegal_access_the_standby_takes_over_and_only_damaged_kv_is_r
             run_until_restart(server, streams)
         assert_all_follow(server, streams)
         assert server.restarts() == server.restarts(cause="device_error") == 1
-        assert "illegal memory access" in server.log()
+        assert ("illegal memory access" if DEVICE == "cuda" else "DEVICE_LOST") in server.log()
         assert server.metric("relight:damaged_kv_blocks_total") == 1
         assert standby in server.workers()
         assert first not in server.workers()

@@ -15,6 +15,8 @@ from harness import Server, relight
 # Llama 3.1 8B's. With 8 experts it is Mixtral's too.
 SHAPE = {"hidden": 4096, "wide": 14336, "heads": 32, "kv_heads": 8, "vocabulary": 128256}
 LAYERS, PROMPTS, LENGTH, LONG, BATCH = 32, 1500, 210, 8192, 256
+if DEVICE == "vulkan":  # Its cards are smaller and slower.
+    LAYERS, PROMPTS = 12, 200
 if STAND_IN:
     SHAPE = {"hidden": 64, "wide": 64, "heads": 1, "kv_heads": 1, "vocabulary": 400}
     LAYERS, PROMPTS, LENGTH, LONG, BATCH = 1, 4, 10, 40, 3

@@ -19,7 +19,7 @@ options::Syntax drill_syntax(Load& load) {
           .summary =
               "Starts a server of its own, runs a load calmly, and runs it again while it kills "
               "and freezes that server's workers and its front. Exits with 1 if a request is lost "
-              "or, on the CPU, "
+              "or, where the same bits are promised, "
               "a token changes.\n\n"
               "It takes the flags of `relight serve`. Those for HTTP and access logs do not "
               "apply: it listens on a free loopback port, so it can run beside a real server. Of "

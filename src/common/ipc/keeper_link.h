@@ -30,6 +30,7 @@ class KeeperLink final : public Vault {
   void rest(Duration longest) const { keeper_.wait(longest); }
   // A standby waits here.
   Result<Duty> await_duty();
+  bool is_open() const { return keeper_.is_open(); }
 
   // From this host's shelf: see `borrow_folder`.
   Result<Folder> borrow(const FolderManifest& manifest, Certainty certainty);

@@ -46,7 +46,8 @@ int run(OpenDevice open_device) {
       {.local_index = welcome.seat, .local_workers = welcome.seats, .cpus = welcome.cpus});
 
   Result<ipc::KeeperLink::Duty> duty = keeper->await_duty();
-  if (!duty) return complain(duty.error());
+  // A standby whose keeper has gone was never needed.
+  if (!duty) return keeper->is_open() ? complain(duty.error()) : EXIT_SUCCESS;
   if (!device) report_and_await_death(duty->front, device.error());
   Worker worker(**device, *keeper, *duty);
   report_and_await_death(duty->front, worker.serve().error());

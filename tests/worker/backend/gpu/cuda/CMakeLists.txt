@@ -7,7 +7,7 @@ add_library(relight_cuda_tests OBJECT
   ${PROJECT_SOURCE_DIR}/tests/worker/loop/guessing.cpp
   ${PROJECT_SOURCE_DIR}/tests/worker/models/ranks.cpp
   ${PROJECT_SOURCE_DIR}/tests/worker/models/sight.cpp
-  attention_test.cpp cases.cpp model_test.cpp nccl_test.cpp plan_test.cpp products_test.cpp runtime_test.cpp
+  attention_test.cpp cases.cpp ../model_test.cpp nccl_test.cpp plan_test.cpp products_test.cpp runtime_test.cpp
   targets.cpp)
 target_include_directories(relight_cuda_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(relight_cuda_tests PUBLIC relight_worker relight_cpu relight_cuda GTest::gmock)

@@ -6,20 +6,10 @@
 
 #include <cstdlib>
 
+#include "tests/worker/backend/gpu/cards.h"
 #include "tests/worker/backend/rig.h"
 
 namespace relight::backend::test {
-
-class Variable {
- public:
-  Variable(const char* name, const char* value) : name_(name) { ::setenv(name, value, 1); }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-  ~Variable() { ::unsetenv(name_); }
-
- private:
-  const char* name_;
-};
 
 // While it lasts the stand-in is a Hopper card. A real card stays what it is.
 struct AsHopper : Variable {

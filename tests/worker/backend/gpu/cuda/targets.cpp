@@ -1,7 +1,9 @@
 #include "tests/worker/backend/targets.h"
 
 #include "tests/support/results.h"
+#include "tests/worker/backend/gpu/cards.h"
 #include "worker/backend/gpu/cuda/cuda_device.h"
+#include "worker/backend/gpu/cuda/runtime/card.h"
 
 namespace relight::backend::test {
 namespace {
@@ -24,6 +26,14 @@ class SameBits final : public Device {
 };
 
 }  // namespace
+
+Result<std::unique_ptr<Device>> open_gpu(int32_t rank) {
+  return open_cuda_device({.local_index = rank});
+}
+
+int32_t count_gpus() { return must(cuda::count_cards()); }
+
+bool gpu_is_invariant() { return false; }
 
 // Activations have 16 bits, and a tolerance allows a few roundings of a row's largest value.
 std::vector<Target> targets() {

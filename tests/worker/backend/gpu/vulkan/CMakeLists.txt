@@ -3,9 +3,13 @@ if(NOT RELIGHT_VULKAN)
 endif()
 
 # It needs a driver, so `make vulkan-test` and scripts/gpu-check run it, and ctest does not.
-add_executable(vulkan_card_test memory_test.cpp paths_test.cpp plan_test.cpp targets.cpp)
+add_executable(vulkan_card_test
+  ${PROJECT_SOURCE_DIR}/tests/worker/loop/guessing.cpp
+  ${PROJECT_SOURCE_DIR}/tests/worker/models/ranks.cpp
+  ${PROJECT_SOURCE_DIR}/tests/worker/models/sight.cpp
+  ../model_test.cpp memory_test.cpp paths_test.cpp plan_test.cpp targets.cpp)
 target_link_libraries(vulkan_card_test PRIVATE
-  relight_op_tests relight_vulkan GTest::gmock GTest::gtest_main)
+  relight_op_tests relight_worker relight_cpu relight_vulkan GTest::gmock GTest::gtest_main)
 target_compile_options(vulkan_card_test PRIVATE -O0)
 set_target_properties(vulkan_card_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 

@@ -75,7 +75,7 @@ TEST_F(VulkanChoice, FollowsTheEnvironmentOrNamesItsMistake) {
 
 // Lavapipe has only the first of these shapes.
 TEST(VulkanPlan, SubgroupsCoverATileOfMatricesOnEveryCard) {
-  for (const auto& [subgroup, shape] : {std::pair(4, MatrixShape{8, 8, 8}),
+  for (const auto& [subgroup, shape] : {std::pair(8, MatrixShape{8, 8, 8}),
                                         {16, {8, 16, 16}},
                                         {32, {16, 16, 16}},
                                         {32, {16, 8, 16}},

@@ -4,6 +4,7 @@
 
 #include "common/base/environment.h"
 #include "tests/support/results.h"
+#include "tests/worker/backend/gpu/cards.h"
 #include "worker/backend/gpu/vulkan/runtime/choice.h"
 #include "worker/backend/gpu/vulkan/vulkan_device.h"
 
@@ -28,14 +29,16 @@ class BorrowedDevice final : public Device {
 };
 
 // Drivers are unloaded before statics are destroyed, so neither this nor a device ever is.
-const vulkan::Card& lasting(const vulkan::Card& card) { return *new vulkan::Card(card); }
+const std::vector<vulkan::Card>& chosen_cards() {
+  static const auto* cards =
+      new std::vector(must(vulkan::choose_cards(must(vulkan::list_cards()))));
+  return *cards;
+}
 
 }  // namespace
 
 vulkan::Card first_card() {
-  static const vulkan::Card& card =
-      lasting(must(vulkan::choose_cards(must(vulkan::list_cards()))).front());
-  vulkan::Card copy = card;
+  vulkan::Card copy = chosen_cards().front();
   if (environment_variable("RELIGHT_TEST_CARD_TILES")) copy.prefers_small_work = false;
   return copy;
 }
@@ -56,6 +59,18 @@ Target target_on(const vulkan::Card& card, const std::string& name, DType dtype)
   return {
       name, open, dtype, tolerance, rounds_to_bytes ? 2.5e-2 : tolerance, /*is_invariant=*/true};
 }
+
+Result<std::unique_ptr<Device>> open_gpu(int32_t rank) {
+  static const Target first = target_on(first_card(), "first", DType::kF16);
+  if (rank == 0 || first_card().kind == vulkan::Card::kSoftware) return first.open(1);
+  return open_vulkan_card(chosen_cards().at(rank));
+}
+
+int32_t count_gpus() {
+  return first_card().kind == vulkan::Card::kSoftware ? 4 : std::ssize(chosen_cards());
+}
+
+bool gpu_is_invariant() { return true; }
 
 // Each of the three methods of products, and each type once.
 std::vector<Target> targets() {

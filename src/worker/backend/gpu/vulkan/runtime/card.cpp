@@ -103,8 +103,11 @@ void read_shading(Card& card, const Properties& properties, const Features& feat
   card.most_threads = std::min(properties.base.properties.limits.maxComputeWorkGroupInvocations,
                                v13.maxComputeWorkgroupSubgroups * card.subgroup);
   card.has_integer_dots = v13.integerDotProduct4x8BitPackedSignedAccelerated != 0;
-  // Arc A, whose subgroups may be 8 wide, is reported to be slower with them than without.
-  if (features.matrices.cooperativeMatrix != 0 && !(is_intel && v13.minSubgroupSize < 16)) {
+  // Arc A, whose subgroups may be 8 wide, is reported to be slower with them than without. Lavapipe
+  // offers them at 16 lanes too, and then crashes as it compiles them.
+  const bool shuns_matrices =
+      (is_intel && v13.minSubgroupSize < 16) || (card.is_lavapipe && card.subgroup != 8);
+  if (features.matrices.cooperativeMatrix != 0 && card.subgroup >= 8 && !shuns_matrices) {
     card.matrices = best_matrix_shape(card);
   }
 }

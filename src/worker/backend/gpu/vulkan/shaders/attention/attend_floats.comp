@@ -24,12 +24,14 @@ void multiply_keys() {
   const bool is_seen = key >= segment_keys.x && key < segment_keys.y;
   const int quads = ceil_div(p.head_size, 4);
   precise float products[kQueries / kKeySharers];
-  [[unroll]] for (int j = 0; j < kQueries / kKeySharers; ++j) products[j] = 0;
+  [[unroll]] for (int j = 0; j < kQueries / kKeySharers; ++j)
+    products[j] = 0;
 
   for (int slab = 0; slab < quads; slab += kSlabQuads) {
     barrier();
     for (int i = thread_index(); i < query_count * kSlabQuads; i += kThreads) {
-      queries[i] = load_quad(kFloat32Format, query_address(i / kSlabQuads), slab + i % kSlabQuads, p.head_size);
+      queries[i] = load_quad(kFloat32Format, query_address(i / kSlabQuads), slab + i % kSlabQuads,
+                             p.head_size);
     }
     barrier();
     for (int quad = 0; is_seen && quad < min(kSlabQuads, quads - slab); quad += kAhead) {
@@ -62,7 +64,8 @@ ivec2 owner_of(int own) {
 void add_values() {
   if (owner_of(0).x >= query_count) return;
   precise vec4 parts[kOwnQuads];
-  [[unroll]] for (int own = 0; own < kOwnQuads; ++own) parts[own] = vec4(0);
+  [[unroll]] for (int own = 0; own < kOwnQuads; ++own)
+    parts[own] = vec4(0);
   for (int key = segment_keys.x / kAhead * kAhead; key < segment_keys.y; key += kAhead) {
     vec4 values[kAhead];
     [[unroll]] for (int a = 0; a < kAhead; ++a) {

@@ -32,7 +32,8 @@ shared uvec4 small[(kSegment + kQueries) * kSlabStride];
 uvec4 fetched[kSlabLoads];
 
 uvec4 load_halves(int format, Address vector, int unit, int size) {
-  return to_halves(load_quad(format, vector, 2 * unit, size), load_quad(format, vector, 2 * unit + 1, size));
+  return to_halves(load_quad(format, vector, 2 * unit, size),
+                   load_quad(format, vector, 2 * unit + 1, size));
 }
 
 int fetched_key(int load) { return (load * kThreads + thread_index()) / kSlabUnits; }
@@ -59,15 +60,17 @@ bool is_needed(ivec2 corner) {
 
 void multiply_keys() {
   Sums scores[kOwnScores];
-  [[unroll]] for (int own = 0; own < kOwnScores; ++own) scores[own] = Sums(0);
+  [[unroll]] for (int own = 0; own < kOwnScores; ++own)
+    scores[own] = Sums(0);
   const Address query = query_address(thread_index() / kSlabUnits);
   fetch(false, 0);
   for (int slab = 0; slab * kSlab < p.head_size; ++slab) {
     barrier();
-    [[unroll]] for (int i = 0; i < kSlabLoads; ++i) small[slab_place(i)] = fetched[i];
+    [[unroll]] for (int i = 0; i < kSlabLoads; ++i)
+      small[slab_place(i)] = fetched[i];
     if (thread_index() < kQueries * kSlabUnits) {
-      small[kSegment * kSlabStride + slab_place(0)] =
-          load_halves(kFloat32Format, query, slab * kSlabUnits + thread_index() % kSlabUnits, p.head_size);
+      small[kSegment * kSlabStride + slab_place(0)] = load_halves(
+          kFloat32Format, query, slab * kSlabUnits + thread_index() % kSlabUnits, p.head_size);
     }
     barrier();
     // After the last slab of keys comes the first of values.
@@ -79,7 +82,8 @@ void multiply_keys() {
       for (int unit = 0; unit < kSlabUnits; unit += kK / 8) {
         Left queries;
         Right keys;
-        coopMatLoad(queries, small, (kSegment + corner.x) * kSlabStride + unit, kSlabStride, kByRows);
+        coopMatLoad(queries, small, (kSegment + corner.x) * kSlabStride + unit, kSlabStride,
+                    kByRows);
         coopMatLoad(keys, small, corner.y * kSlabStride + unit, kSlabStride, kByColumns);
         scores[own] = coopMatMulAdd(queries, keys, scores[own]);
       }
@@ -87,7 +91,9 @@ void multiply_keys() {
   }
   [[unroll]] for (int own = 0; own < kOwnScores; ++own) {
     const ivec2 corner = corner_of(own);
-    if (is_needed(corner)) coopMatStore(scores[own], large, corner.x * kScoreStride + corner.y / 4, kScoreStride, kByRows);
+    if (is_needed(corner))
+      coopMatStore(scores[own], large, corner.x * kScoreStride + corner.y / 4, kScoreStride,
+                   kByRows);
   }
 }
 
@@ -95,18 +101,12 @@ float staged_score(int query, int key) {
   return uintBitsToFloat(large[query * kScoreStride + key / 4][key % 4]);
 }
 
-// Neighbouring lanes have neighbouring keys. Each run of four lanes holds half of a unit, and a
-// store to a part of a vector may rewrite all of it, so a subgroup of four takes two turns.
+// Neighbouring lanes have neighbouring keys, and eight make a unit.
 void stage_weight(int query, int key, float weight) {
-  const uint bits = packFloat2x16(f16vec2(weight, subgroupShuffleXor(weight, 1)));
-  const uvec2 four = uvec2(bits, subgroupShuffleXor(bits, 2));
-  const int place = query * kWeightStride + key / 8;
-  if (kSubgroup >= 8) {
-    const uvec4 eight = uvec4(four, subgroupShuffleXor(four, 4));
-    if (key % 8 == 0) small[place] = eight;
-  } else if (key % 4 == 0) {
-    small[place] = key % 8 == 0 ? four.xyxy : uvec4(small[place].xy, four);
-  }
+  const uint two = packFloat2x16(f16vec2(weight, subgroupShuffleXor(weight, 1)));
+  const uvec2 four = uvec2(two, subgroupShuffleXor(two, 2));
+  const uvec4 eight = uvec4(four, subgroupShuffleXor(four, 4));
+  if (key % 8 == 0) small[query * kWeightStride + key / 8] = eight;
 }
 
 ivec2 owner_of(int own) {
@@ -133,7 +133,8 @@ void multiply_values() {
 void add_values() {
   const int query = owner_of(0).x;
   [[dont_unroll]] for (int slab = 0; slab < kOwnQuads; ++slab) {
-    [[unroll]] for (int i = 0; i < kSlabLoads; ++i) large[slab_place(i)] = fetched[i];
+    [[unroll]] for (int i = 0; i < kSlabLoads; ++i)
+      large[slab_place(i)] = fetched[i];
     barrier();
     if (slab + 1 < kOwnQuads) fetch(true, slab + 1);
     multiply_values();

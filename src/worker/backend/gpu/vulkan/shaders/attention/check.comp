@@ -1,12 +1,13 @@
 #version 460
-// Kernels::check_blocks and check_states. A workgroup takes one head or one tile of one check, and a
-// subgroup takes each vector.
+// Kernels::check_blocks and check_states. A workgroup takes one head or one tile of one check, and
+// a subgroup takes each vector.
 #define ARGUMENTS CheckArguments
 #include "common.glsl"
 #include "pool.glsl"
 
 struct TileExtent {
-  int64_t offset;
+  int offset;
+  int high_offset;
   int floats;
   int unused;
 };
@@ -17,14 +18,17 @@ void main() {
   const bool is_state = p.extents != 0;
   int size = p.head_size;
   int first_place = group_x() * p.pool.block_size;
-  Address first = advance(values_of(p.pool, check.x), first_place, size * bytes_per_value(p.format));
+  Address first =
+      advance(values_of(p.pool, check.x), first_place, size * bytes_per_value(p.format));
   if (is_state) {
-    const TileExtent tile = ConstExtents(p.extents).at[check.z * int(gl_NumWorkGroups.x) + group_x()];
+    const TileExtent tile =
+        ConstExtents(p.extents).at[check.z * int(gl_NumWorkGroups.x) + group_x()];
     size = tile.floats;
     first_place = group_x();
-    first = values_of(p.pool, check.x) + 4 * uint64_t(tile.offset);
+    first = advance(values_of(p.pool, check.x), tile.offset, 4);
   }
-  for (int slot = subgroup_index(); size > 0 && slot < (is_state ? 1 : check.y); slot += kSubgroups) {
+  for (int slot = subgroup_index(); size > 0 && slot < (is_state ? 1 : check.y);
+       slot += kSubgroups) {
     uint checksum = 0;
     for (int i = lane_index(); i < size; i += kSubgroup) {
       checksum += hash_value(first_place + slot, i, load_bits(p.format, first, slot * size + i));

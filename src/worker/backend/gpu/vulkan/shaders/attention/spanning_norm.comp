@@ -16,7 +16,9 @@ void main() {
     if (thread_index() == 0) Floats(p.means).at[2 * group_y() + group_x()] = sum / size;
     return;
   }
-  for (int rank = 0; rank < p.ranks; ++rank) sum += float_at(p.means, 2 * (rank * p.count + group_y()) + group_x());
+  for (int rank = 0; rank < p.ranks; ++rank)
+    sum += float_at(p.means, 2 * (rank * p.count + group_y()) + group_x());
   const float factor = inversesqrt(sum / p.ranks + norm.epsilon);
-  for (int i = thread_index(); i < size; i += kThreads) heads.at[i] *= factor * float_at(norm.scale, i);
+  for (int i = thread_index(); i < size; i += kThreads)
+    heads.at[i] *= factor * float_at(norm.scale, i);
 }

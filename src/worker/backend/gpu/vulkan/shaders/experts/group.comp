@@ -1,6 +1,7 @@
 #version 460
-// Kernels::group_by_expert, as a counting sort in one workgroup, and group_by_head, with a workgroup
-// for each tile of each head. An expert's members come in any order, which changes no sum.
+// Kernels::group_by_expert, as a counting sort in one workgroup, and group_by_head, with a
+// workgroup for each tile of each head. An expert's members come in any order, which changes no
+// sum.
 #define ARGUMENTS GroupArguments
 #include "common.glsl"
 
@@ -14,7 +15,8 @@ shared int tiles_used;
 
 void group_by_head() {
   const int first_row = group_y() * p.tile_size;
-  const ivec3 tile = ivec3(group_x(), group_x() * p.count + first_row, min(p.tile_size, p.count - first_row));
+  const ivec3 tile =
+      ivec3(group_x(), group_x() * p.count + first_row, min(p.tile_size, p.count - first_row));
   if (thread_index() == 0) Tiles(p.tiles).at[group_y() * p.matrices + group_x()] = tile;
   for (int i = thread_index(); i < tile.z; i += kThreads) {
     Ints(p.members).at[tile.y + i] = (first_row + i) * p.matrices + group_x();
@@ -32,7 +34,8 @@ void lay_out_tiles() {
     used += subgroupAdd(needs);
     if (expert < p.matrices) next_members[expert] = start.x;
     for (int i = 0; i < needs.y; ++i) {
-      Tiles(p.tiles).at[start.y + i] = ivec3(expert, start.x + i * p.tile_size, min(p.tile_size, count - i * p.tile_size));
+      Tiles(p.tiles).at[start.y + i] =
+          ivec3(expert, start.x + i * p.tile_size, min(p.tile_size, count - i * p.tile_size));
     }
   }
   if (subgroupElect()) tiles_used = used.y;
@@ -46,11 +49,13 @@ void main() {
   const int assignments = min(int_at(p.live_count, 0) - p.first_row, p.count) * p.top_k;
   for (int i = thread_index(); i < p.matrices; i += kThreads) counts[i] = 0;
   barrier();
-  for (int i = thread_index(); i < assignments; i += kThreads) atomicAdd(counts[int_at(p.experts, i)], 1);
+  for (int i = thread_index(); i < assignments; i += kThreads)
+    atomicAdd(counts[int_at(p.experts, i)], 1);
   barrier();
   if (subgroup_index() == 0) lay_out_tiles();
   barrier();
-  for (int i = tiles_used + thread_index(); i < p.tile_count; i += kThreads) Tiles(p.tiles).at[i] = ivec3(0);
+  for (int i = tiles_used + thread_index(); i < p.tile_count; i += kThreads)
+    Tiles(p.tiles).at[i] = ivec3(0);
   for (int i = thread_index(); i < assignments; i += kThreads) {
     Ints(p.members).at[atomicAdd(next_members[int_at(p.experts, i)], 1)] = i;
   }

@@ -12,7 +12,8 @@ void main() {
     sum += load(p.assignments, i, column) * float_at(p.weights, i);
   }
   if (p.shared_expert.data != 0) {
-    sum += load(p.shared_expert, row, column) * (p.shared_gate.data != 0 ? logistic(load(p.shared_gate, row, 0)) : 1);
+    sum += load(p.shared_expert, row, column) *
+           (p.shared_gate.data != 0 ? logistic(load(p.shared_gate, row, 0)) : 1);
   }
   store(p.result, row, column, sum);
 }

@@ -27,7 +27,8 @@ void rule_out_groups(int experts) {
     for (int i = group * size; i < (group + 1) * size; ++i) {
       best = uvec2(max(best.x, standings[i]), max(best.y, min(best.x, standings[i])));
     }
-    standings[kMaxExperts + group] = key_of(value_of_key(best.x) + (size > 1 ? value_of_key(best.y) : 0));
+    standings[kMaxExperts + group] =
+        key_of(value_of_key(best.x) + (size > 1 ? value_of_key(best.y) : 0));
   }
   barrier();
   for (int i = thread_index(); i < experts; i += kThreads) {
@@ -40,7 +41,8 @@ void main() {
   const int row = group_y();
   const int experts = p.logits.width;
   uint highest = 0;
-  for (int i = thread_index(); i < experts; i += kThreads) highest = max(highest, key_of(load(p.logits, row, i)));
+  for (int i = thread_index(); i < experts; i += kThreads)
+    highest = max(highest, key_of(load(p.logits, row, i)));
   const float largest = value_of_key(group_max(highest));
 
   // An expert's score is its entry of `scores` over `total`.
@@ -72,6 +74,7 @@ void main() {
     }
     const float divisor = p.renormalizes != 0 ? sum + p.epsilon * total : total;
     Ints(p.experts).at[assignment] = expert;
-    Floats(p.weights).at[assignment] = scores[expert] / divisor * p.scale * float_or(p.expert_scales, expert, 1);
+    Floats(p.weights).at[assignment] =
+        scores[expert] / divisor * p.scale * float_or(p.expert_scales, expert, 1);
   }
 }

@@ -11,7 +11,8 @@ const int kClampedSwiglu = 6;
 float share_below(float x) {
   precise float t = 1 / (1 + 0.3275911 * 0.70710678 * abs(x));
   precise float series =
-      t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+      t *
+      (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
   precise float tail = 0.5 * series * exp(-0.5 * x * x);
   precise float share = x < 0 ? tail : 1 - tail;
   return share;

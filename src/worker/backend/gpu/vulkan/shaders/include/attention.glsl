@@ -96,7 +96,8 @@ float score_of(int query, int key, int distance) {
   precise float score = staged_score(query, key) * p.scale;
   if (p.distance_bias != 0) {
     const int radius = p.bias_radius;
-    score += float_at(p.distance_bias, head_of(query) * (2 * radius + 1) + radius + clamp(distance, -radius, radius));
+    score += float_at(p.distance_bias, head_of(query) * (2 * radius + 1) + radius +
+                                           clamp(distance, -radius, radius));
   }
   if (p.softcap != 0) score = p.softcap * safe_tanh(score / p.softcap);
   return score;
@@ -111,7 +112,8 @@ void take_softmax(int first_position) {
     Softmax segment = Softmax(kNoScore, 0);
     for (int i = 0; i < kSegment / kSubgroup; ++i) {
       const int key = i * kSubgroup + lane_index();
-      scores[i] = key >= seen.x && key < seen.y ? score_of(query, key, key - own_place) : 2 * kNoScore;
+      scores[i] =
+          key >= seen.x && key < seen.y ? score_of(query, key, key - own_place) : 2 * kNoScore;
       segment.largest = max(segment.largest, scores[i]);
     }
     segment.largest = subgroupMax(segment.largest);
@@ -135,7 +137,8 @@ void write_sums() {
       write_result(row_of(query), head_of(query), quad, sums[own], softmax);
       continue;
     }
-    Quads partial = partial_of(item.slot + (row_of(query) - item.first_row) * item.slot_step, head_of(query));
+    Quads partial =
+        partial_of(item.slot + (row_of(query) - item.first_row) * item.slot_step, head_of(query));
     if (quad == 0) partial.at[0] = vec4(softmax.largest, softmax.total, 0, 0);
     partial.at[1 + quad] = sums[own];
   }
@@ -143,7 +146,8 @@ void write_sums() {
 
 void attend() {
   const ivec2 seen = ivec2(sight_of(row_of(0)).x, sight_of(row_of(query_count - 1)).y);
-  [[unroll]] for (int own = 0; own < kOwnQuads; ++own) sums[own] = vec4(0);
+  [[unroll]] for (int own = 0; own < kOwnQuads; ++own)
+    sums[own] = vec4(0);
   barrier();
   if (thread_index() < kQueries) softmaxes[thread_index()] = Softmax(kNoScore, 0);
   const int end_segment = min(item.end_segment, ceil_div(seen.y, kSegment));
@@ -153,7 +157,8 @@ void attend() {
     barrier();
     // A key that none sees may be anything, even a NaN, so one that is seen stands in for it.
     if (thread_index() < kSegment) {
-      key_addresses[thread_index()] = find_key(clamp(first_position + thread_index(), seen.x, seen.y - 1));
+      key_addresses[thread_index()] =
+          find_key(clamp(first_position + thread_index(), seen.x, seen.y - 1));
     }
     barrier();
     multiply_keys();

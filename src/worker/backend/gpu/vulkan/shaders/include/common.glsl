@@ -33,9 +33,11 @@ layout(push_constant, scalar) uniform Push {
 #define ARRAY_OF(Name, Type, alignment) \
   layout(buffer_reference, scalar, buffer_reference_align = alignment) buffer Name { Type at[]; }
 // For what the dispatch does not write, which a card may then fetch once for a whole subgroup.
-#define CONSTANT_ARRAY_OF(Name, Type, alignment)                                                  \
-  layout(buffer_reference, scalar, buffer_reference_align = alignment) restrict readonly buffer \
-      Name { Type at[]; }
+#define CONSTANT_ARRAY_OF(Name, Type, alignment)                             \
+  layout(buffer_reference, scalar,                                           \
+         buffer_reference_align = alignment) restrict readonly buffer Name { \
+    Type at[];                                                               \
+  }
 
 ARRAY_OF(Floats, float, 4);
 ARRAY_OF(Ints, int, 4);
@@ -54,8 +56,8 @@ int lane_index() { return int(gl_SubgroupInvocationID); }
 int subgroup_index() { return int(gl_SubgroupID); }
 int thread_index() { return subgroup_index() * kSubgroup + lane_index(); }
 
-// Lavapipe makes a load that it knows to be the same for all lanes even where none is active, as in a
-// branch for an array that is null. So it is not told that they share a workgroup.
+// Lavapipe makes a load that it knows to be the same for all lanes even where none is active, as in
+// a branch for an array that is null. So it is not told that they share a workgroup.
 int disguise(uint id) { return int(id) + (kIsLavapipe ? zero * lane_index() : 0); }
 
 int group_x() { return disguise(gl_WorkGroupID.x); }
@@ -65,6 +67,7 @@ int own_column() { return group_x() * kThreads + thread_index(); }
 
 int ceil_div(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
+// Addresses are only added to. Lavapipe, at 16 lanes, crashes on one that is made from its halves.
 Address advance(Address start, int count, int bytes_each) {
   return start + uint64_t(uint(count)) * uint64_t(uint(bytes_each));
 }

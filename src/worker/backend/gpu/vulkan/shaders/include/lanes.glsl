@@ -37,8 +37,9 @@ void main() {
   const Work work = find_work(kInputs);
   if (is_idle(work)) return;
   const int lane = thread_index() % kPanelRows;
-  const int split = kSubgroup <= kPanelRows ? subgroup_index() / (kPanelRows / min(kSubgroup, kPanelRows))
-                                            : thread_index() / kPanelRows;
+  const int split = kSubgroup <= kPanelRows
+                        ? subgroup_index() / (kPanelRows / min(kSubgroup, kPanelRows))
+                        : thread_index() / kPanelRows;
   int rows[kLaneRows];
   Address starts[kLaneRows];
   [[unroll]] for (int r = 0; r < kLaneRows; ++r) {
@@ -47,8 +48,10 @@ void main() {
   }
 
   for (int first = 0; first < work.count; first += kInputs) {
-    [[unroll]] for (int i = 0; i < kInputs; ++i) inputs[i] = input_of(work, first + i);
-    [[unroll]] for (int i = 0; i < kInputs * kLaneRows; ++i) sums[i] = 0;
+    [[unroll]] for (int i = 0; i < kInputs; ++i)
+      inputs[i] = input_of(work, first + i);
+    [[unroll]] for (int i = 0; i < kInputs * kLaneRows; ++i)
+      sums[i] = 0;
     for (int chunk = split; chunk * kChunk < work.matrix.columns; chunk += kSplits) {
       [[unroll]] for (int r = 0; r < kLaneRows; ++r) {
         [[unroll]] for (int u = 0; u < kUnits; ++u) {
@@ -62,8 +65,8 @@ void main() {
     [[unroll]] for (int done = 0; done < kInputs; done += kInputsShared) {
       barrier();
       [[unroll]] for (int i = 0; i < kInputsShared * kLaneRows; ++i) {
-        split_sums[(i / kLaneRows * kSplits + split) * kTileRows + i % kLaneRows * kPanelRows + lane] =
-            sums[done * kLaneRows + i];
+        split_sums[(i / kLaneRows * kSplits + split) * kTileRows + i % kLaneRows * kPanelRows +
+                   lane] = sums[done * kLaneRows + i];
       }
       barrier();
       for (int i = thread_index(); i < kInputsShared * kTileRows; i += kThreads) {

@@ -5,7 +5,9 @@
 
 // Threads read what others wrote.
 layout(buffer_reference, scalar, buffer_reference_align = 4) coherent buffer Logits { float at[]; };
-layout(buffer_reference, scalar, buffer_reference_align = 16) coherent buffer LogitQuads { vec4 at[]; };
+layout(buffer_reference, scalar, buffer_reference_align = 16) coherent buffer LogitQuads {
+  vec4 at[];
+};
 
 const float kBanned = -1.0 / 0.0;
 const int kDigitBits = 4;
@@ -21,7 +23,8 @@ ivec4 tokens_of(int quad) { return 4 * quad + ivec4(0, 1, 2, 3); }
 bvec4 exist(int quad) { return lessThan(tokens_of(quad), ivec4(vocabulary())); }
 uvec4 keys_of(vec4 x) { return uvec4(key_of(x.x), key_of(x.y), key_of(x.z), key_of(x.w)); }
 
-#define FOR_OWN_QUADS(quad) for (int quad = thread_index(); 4 * quad < vocabulary(); quad += kThreads)
+#define FOR_OWN_QUADS(quad) \
+  for (int quad = thread_index(); 4 * quad < vocabulary(); quad += kThreads)
 
 // What each token counts for: nothing unless its logit's key is within these two, and then its
 // likelihood, unless that is below `least`. Without a temperature every likelihood is 1.
@@ -33,7 +36,9 @@ struct Weighing {
   float least;
 };
 
-Weighing counting(uint lowest_key, uint highest_key) { return Weighing(lowest_key, highest_key, 0, 0, 0); }
+Weighing counting(uint lowest_key, uint highest_key) {
+  return Weighing(lowest_key, highest_key, 0, 0, 0);
+}
 
 vec4 likelihoods_of(vec4 logits, Weighing weighing) {
   if (weighing.temperature == 0) return vec4(1);
@@ -43,7 +48,8 @@ vec4 likelihoods_of(vec4 logits, Weighing weighing) {
 
 bvec4 survive(int quad, vec4 logits, Weighing weighing) {
   const uvec4 keys = keys_of(logits);
-  return bvec4(uvec4(exist(quad)) & uvec4(equal(clamp(keys, weighing.lowest_key, weighing.highest_key), keys)) &
+  return bvec4(uvec4(exist(quad)) &
+               uvec4(equal(clamp(keys, weighing.lowest_key, weighing.highest_key), keys)) &
                uvec4(greaterThanEqual(likelihoods_of(logits, weighing), vec4(weighing.least))));
 }
 
@@ -91,13 +97,15 @@ uint find_cut(Address row, float target, Weighing weighing) {
   float above = 0;
   [[dont_unroll]] for (int shift = 32 - kDigitBits; shift >= 0; shift -= kDigitBits) {
     float sums[kDigits];
-    [[unroll]] for (int d = 0; d < kDigits; ++d) sums[d] = 0;
+    [[unroll]] for (int d = 0; d < kDigits; ++d)
+      sums[d] = 0;
     FOR_OWN_QUADS(quad) {
       const vec4 logits = LogitQuads(row).at[quad];
       const uvec4 digits = (keys_of(logits) ^ prefix) >> shift;
       if (!any(lessThan(digits, uvec4(kDigits)))) continue;
       const vec4 weights = weights_of(quad, logits, weighing);
-      [[unroll]] for (int d = 0; d < kDigits; ++d) sums[d] += dot(weights, vec4(equal(digits, uvec4(d))));
+      [[unroll]] for (int d = 0; d < kDigits; ++d)
+        sums[d] += dot(weights, vec4(equal(digits, uvec4(d))));
     }
     [[unroll]] for (int d = 0; d < kDigits; ++d) {
       const float sum = subgroupAdd(sums[d]);
@@ -106,7 +114,8 @@ uint find_cut(Address row, float target, Weighing weighing) {
     barrier();
     if (thread_index() < kDigits) {
       float total = 0;
-      [[dont_unroll]] for (int i = 0; i < kSubgroups; ++i) total += digit_sums[i * kDigits + thread_index()];
+      [[dont_unroll]] for (int i = 0; i < kSubgroups; ++i)
+        total += digit_sums[i * kDigits + thread_index()];
       digit_totals[thread_index()] = total;
     }
     barrier();
@@ -118,7 +127,8 @@ uint find_cut(Address row, float target, Weighing weighing) {
 }
 
 // The first token at which the running sum of the weights passes `target`. If rounding keeps it
-// from doing so, the last token with any weight. Each round, every subgroup sums a part of the range.
+// from doing so, the last token with any weight. Each round, every subgroup sums a part of the
+// range.
 int find_crossing(Address row, float target, Weighing weighing) {
   int first = 0;
   for (int end = ceil_div(vocabulary(), 4); end - first > 1;) {

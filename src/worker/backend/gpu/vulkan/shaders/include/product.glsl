@@ -23,10 +23,12 @@ Work find_work(int plain_tile) {
 }
 
 int output_row(Work work, int member) {
-  return p.grouping.tiles == 0 ? work.first + member : int_at(p.grouping.members, work.first + member);
+  return p.grouping.tiles == 0 ? work.first + member
+                               : int_at(p.grouping.members, work.first + member);
 }
 
 // Members past the tile's end repeat its last.
 Address input_of(Work work, int member) {
-  return row_at(p.source, output_row(work, min(member, work.count - 1)) / p.grouping.members_per_input);
+  return row_at(p.source,
+                output_row(work, min(member, work.count - 1)) / p.grouping.members_per_input);
 }

@@ -7,12 +7,15 @@ int halves() { return p.activation.gated; }  // As a shift.
 int tile_outputs() { return kTileRows >> halves(); }
 int outputs_of(Work work) { return work.matrix.rows >> halves(); }
 
-bool is_idle(Work work) { return work.count <= 0 || column_tile() * tile_outputs() >= outputs_of(work); }
+bool is_idle(Work work) {
+  return work.count <= 0 || column_tile() * tile_outputs() >= outputs_of(work);
+}
 
 // Places past the matrix's end repeat its last row.
 int matrix_row(Work work, int place) {
   const int up = place < tile_outputs() ? 0 : outputs_of(work);
-  return min(column_tile() * tile_outputs() + (place & tile_outputs() - 1) + up, work.matrix.rows - 1);
+  return min(column_tile() * tile_outputs() + (place & tile_outputs() - 1) + up,
+             work.matrix.rows - 1);
 }
 
 // `sums` are of the place, and of its up.

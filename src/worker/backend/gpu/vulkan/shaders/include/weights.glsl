@@ -47,7 +47,8 @@ Scaling load_scaling(int format, MatrixView matrix, int row, int chunk) {
   } else if (format == kNvfp4Format) {
     const int first = 2 * chunk * matrix.rows + row;
     const int second = chunk * kChunk + 16 < matrix.columns ? first + matrix.rows : first;
-    const uint pair = byte_at(matrix.block_scales, first) | byte_at(matrix.block_scales, second) << 8;
+    const uint pair = byte_at(matrix.block_scales, first) | byte_at(matrix.block_scales, second)
+                                                                << 8;
     scales *= from_fp8_unscaled(pair).xy * (256 * 16384);
   } else if (matrix.zeros != 0) {
     zero = int(byte_at(matrix.zeros, group));

@@ -13,7 +13,8 @@ void add_chunk(int chunk, int columns) {
   [[unroll]] for (int r = 0; r < kLaneRows; ++r) {
     [[unroll]] for (int quad = 0; quad < kChunkQuads; ++quad) {
       const uvec4 unit = units[r * kUnits + quad * kUnits / kChunkQuads];
-      codes[r * kChunkQuads + quad] = int(codes_of(kFormat, unit, quad) ^ kRecentring * 0x01010101u);
+      codes[r * kChunkQuads + quad] =
+          int(codes_of(kFormat, unit, quad) ^ kRecentring * 0x01010101u);
     }
   }
   const int first = chunk * (kRoundedChunkWords / 4);
@@ -24,7 +25,8 @@ void add_chunk(int chunk, int columns) {
     [[unroll]] for (int r = 0; r < kLaneRows; ++r) {
       int total = (kRecentring - scalings[r].zero) * int(scale_and_sum.y);
       [[unroll]] for (int quad = 0; quad < kChunkQuads; ++quad) {
-        total += dotPacked4x8EXT(codes[r * kChunkQuads + quad], quad < 4 ? low[quad & 3] : high[quad & 3]);
+        total += dotPacked4x8EXT(codes[r * kChunkQuads + quad],
+                                 quad < 4 ? low[quad & 3] : high[quad & 3]);
       }
       precise float sum = fma(float(total), scalings[r].scales.x * uintBitsToFloat(scale_and_sum.x),
                               sums[i * kLaneRows + r]);

@@ -41,7 +41,8 @@ Scaling scaling;
 void fetch(Work work, int row, int first_chunk, int chunks) {
   const int chunk = min(first_chunk + thread_index() / kTileRows, chunks - 1);
   const Address start = start_of_row(work.matrix, row);
-  [[unroll]] for (int u = 0; u < kUnits; ++u) units[u] = load_unit(start, chunk * kUnits + u);
+  [[unroll]] for (int u = 0; u < kUnits; ++u)
+    units[u] = load_unit(start, chunk * kUnits + u);
   scaling = load_scaling(kFormat, work.matrix, row, chunk);
   const int unit = min(4 * first_chunk + thread_index() % kSlabUnits, 4 * chunks - 1);
   [[unroll]] for (int i = 0; i < kInputLoads; ++i) {
@@ -55,9 +56,10 @@ void stage_fetched() {
   const int first = thread_index() % kTileRows * kStride + thread_index() / kTileRows * 4;
   [[unroll]] for (int i = 0; i < 4; ++i) {
     const uvec4 unit = units[i * kUnits / 4];
-    stage[first + i] = kFormat == kFloat16Format ? unit
-                                                 : to_halves(decode_quad(kFormat, unit, 2 * i, scaling),
-                                                             decode_quad(kFormat, unit, 2 * i + 1, scaling));
+    stage[first + i] = kFormat == kFloat16Format
+                           ? unit
+                           : to_halves(decode_quad(kFormat, unit, 2 * i, scaling),
+                                       decode_quad(kFormat, unit, 2 * i + 1, scaling));
   }
   [[unroll]] for (int i = 0; i < kInputLoads; ++i) {
     stage[(kTileRows + staged_member(i)) * kStride + thread_index() % kSlabUnits] = next_inputs[i];
@@ -78,9 +80,11 @@ void main() {
 
   for (int first = 0; first < work.count; first += kInputs) {
     const bool is_busy = subgroup_index() < kBusySubgroups && first + first_member < work.count;
-    [[unroll]] for (int i = 0; i < kInputLoads; ++i) inputs[i] = input_of(work, first + staged_member(i));
+    [[unroll]] for (int i = 0; i < kInputLoads; ++i)
+      inputs[i] = input_of(work, first + staged_member(i));
     Sums sums[kDown * kAcross];
-    [[unroll]] for (int i = 0; i < kDown * kAcross; ++i) sums[i] = Sums(0);
+    [[unroll]] for (int i = 0; i < kDown * kAcross; ++i)
+      sums[i] = Sums(0);
 
     fetch(work, row, 0, chunks);
     for (int chunk = 0; chunk < chunks; chunk += kSlabChunks) {
@@ -92,11 +96,13 @@ void main() {
       for (int unit = 0; unit < end; unit += kK / 8) {
         Right weights[kAcross];
         [[unroll]] for (int n = 0; n < kAcross; ++n) {
-          coopMatLoad(weights[n], stage, (first_place + n * kN) * kStride + unit, kStride, kByColumns);
+          coopMatLoad(weights[n], stage, (first_place + n * kN) * kStride + unit, kStride,
+                      kByColumns);
         }
         [[unroll]] for (int m = 0; m < kDown; ++m) {
           Left x;
-          coopMatLoad(x, stage, (kTileRows + first_member + m * kM) * kStride + unit, kStride, kByRows);
+          coopMatLoad(x, stage, (kTileRows + first_member + m * kM) * kStride + unit, kStride,
+                      kByRows);
           [[unroll]] for (int n = 0; n < kAcross; ++n) {
             sums[m * kAcross + n] = coopMatMulAdd(x, weights[n], sums[m * kAcross + n]);
           }
@@ -109,15 +115,17 @@ void main() {
       [[unroll]] for (int i = 0; i < kDown * kAcross; ++i) {
         const int member = first_member + i / kAcross * kM - done;
         if (!is_busy || member < 0 || member >= kInputsShared) continue;
-        coopMatStore(sums[i], stage, (member * kTileRows + first_place + i % kAcross * kN) / 4, kTileRows / 4, kByRows);
+        coopMatStore(sums[i], stage, (member * kTileRows + first_place + i % kAcross * kN) / 4,
+                     kTileRows / 4, kByRows);
       }
       barrier();
       for (int i = thread_index(); i < kInputsShared * kTileRows; i += kThreads) {
         const int member = i / kTileRows;
         const int place = i % kTileRows;
         if (place >= tile_outputs() || first + done + member >= work.count) continue;
-        precise vec2 pair = vec2(staged_sum(member, place), staged_sum(member, place + halves() * tile_outputs())) *
-                            float_at(input_of(work, first + done + member), 0);
+        precise vec2 pair =
+            vec2(staged_sum(member, place), staged_sum(member, place + halves() * tile_outputs())) *
+            float_at(input_of(work, first + done + member), 0);
         finish(work, first + done + member, place, pair);
       }
     }

@@ -10,12 +10,14 @@ void main() {
   uvec4 largest = uvec4(0);
   [[unroll]] for (int i = 0; i < kChunk / 4; ++i) {
     const int quad = chunk * kChunk / 4 + i;
-    values[i] = mix(vec4(0), ConstQuads(row_at(p.source, group_y())).at[min(quad, p.source.width - 1 >> 2)],
-                    lessThan(4 * quad + ivec4(0, 1, 2, 3), ivec4(p.source.width)));
+    values[i] =
+        mix(vec4(0), ConstQuads(row_at(p.source, group_y())).at[min(quad, p.source.width - 1 >> 2)],
+            lessThan(4 * quad + ivec4(0, 1, 2, 3), ivec4(p.source.width)));
     largest = max(largest, floatBitsToUint(values[i]) & 0x7fffffffu);
   }
   // As bits a NaN is the largest of all, so it becomes the scale.
-  const float scale = uintBitsToFloat(max(max(largest.x, largest.y), max(largest.z, largest.w))) / 127;
+  const float scale =
+      uintBitsToFloat(max(max(largest.x, largest.y), max(largest.z, largest.w))) / 127;
   const float factor = scale > 1e-37 ? 1 / scale : 0;
   Words words = Words(advance(row_at(p.result, group_y()), chunk, 4 * kRoundedChunkWords));
   int sum = 0;

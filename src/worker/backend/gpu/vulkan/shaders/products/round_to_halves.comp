@@ -26,6 +26,7 @@ void main() {
   if (thread_index() == 0) Words(row).at[0] = scale_exponent << 23;
   for (int quad = thread_index(); quad < quads; quad += kThreads) {
     const f16vec4 values = f16vec4(load_quad(quad) * uintBitsToFloat(254 - scale_exponent << 23));
-    WordPairs(row).at[kHalfRowHeaderWords / 2 + quad] = uvec2(packFloat2x16(values.xy), packFloat2x16(values.zw));
+    WordPairs(row).at[kHalfRowHeaderWords / 2 + quad] =
+        uvec2(packFloat2x16(values.xy), packFloat2x16(values.zw));
   }
 }

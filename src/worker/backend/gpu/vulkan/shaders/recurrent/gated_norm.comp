@@ -15,7 +15,8 @@ void main() {
   const int first = end - p.group_size + thread_index();
   float sum = 0;
   if (p.scale != 0 && p.shares != 0) {
-    for (int rank = 0; rank < p.ranks_per_group; ++rank) sum += float_at(p.shares, rank * p.count + row);
+    for (int rank = 0; rank < p.ranks_per_group; ++rank)
+      sum += float_at(p.shares, rank * p.count + row);
   } else {
     for (int column = first; column < end; column += kThreads) {
       const float value = load(p.values, row, column) * (p.gate_first != 0 ? gate_of(column) : 1);
@@ -29,6 +30,7 @@ void main() {
   }
   const float factor = inversesqrt(sum / (p.group_size * p.ranks_per_group) + p.epsilon);
   for (int column = first; column < end; column += kThreads) {
-    store(p.values, row, column, load(p.values, row, column) * gate_of(column) * factor * float_at(p.scale, column));
+    store(p.values, row, column,
+          load(p.values, row, column) * gate_of(column) * factor * float_at(p.scale, column));
   }
 }

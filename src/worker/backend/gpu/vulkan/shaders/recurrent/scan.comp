@@ -35,7 +35,8 @@ float scan_position(int row, int head, float value) {
   const int first_query = head / (p.heads / p.key_heads) * p.key_size;
   const Address values = row_at(p.qkv, row);
   const int control = p.first_control + head;
-  precise float step = clamp(softplus(load(p.controls, row, control) + float_at(p.step_bias, head)), p.least_step, p.most_step);
+  precise float step = clamp(softplus(load(p.controls, row, control) + float_at(p.step_bias, head)),
+                             p.least_step, p.most_step);
   precise float decay = exp(-float_at(p.rates, head) * step);
   const bool is_delta = p.skips == 0;
 
@@ -52,7 +53,8 @@ float scan_position(int row, int head, float value) {
   if (is_delta) {
     with_key = column_sums(with_key);
     precise float to_unit = inversesqrt(with_key.x + p.length_epsilon);
-    written = logistic(load(p.controls, row, control + p.heads)) * (value - decay * to_unit * with_key.y) * to_unit;
+    written = logistic(load(p.controls, row, control + p.heads)) *
+              (value - decay * to_unit * with_key.y) * to_unit;
   }
   precise vec2 with_query = vec2(0);
   [[unroll]] for (int i = 0; i < kLaneKeys; ++i) {
@@ -61,8 +63,9 @@ float scan_position(int row, int head, float value) {
     with_query = fma(vec2(queries[i], state[i]), vec2(queries[i]), with_query);
   }
   with_query = column_sums(with_query);
-  precise float result = is_delta ? with_query.y * inversesqrt((with_query.x + p.length_epsilon) * p.key_size)
-                                  : fma(float_at(p.skips, head), value, with_query.y);
+  precise float result =
+      is_delta ? with_query.y * inversesqrt((with_query.x + p.length_epsilon) * p.key_size)
+               : fma(float_at(p.skips, head), value, with_query.y);
   return result;
 }
 
@@ -83,7 +86,8 @@ void main() {
     const Save save = save_of(span, nth);
     for (; row < save.end_row; ++row) {
       const int place = head * p.value_size + column;
-      const float result = scan_position(row, head, exists ? load(p.qkv, row, 2 * p.key_heads * p.key_size + place) : 0);
+      const float result = scan_position(
+          row, head, exists ? load(p.qkv, row, 2 * p.key_heads * p.key_size + place) : 0);
       if (exists && thread_index() % kColumnLanes == 0) store(p.result, row, place, result);
     }
     const Address tile = tile_in(save.block);

@@ -12,7 +12,8 @@ void main() {
   if (p.rule == kMultiplyRule) value *= load(p.result, row, column);
   if (p.rule == kClampRule) value = value < p.least ? p.least : value > p.most ? p.most : value;
   if (p.rule == kSumRanksRule) {
-    for (int rank = 1; rank < p.ranks; ++rank) value += load(p.source, row, rank * p.rank_stride + column);
+    for (int rank = 1; rank < p.ranks; ++rank)
+      value += load(p.source, row, rank * p.rank_stride + column);
   }
   store(p.result, row, column, value);
 }

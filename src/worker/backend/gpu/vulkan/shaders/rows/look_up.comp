@@ -46,7 +46,8 @@ void main() {
   vec4 values = vec4(0);
   if (index >= 0 && index < table.rows) {
     const int format = format_of(table);
-    const uvec4 unit = load_unit(start_of_row(table, index), quad * UNITS_PER_CHUNK(format) / kChunkQuads);
+    const uvec4 unit =
+        load_unit(start_of_row(table, index), quad * UNITS_PER_CHUNK(format) / kChunkQuads);
     const Scaling scaling = load_scaling(format, table, index, quad / kChunkQuads);
     values = decode_quad(format, unit, quad % kChunkQuads, scaling) * p.scale;
   }

@@ -57,7 +57,8 @@ Address work_row() { return advance(p.work, group_y(), 4 * p.logits.stride); }
 
 vec4 apply_mask(vec4 logits, int quad, ivec2 mask) {
   if (mask.y == 0) return logits;
-  const uint word = quad / 8 < mask.y ? ConstWords(p.masks).at[mask.x + quad / 8] >> quad % 8 * 4 : 0u;
+  const uint word =
+      quad / 8 < mask.y ? ConstWords(p.masks).at[mask.x + quad / 8] >> quad % 8 * 4 : 0u;
   return mix(vec4(kBanned), logits, bvec4(word & uvec4(1, 2, 4, 8)));
 }
 
@@ -85,7 +86,8 @@ bool finish_logits(out Scores raw) {
 Scores edit(Scores raw) {
   if (task.allowed_mask.y == 0 && task.edits.y == 0) return raw;
   const Address row = work_row();
-  FOR_OWN_QUADS(quad) LogitQuads(row).at[quad] = apply_mask(LogitQuads(raw.row).at[quad], quad, task.allowed_mask);
+  FOR_OWN_QUADS(quad)
+  LogitQuads(row).at[quad] = apply_mask(LogitQuads(raw.row).at[quad], quad, task.allowed_mask);
   await_writes();
   for (int i = thread_index(); i < task.edits.y; i += kThreads) {
     const LogitEdit edit = ConstEdits(p.edits).at[task.edits.x + i];
@@ -93,7 +95,8 @@ Scores edit(Scores raw) {
     if ((edit.repeated & 0xffu) != 0) {
       logit = logit > 0 ? logit / task.repetition_penalty : logit * task.repetition_penalty;
     }
-    if (edit.output_count > 0) logit -= task.frequency_penalty * edit.output_count + task.presence_penalty;
+    if (edit.output_count > 0)
+      logit -= task.frequency_penalty * edit.output_count + task.presence_penalty;
     Logits(row).at[edit.token] = logit;
   }
   await_writes();
@@ -113,7 +116,8 @@ int sample_token(inout Scores scores, bool reports_processed) {
     const float target = task.top_p * total_weight(scores.row, weighing);
     weighing.lowest_key = max(weighing.lowest_key, find_cut(scores.row, target, weighing));
   }
-  const int token = find_crossing(scores.row, task.share * total_weight(scores.row, weighing), weighing);
+  const int token =
+      find_crossing(scores.row, task.share * total_weight(scores.row, weighing), weighing);
   if (!reports_processed) return token;
 
   barrier();

@@ -7,12 +7,10 @@
 #include <numeric>
 
 #include "tests/support/checkpoint_copy.h"
-#include "tests/worker/backend/gpu/cuda/cases.h"
+#include "tests/worker/backend/gpu/cards.h"
 #include "tests/worker/loop/guessing.h"
 #include "tests/worker/models/ranks.h"
 #include "tests/worker/models/sight.h"
-#include "worker/backend/gpu/cuda/cuda_device.h"
-#include "worker/backend/gpu/cuda/runtime/card.h"
 
 namespace relight::models {
 namespace {
@@ -45,13 +43,12 @@ double error(const std::vector<float>& actual, std::string_view name) {
   return sum / wanted.size();
 }
 
-Deployment on_cuda(std::string_view name, int32_t tensor_ranks = 1, int32_t stages = 1) {
-  return {
-      .folder = fixture(name),
-      .tensor_ranks = tensor_ranks,
-      .stages = stages,
-      .dtype = DType::kF16,
-      .open_device = [](int32_t rank) { return backend::open_cuda_device({.local_index = rank}); }};
+Deployment on_gpu(std::string_view name, int32_t tensor_ranks = 1, int32_t stages = 1) {
+  return {.folder = fixture(name),
+          .tensor_ranks = tensor_ranks,
+          .stages = stages,
+          .dtype = DType::kF16,
+          .open_device = backend::test::open_gpu};
 }
 
 // Starts a step over positions [first, first + tokens.size()) of slot 0.
@@ -86,45 +83,55 @@ double error_of(const Deployment& deployment) {
                deployment.folder.filename().string());
 }
 
-TEST(CudaTowers, MatchTransformers) {
-  for (const char* name : kSeeingFixtures) EXPECT_LT(seeing_error(on_cuda(name)), 0.05) << name;
+TEST(GpuModel, TowersMatchTransformers) {
+  for (const char* name : kSeeingFixtures) EXPECT_LT(seeing_error(on_gpu(name)), 0.05) << name;
 }
 
-TEST(CudaModel, EveryArchitectureMatchesTransformers) {
+TEST(GpuModel, EveryArchitectureMatchesTransformers) {
   const backend::test::Variable unrounded("RELIGHT_CUDA_PLAIN", "fp8");
   for (const std::string& name : family_fixtures()) {
-    EXPECT_LT(error_of(on_cuda(name)), kError) << name;
+    EXPECT_LT(error_of(on_gpu(name)), kError) << name;
   }
 }
 
-TEST(CudaModel, EmbeddersClassifiersAndRerankersMatchTheirMakers) {
-  for (const char* name : kPoolingFixtures) EXPECT_LT(pooling_error(on_cuda(name)), 0.02) << name;
+TEST(GpuModel, NoFamilysBitsDependOnItsStepsOrItsNeighbours) {
+  if (!backend::test::gpu_is_invariant()) GTEST_SKIP();
+  for (const std::string& name : family_fixtures()) {
+    LocalVault vault;
+    TestRank rank(on_gpu(name), 0, vault);
+    must(rank.load());
+    EXPECT_EQ(score_in_steps(rank), rank.score(prompt(), {0, 0}).back()) << name;
+  }
 }
 
-TEST(CudaModel, EveryDraftGuessesAsItsReferenceDoes) {
+TEST(GpuModel, EmbeddersClassifiersAndRerankersMatchTheirMakers) {
+  for (const char* name : kPoolingFixtures) EXPECT_LT(pooling_error(on_gpu(name)), 0.02) << name;
+}
+
+TEST(GpuModel, EveryDraftGuessesAsItsReferenceDoes) {
   for (const worker::DraftFixture& draft : worker::draft_fixtures()) {
-    EXPECT_GE(share_guessed_alike(draft, on_cuda(draft.name)), kLeastGuessedAlike) << draft.name;
+    EXPECT_GE(share_guessed_alike(draft, on_gpu(draft.name)), kLeastGuessedAlike) << draft.name;
   }
 }
 
-TEST(CudaModel, RoundingInputsToFp8CostsWhatItDoesInTransformers) {
+TEST(GpuModel, RoundingInputsToFp8CostsWhatItDoesInTransformers) {
   for (const char* name : {"fp8-block", "ct-fp8-channel", "deepseek-v3-fp8"}) {
-    EXPECT_LT(error_of(on_cuda(name)), kRoundedError) << name;
+    EXPECT_LT(error_of(on_gpu(name)), kRoundedError) << name;
   }
 }
 
-TEST(CudaModel, QuantizedCheckpointsMatchTheirMakers) {
+TEST(GpuModel, QuantizedCheckpointsMatchTheirMakers) {
   const backend::test::Variable unrounded("RELIGHT_CUDA_PLAIN", "fp8");
   for (const char* name :
        {"fp8-block", "ct-fp8-channel", "ct-w8a8", "ct-w4a16-reordered-experts",
         "gptq-4bit-reordered", "awq", "ct-mxfp4", "modelopt-mixed-experts", "qwen3_5-w4a16"}) {
-    EXPECT_LT(error_of(on_cuda(name)), kQuantizedError) << name;
+    EXPECT_LT(error_of(on_gpu(name)), kQuantizedError) << name;
   }
 }
 
-TEST(CudaModel, AnAdapterLoadedAfterGraphsWereCapturedMatchesPeft) {
+TEST(GpuModel, AnAdapterLoadedAfterGraphsWereCapturedMatchesPeft) {
   LocalVault vault;
-  TestRank rank(on_cuda("tiny-llama"), 0, vault);
+  TestRank rank(on_gpu("tiny-llama"), 0, vault);
   must(rank.load());
   must(rank.model().load_adapter(1, fixture("tiny-lora-a"), TestRank::kMaxLoraRank));
   EXPECT_LT(error(score_in_steps(rank, 1), "tiny-lora-a"), kError);
@@ -137,9 +144,9 @@ TEST(CudaModel, AnAdapterLoadedAfterGraphsWereCapturedMatchesPeft) {
   EXPECT_LT(error(mixed[2], "tiny-lora-a"), kError);
 }
 
-TEST(CudaModel, AnAdapterOfADeltaNetMatchesPeft) {
+TEST(GpuModel, AnAdapterOfADeltaNetMatchesPeft) {
   LocalVault vault;
-  TestRank rank(on_cuda("qwen3-next"), 0, vault);
+  TestRank rank(on_gpu("qwen3-next"), 0, vault);
   must(rank.load());
   must(rank.model().load_adapter(1, fixture("qwen3-next-lora"), TestRank::kMaxLoraRank));
   const auto mixed = rank.score(prompt(), {1, 0});
@@ -147,12 +154,12 @@ TEST(CudaModel, AnAdapterOfADeltaNetMatchesPeft) {
   EXPECT_LT(error(mixed[1], "qwen3-next"), kError);
 }
 
-TEST(CudaModel, AdaptersOfTablesAndSavedModulesMatchPeftAndGiveTheirMemoryBack) {
+TEST(GpuModel, AdaptersOfTablesAndSavedModulesMatchPeftAndGiveTheirMemoryBack) {
   for (const auto& [base, first, second] :
        {std::array{"qwen2", "lora-tables", "lora-saved-modules"},
         std::array{"qwen3", "lora-tokens", "lora-saved-tied"}}) {
     LocalVault vault;
-    TestRank rank(on_cuda(base), 0, vault);
+    TestRank rank(on_gpu(base), 0, vault);
     must(rank.load());
     const int64_t bytes = rank.backend().usage().weight_bytes;
     must(rank.model().load_adapter(1, fixture(first), TestRank::kMaxLoraRank));
@@ -171,7 +178,7 @@ TEST(CudaModel, AdaptersOfTablesAndSavedModulesMatchPeftAndGiveTheirMemoryBack) 
 void expect_overlapped_graphs_to_sample_alike(const char* name) {
   constexpr int32_t kSteps = 8;
   LocalVault vault;
-  TestRank rank(on_cuda(name), 0, vault);
+  TestRank rank(on_gpu(name), 0, vault);
   must(rank.load());
   const SamplingParams params;
   const auto start = [&](int32_t position, Token token, bool allow_graphs) {
@@ -193,25 +200,25 @@ void expect_overlapped_graphs_to_sample_alike(const char* name) {
   }
 }
 
-TEST(CudaModel, OverlappedGraphsSampleWhatEagerStepsDo) {
+TEST(GpuModel, OverlappedGraphsSampleWhatEagerStepsDo) {
   expect_overlapped_graphs_to_sample_alike("tiny-llama");
   expect_overlapped_graphs_to_sample_alike("tiny-hybrid");
 }
 
 TEST(Ranks, AHeadGuessesAsItsReferenceDoes) {
-  if (must(backend::cuda::count_cards()) == 1) GTEST_SKIP() << "There is only one card.";
+  if (backend::test::count_gpus() == 1) GTEST_SKIP() << "There is only one card.";
   const worker::DraftFixture draft{"eagle3", DraftMethod::kEagle3, "llama-deep"};
-  EXPECT_GE(share_guessed_alike(draft, on_cuda(draft.name, 2, 1)), kLeastGuessedAlike);
-  EXPECT_GE(share_guessed_alike(draft, on_cuda(draft.name, 1, 2)), kLeastGuessedAlike);
+  EXPECT_GE(share_guessed_alike(draft, on_gpu(draft.name, 2, 1)), kLeastGuessedAlike);
+  EXPECT_GE(share_guessed_alike(draft, on_gpu(draft.name, 1, 2)), kLeastGuessedAlike);
 }
 
 TEST(Ranks, MatchTransformersInEveryLayoutThatTheCardsAllow) {
-  const int32_t cards = must(backend::cuda::count_cards());
+  const int32_t cards = backend::test::count_gpus();
   if (cards == 1) GTEST_SKIP() << "There is only one card.";
   for (const auto& [tensor_ranks, stages] : {std::pair(2, 1), {1, 2}, {2, 2}, {4, 1}}) {
     if (tensor_ranks * stages > cards) continue;
     for (const char* name : {"tiny-llama", "qwen2-moe", "minimax-m2", "nemotron-h"}) {
-      EXPECT_LT(error_of(on_cuda(name, tensor_ranks, stages)), kError)
+      EXPECT_LT(error_of(on_gpu(name, tensor_ranks, stages)), kError)
           << name << " on " << tensor_ranks << " ranks in " << stages << " stages";
     }
   }
