@@ -31,9 +31,8 @@ def ask(client, image, question, **saving):
 def test_it_describes_a_drawing(client):
     image = Image.new("RGB", (640, 320), "white")
     ImageDraw.Draw(image).ellipse((200, 40, 440, 280), "red")
-    reply = ask(client, image, "What shape is this, and what colour?", format="PNG")
-    text = reply.choices[0].message.content.lower()
-    assert "red" in text and "circle" in text, text
+    for question, word in [("Describe this drawing.", "circle"), ("What colour is it?", "red")]:
+        assert word in ask(client, image, question, format="PNG").choices[0].message.content.lower()
 
 
 def test_it_reads_a_phones_photograph_upright(client):
