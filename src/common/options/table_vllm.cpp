@@ -170,7 +170,7 @@ constexpr std::array kUnsupported = {
     Family{.reason = "Weights and caches do not move between servers.",
            .objects = "--kv-transfer-config,--kv-events-config,--ec-transfer-config,"
                       "--ec-events-config,--model-share-config"},
-    Family{.reason = "Restart the server to load a new certificate.",
+    Family{.reason = "`relight reload`, or SIGHUP, loads a new certificate.",
            .switches = "--enable-ssl-refresh"},
     Family{.reason = "Ignoring it would change results.",
            .switches = "--enable-prompt-adapter,"
