@@ -299,7 +299,7 @@ class TileAttention {
       const PageScales& scales = scales_of(task_.pages[key / kPageSlots], task_.shape);
       const Int keys = as<Int>(count_from(key));
       const Vec some = load(&scales.values[key % kPageSlots]);
-      store(&value_units_[key], (keys >= seen.begin) & (keys < seen.end) ? some : Vec{});
+      store(&value_units_[key], ((keys >= seen.begin) & (keys < seen.end)) ? some : Vec{});
     }
     for (const std::byte* page : task_.next_pages) {
       __builtin_prefetch(scales_of(page, task_.shape).keys, 0, 2);

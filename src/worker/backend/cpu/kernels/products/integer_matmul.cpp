@@ -11,13 +11,18 @@
 namespace relight::backend::cpu::RELIGHT_ISA {
 namespace {
 
-// So many rows leave registers for unpacking.
+// Each number of rows is compiled apart, for each format, so there are no more of them than pay.
+// Tall tiles pay only where one instruction multiplies a whole lane.
+constexpr int kTileRows = ByteDot::kParts > 1 && kIntegerTileRows > 6 ? 6 : kIntegerTileRows;
+// So many rows unpack their codes as they go.
 constexpr int kMostPackedRows =
-    kIntegerTileRows < kRegisters / 8 + 2 ? kIntegerTileRows : kRegisters / 8 + 2;
+    kTileRows <= 4 || (ByteDot::kParts == 1 && kTileRows <= 6) ? kTileRows : 4;
 
 // A quad is four terms: a byte of each output's lane.
 constexpr int kQuads = kBlockDepth / 4;
 constexpr ptrdiff_t kQuadBytes = 4 * kPanelWidth;
+// The portable layer takes so many instructions for one that a loop costs nothing.
+[[maybe_unused]] constexpr int kUnrolledQuads = ByteDot::kParts == 4 ? 1 : kQuads;
 
 // The unsigned codes of a quad. `lanes` is within the first line of a block.
 template <Format kFormat>
@@ -113,13 +118,13 @@ struct alignas(kCacheLine) UnpackedBlock {
   RELIGHT_INLINE void assign(const PackedBlock<kFormat> block, bool has_zero_points) {
     for (ptrdiff_t column = 0; column < kPanelWidth; column += kLanes) {
       Int unpacked[kQuads][kParts];  // Or each store would have the codes loaded again.
-      RELIGHT_UNROLL
+#pragma GCC unroll kUnrolledQuads
       for (int quad = 0; quad < kQuads; ++quad) {
         RELIGHT_UNROLL
         for (int part = 0; part < kParts; ++part)
           unpacked[quad][part] = block.weights(column, quad, part);
       }
-      RELIGHT_UNROLL
+#pragma GCC unroll kUnrolledQuads
       for (int quad = 0; quad < kQuads; ++quad) {
         RELIGHT_UNROLL
         for (int part = 0; part < kParts; ++part)
@@ -176,7 +181,7 @@ RELIGHT_INLINE void add_block(RunningSums<kRows>& running, const auto& block, pt
     Tile<kFormat, kRows> tile;
     tile.for_each([&](Int& sum, int row, int)
                       RELIGHT_INLINED { sum = Int{} + inputs[row].starts[run]; });
-    RELIGHT_UNROLL
+#pragma GCC unroll kUnrolledQuads
     for (int i = 0; i < kQuadsInRun; ++i) {
       const int quad = run * kQuadsInRun + i;
       fetch(quad);
@@ -208,6 +213,7 @@ template <Format kFormat, int kRows>
   // Enough for a block and the largest header.
   constexpr int kLines = block_bytes(kFormat) / kCacheLine + (has_byte_scales(kFormat) ? 1 : 2);
   constexpr int kLinesInPass = (kLines + kPasses - 1) / kPasses;
+  constexpr int kLinesInQuad = (kLinesInPass + kQuads - 1) / kQuads;
   const int blocks = task.shape.blocks;
   const bool has_zero_points = task.shape.has_zero_points;
   // With several passes, all of them take a stretch that stays in the first-level cache.
@@ -225,14 +231,15 @@ template <Format kFormat, int kRows>
       for (int block = first; block < end; ++block, inputs += kRows) {
         const std::byte* ahead =
             reader.place() + 2 * kStreamDistance + pass * kLinesInPass * kCacheLine;
-        add_block(running, reader.next(), column, inputs, has_zero_points,
-                  [&](int quad) RELIGHT_INLINED {
-                    RELIGHT_UNROLL
-                    for (ptrdiff_t line = quad * kLinesInPass / kQuads;
-                         line < (quad + 1) * kLinesInPass / kQuads; ++line) {
-                      __builtin_prefetch(ahead + line * kCacheLine);
-                    }
-                  });
+        const auto fetch = [&](int quad) RELIGHT_INLINED {
+          RELIGHT_UNROLL
+          for (int i = 0; i < kLinesInQuad; ++i) {
+            const int line = quad * kLinesInPass / kQuads + i;
+            if (line < (quad + 1) * kLinesInPass / kQuads)
+              __builtin_prefetch(ahead + line * kCacheLine);
+          }
+        };
+        add_block(running, reader.next(), column, inputs, has_zero_points, fetch);
       }
       running.finish();
     }
@@ -265,7 +272,7 @@ template <Format kKin, int kRows>
     const auto* inputs = reinterpret_cast<const InputBlock<kKin>*>(first_inputs);
     for (const UnpackedBlock<kKin>* block = stretch.blocks; block < end; ++block, inputs += kRows) {
       add_block(running, *block, column, inputs, has_zero_points,
-                [&](int) RELIGHT_INLINED { prefetcher.advance<kIntegerTileRows, kCacheLine>(); });
+                [&](int) RELIGHT_INLINED { prefetcher.advance<kTileRows, kCacheLine>(); });
     }
     running.finish();
   }
@@ -279,7 +286,8 @@ void multiply_tiles(const PanelTask& task, const EvenSplit& stretches, int begin
   constexpr Format kKin = kin_of(kFormat);
   static_assert(sizeof(InputBlock<kKin>) == sizeof(InputBlock<kFormat>));
   // Rows are divided evenly among tiles.
-  constexpr int kLeastRows = (kIntegerTileRows + 1) / 2;
+  constexpr int kEvenRows = (kTileRows + 1) / 2;
+  constexpr int kLeastRows = kEvenRows <= kMostPackedRows ? kEvenRows : kMostPackedRows + 1;
   Stretch<kKin> stretch;
   stretch.has_zero_points = task.shape.has_zero_points;
   BlockReader<kFormat> reader(task);
@@ -302,7 +310,7 @@ void multiply_tiles(const PanelTask& task, const EvenSplit& stretches, int begin
       const std::byte* inputs = task.inputs + (first_row * task.shape.blocks + first * rows) *
                                                   sizeof(InputBlock<kFormat>);
       if (is_last) prefetch_outputs(task, first_row, rows);
-      with_rows<kIntegerTileRows, kLeastRows>(rows, [&](auto count) {
+      with_rows<kTileRows, kLeastRows>(rows, [&](auto count) {
         multiply_unpacked<kKin, count()>(stretch, inputs, prefetcher, own_sums);
       });
       if (is_last) write_outputs(task, own_sums, first_row, rows);
@@ -314,8 +322,8 @@ void multiply_tiles(const PanelTask& task, const EvenSplit& stretches, int begin
 
 template <Format kFormat>
 void multiply_integers(const PanelTask& task) {
-  constexpr int kMostTiles = 144 / kIntegerTileRows;
-  alignas(kCacheLine) PanelSums sums[kMostTiles * kIntegerTileRows];
+  constexpr int kMostTiles = 144 / kTileRows;
+  alignas(kCacheLine) PanelSums sums[kMostTiles * kTileRows];
   const int tiles = task.end_tile - task.first_tile;
   const int64_t first_row = task.tiles.start(task.first_tile);
   const auto rows = static_cast<int>(task.tiles.start(task.end_tile) - first_row);
@@ -338,7 +346,7 @@ void multiply_integers(const PanelTask& task) {
 
 template <Format... kFormat>
 void add_formats(Kernels& kernels) {
-  ((kernels.matmul[static_cast<int>(kFormat)] = {.tile_rows = kIntegerTileRows,
+  ((kernels.matmul[static_cast<int>(kFormat)] = {.tile_rows = kTileRows,
                                                  .input_block_bytes = sizeof(InputBlock<kFormat>),
                                                  .pack_row = pack_row<kFormat>,
                                                  .multiply = multiply_integers<kFormat>,

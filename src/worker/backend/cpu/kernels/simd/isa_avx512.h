@@ -122,7 +122,9 @@ struct ByteDot {
         _mm512_shuffle_epi8(as<__m512i>(codes), as<__m512i>(first_two + part * 0x00020002U)));
   }
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
-    return sums + as<Int>(_mm512_madd_epi16(as<__m512i>(weights), as<__m512i>(inputs)));
+    const __m512i pairs = _mm512_madd_epi16(as<__m512i>(weights), as<__m512i>(inputs));
+    asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(pairs));
+    return sums;
   }
 };
 
@@ -135,7 +137,8 @@ struct NibbleDot {
   RELIGHT_INLINE static Int weights(Int codes, int /*part*/) { return codes; }
   RELIGHT_INLINE static Int multiply_add(Int weights, Int inputs, Int sums) {
     const __m512i pairs = _mm512_maddubs_epi16(as<__m512i>(weights), as<__m512i>(inputs));
-    return as<Int>(_mm512_add_epi16(as<__m512i>(sums), pairs));
+    asm("vpaddw %1, %0, %0" : "+v"(sums) : "v"(pairs));
+    return sums;
   }
   RELIGHT_INLINE static Int add_halves(Int sums) {
     return as<Int>(_mm512_madd_epi16(as<__m512i>(sums), _mm512_set1_epi16(1)));
