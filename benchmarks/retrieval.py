@@ -119,21 +119,23 @@ def load_rivals(name: str, kind: Any, dtype: str) -> dict[str, Any]:
     }
 
 
-def speed(run: Runner, texts: list[str]) -> float:
+def measure(run: Runner, texts: list[str]) -> tuple[float, Any]:
+    """Texts a second, and the output."""
     time.sleep(SETTLE_SECONDS)
     began, done = time.perf_counter(), 0
     while (seconds := time.perf_counter() - began) < SHORTEST_SECONDS:
-        run(texts)
+        output = run(texts)
         done += len(texts)
-    return done / seconds
+    return done / seconds, output
 
 
 def race(runners: dict[str, list[Runner]], texts: list[str], exact: Any, rounds: int) -> Any:
-    errors = {
-        name: np.abs(np.array(ways[-1](texts)) - exact).max() for name, ways in runners.items()
-    }
-    best = {name: max(ways, key=lambda way: speed(way, texts)) for name, ways in runners.items()}
-    laps = [{name: speed(run, texts) for name, run in best.items()} for _ in range(rounds)]
+    best, errors = {}, {}
+    for name, ways in runners.items():
+        trials = [(*measure(way, texts), way) for way in ways]
+        _, output, best[name] = max(trials, key=lambda trial: trial[0])
+        errors[name] = np.abs(np.array(output) - exact).max()
+    laps = [{name: measure(run, texts)[0] for name, run in best.items()} for _ in range(rounds)]
     ratios = [lap["relight"] / max(v for k, v in lap.items() if k != "relight") for lap in laps]
     return {
         "ratio": round(statistics.median(ratios), 2),
@@ -162,6 +164,8 @@ def main() -> None:
             rival: [partial(ask_library, model, size) for size in BATCH_SIZES]
             for rival, model in load_rivals(name, kind, dtype).items()
         }
+        for ways in rivals.values():
+            ways[0](make_texts(2, 5, 30))  # The first call compiles.
         with serving(arguments.program, name, dtype) as link:
             runners = {"relight": [partial(ask_relight, link, reranks)], **rivals}
             for workload in arguments.workload or WORKLOADS:
