@@ -220,22 +220,16 @@ TEST(Schedules, PicturesChangeNoTokenWhateverTheStepsFaultsAndGallery) {
   const auto add_faults = [](Scenario& scenario) {
     add_pictures(scenario);
     if (scenario.seed % 3 == 0) add_random_tiers(scenario);
+    if (scenario.seed % 4 == 0) add_poison(scenario);
     if (scenario.seed % 2 == 0) return;
     add_accidents(scenario, kFromOutside, 4);
     add_accidents(scenario, kFromInside, 2);
   };
   const Coverage coverage = explore(add_faults, convicts_only_poison);
   EXPECT_GT(coverage.tower_runs, 1000);
+  EXPECT_GT(coverage.culprits, 100);
   EXPECT_GT(coverage.prefix_hits, 100);
   EXPECT_GT(coverage.preemptions, 100);
-}
-
-TEST(Schedules, PoisonFailsAloneAmongPictures) {
-  const auto add_faults = [](Scenario& scenario) {
-    add_pictures(scenario);
-    add_poison(scenario);
-  };
-  EXPECT_GT(explore(add_faults, convicts_only_poison).culprits, 1000);
 }
 
 TEST(Schedules, ADeadDeviceBlamesNoRequestAndEndsInTime) {

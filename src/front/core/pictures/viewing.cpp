@@ -83,7 +83,9 @@ bool Viewing::cross(const View& view, Sequence& sequence, Walk& walk) {
   if (!tower_.seen_whole || (end <= walk.limit && end - walk.end <= walk.tokens)) {
     return walk.go_to(end);
   }
-  if (walk.has_moved || has_overrun_ || !kv_.grow(sequence, end)) return false;
+  if (walk.has_moved || has_overrun_ || end > sequence.reach() || !kv_.grow(sequence, end)) {
+    return false;
+  }
   walk.end = end;
   walk.has_moved = has_overrun_ = true;
   return false;

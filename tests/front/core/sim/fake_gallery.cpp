@@ -54,6 +54,7 @@ void FakeGallery::look(const protocol::SequenceRecord& record, const protocol::R
     entry.stages_done = look.end_stage;
     require(bytes() <= config_.gallery_bytes, "the gallery overflows");
   }
+  if (row.count == 0) return;
   const int32_t end = row.first + row.count;
   const protocol::View* next = view_at(record.views, end);
   require(
