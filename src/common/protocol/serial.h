@@ -158,7 +158,10 @@ bool read(Bytes& in, T& value) {
   } else if constexpr (kIsA<T, std::pair>) {
     return read(in, value.first) && read(in, value.second);
   } else if constexpr (kIsA<T, std::chrono::duration>) {
-    return take(in, &value, sizeof value);
+    typename T::rep count = 0;
+    if (!read(in, count)) return false;
+    value = T(count);
+    return true;
   } else if constexpr (HasText<T>) {
     std::string text;
     return read(in, text) && AsText<T>::read(text, value);

@@ -244,8 +244,11 @@ void Lineage::start_successor(const calls::PlannedModel& model) {
   }
   Result<std::unique_ptr<FrontProcess>> started = start_front(model);
   successor_ = {};
-  if (started) successor_.process = *std::move(started);
-  if (!started) successor_.failure = started.error();
+  if (started) {
+    successor_.process = *std::move(started);
+  } else {
+    successor_.failure = started.error();
+  }
 }
 
 void Lineage::tend_successor() {

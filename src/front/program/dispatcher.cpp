@@ -115,6 +115,7 @@ std::vector<engine::AdapterInfo> Dispatcher::noted_adapters() {
   const auto noted = std::make_shared<std::promise<std::vector<engine::AdapterInfo>>>();
   loop_.post([this, noted] {
     std::vector<engine::AdapterInfo> adapters;
+    adapters.reserve(noted_adapters_.size());
     for (const auto& [name, path] : noted_adapters_) adapters.push_back({name, path});
     noted->set_value(std::move(adapters));
   });

@@ -33,6 +33,7 @@ Search search(CallId calls, const std::set<CallId>& culprits, int fuse, uint32_t
     std::erase_if(waiting,
                   [&](CallId id) { return suspects.may_send(id) && held.emplace(id, 0).second; });
     std::vector<CallId> order;
+    order.reserve(held.size());
     for (const auto& [id, ticks] : held) order.push_back(id);
     std::ranges::shuffle(order, random);
     for (const CallId id : order) {
