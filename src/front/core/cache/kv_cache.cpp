@@ -38,9 +38,11 @@ bool KvCache::can_hold(const Sequence& sequence, int32_t positions) const {
 int32_t KvCache::stride_of(const Sequence& sequence) const {
   if (sequence.spec.indivisible || window_columns_ == 0) return config_.max_num_batched_tokens;
   const int64_t lines = std::max(blocks() / kBlocksPerRow / window_columns_, 1);
+  // A sequence that is swapped in may stand at a view anywhere in the line after its hit.
+  const int32_t unbroken = longest_unbroken(config_.tower, sequence.spec.views);
   return std::max<int64_t>(
       std::min<int64_t>(lines * config_.block_size, config_.max_num_batched_tokens),
-      longest_unbroken(config_.tower, sequence.spec.views));
+      unbroken > 1 ? unbroken + config_.block_size - 1 : 1);
 }
 
 // How many lines its windows should reach. They take from the start what they will need once they
