@@ -167,7 +167,8 @@ def main() -> None:
         for ways in rivals.values():
             ways[0](make_texts(2, 5, 30))  # The first call compiles.
         with serving(arguments.program, name, dtype) as link:
-            runners = {"relight": [partial(ask_relight, link, reranks)], **rivals}
+            ours: list[Runner] = [partial(ask_relight, link, reranks)]
+            runners = {"relight": ours, **rivals}
             for workload in arguments.workload or WORKLOADS:
                 texts = make_texts(*WORKLOADS[workload])
                 exact = ask_library(exact_model, BATCH_SIZES[0], texts)

@@ -35,8 +35,9 @@ def model(tmp_path_factory):
     return folder
 
 
+# The CPU's int4 has other weights than a card's, so `ops` checks those on stored checkpoints.
 @pytest.mark.parametrize(
-    "flags", ["", "--quantization int4", "--quantization fp8 --kv-cache-dtype fp8"]
+    "flags", ["", "--quantization int8", "--quantization fp8 --kv-cache-dtype fp8"]
 )
 def test_the_card_agrees_with_the_cpu(model, flags):
     prompt = random_tokens(LENGTH, 0)

@@ -12,8 +12,8 @@ std::filesystem::path program_folder() {
 std::filesystem::path program_as_started() {
   std::error_code failure;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  std::filesystem::path path =
-      std::filesystem::absolute(reinterpret_cast<const char*>(::getauxval(AT_EXECFN)), failure);
+  const auto* as_started = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+  std::filesystem::path path = std::filesystem::absolute(as_started, failure);
   return std::filesystem::equivalent(path, "/proc/self/exe", failure)
              ? path
              : program_folder() / "relight";

@@ -160,7 +160,7 @@ Result<AdapterRef> Adapters::find(protocol::AdapterId id) const {
   if (id == protocol::kNoAdapter) return AdapterRef();
   const std::scoped_lock lock(mutex_);
   for (const auto& candidate : prepared_) {
-    const AdapterRef adapter = candidate.lock();
+    AdapterRef adapter = candidate.lock();
     if (adapter && adapter->for_workers.id == id) return adapter;
   }
   return make_error(ErrorKind::kUnavailable, "The request's adapter was unloaded, and is gone.");

@@ -39,7 +39,7 @@ TEST(Script, RunsAnyReportsShapesOnNewWorkers) {
     for (const core::event::FaultSeen& seen : sim::simulate(scenario).faults) {
       const Script script = write_script(report_of(scenario, seen));
       sim::KvMemory memory(size_t{1} * scenario.workers.blocks * scenario.config.block_size);
-      sim::FakeWorker worker(scenario.config, scenario.workers, memory);
+      sim::FakeWorker worker(scenario.config, scenario.workers, memory, scenario.clock);
       for (const protocol::StepPlan& plan : script.plans) {
         worker.accept(plan);
         worker.run_oldest();

@@ -14,9 +14,11 @@ namespace relight::engine {
 namespace {
 
 const ServedModel& tiny_model() {
+  static Pins pins(std::make_shared<ipc::Estate>());
   static const ServedModel kModel =
       must(load_served_model({.model = {.model = "tests/fixtures/tiny-llama"},
-                              .chat = {.reasoning_parser = "deepseek_r1"}}));
+                              .chat = {.reasoning_parser = "deepseek_r1"}},
+                             pins));
   return kModel;
 }
 

@@ -141,6 +141,7 @@ TEST(AttentionPlan, ReadsASharedTileOnceUnlessTheLayerHasAWindow) {
   const std::vector<std::vector<int32_t>> tables = {
       {1, 20, 2, 21, 3, 22}, {7, 23, 8, 24}, {1, 25, 4, 26, 5, 27}, {1, 28, 2, 29, 6, 30}};
   std::vector<SequenceSpan> sequences;
+  sequences.reserve(std::size(tables));
   for (int32_t i = 0; i < std::ssize(tables); ++i) {
     sequences.push_back(
         {.first_row = i, .count = 1, .first_position = i == 1 ? 300 : 600, .blocks = tables[i]});

@@ -83,7 +83,7 @@ TEST_P(Paths, ProductsGiveTheSameBitsForEveryNumberOfRows) {
   if (!target().is_invariant) GTEST_SKIP();
   const AsHopper hopper;
   const int32_t size = first_card().multiprocessors;
-  const Table rows = random.table(2 * size + 30, 128 * (size / 4 + 1));
+  const Table rows = random.table(2 * size + 30, int64_t{128} * (size / 4 + 1));
   for (const Form& form : {Form{}, {"by row", Encoding::kFp8}, {"by block", Encoding::kFp8, 128}}) {
     LinearCase product(target(), form, 16 * size + 192, rows);
     const Table all = product.run(rows.size());

@@ -40,7 +40,7 @@ struct EncoderTask {
 };
 
 constexpr int64_t encoder_scratch_floats(int32_t head_size) {
-  const int64_t padded = (head_size + kBlockDepth - 1) / kBlockDepth * kBlockDepth;
+  const int64_t padded = (int64_t{head_size} + kBlockDepth - 1) / kBlockDepth * kBlockDepth;
   return 2 * (kEncoderQueries + kEncoderKeys + 8) * padded + 3 * kEncoderQueries;
 }
 

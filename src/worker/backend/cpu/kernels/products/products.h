@@ -49,7 +49,8 @@ int64_t exercise(int64_t rounds) {
       keep_in_register(sum);
     });
   }
-  return rounds * 6 * Sums::kWidth * 2 * (sizeof(float) / sizeof(typename Math::Input));
+  constexpr int64_t kInputBytes = sizeof(typename Math::Input);
+  return rounds * 6 * Sums::kWidth * 2 * (int64_t{sizeof(float)} / kInputBytes);
 }
 
 }  // namespace relight::backend::cpu::RELIGHT_ISA

@@ -29,7 +29,8 @@ struct Properties {
   VkPhysicalDeviceVulkan11Properties v11{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
   VkPhysicalDeviceVulkan12Properties v12{
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+      .driverID = VK_DRIVER_ID_MAX_ENUM};
   VkPhysicalDeviceVulkan13Properties v13{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
 };
@@ -49,7 +50,8 @@ std::optional<MatrixShape> best_matrix_shape(const Card& card) {
       [&](uint32_t* count, auto* items) {
         card.driver->vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(card.handle, count, items);
       },
-      {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
+      {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
+       .scope = VK_SCOPE_MAX_ENUM_KHR});
   const auto fits = [](uint32_t side) { return side == 8 || side == 16; };
   std::optional<MatrixShape> best;
   for (const VkCooperativeMatrixPropertiesKHR& each : offered) {
