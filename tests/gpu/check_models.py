@@ -35,7 +35,7 @@ def model(tmp_path_factory):
     return folder
 
 
-# The CPU's int4 has other weights than a card's, so `ops` checks those on stored checkpoints.
+# The CPU's int4 has other weights than a card's, so GpuModel checks those on stored checkpoints.
 @pytest.mark.parametrize(
     "flags", ["", "--quantization int8", "--quantization fp8 --kv-cache-dtype fp8"]
 )

@@ -40,6 +40,7 @@ TEST(Script, RunsAnyReportsShapesOnNewWorkers) {
       const Script script = write_script(report_of(scenario, seen));
       sim::KvMemory memory(size_t{1} * scenario.workers.blocks * scenario.config.block_size);
       sim::FakeWorker worker(scenario.config, scenario.workers, memory, scenario.clock);
+      worker.doom();  // Fills leave the cache of a draft blank, which changes only its guesses.
       for (const protocol::StepPlan& plan : script.plans) {
         worker.accept(plan);
         worker.run_oldest();

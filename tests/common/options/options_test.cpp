@@ -253,7 +253,7 @@ TEST_F(Options, MistakesAreNamed) {
            {"m --hf-overrides {", "must be a JSON object"},
            {"m --port.x 1", "takes no dotted keys"},
            {"m -sc.methd ngram", "Did you mean method?"},
-           {"m -sc.method eagle", "must be ngram"},
+           {"m -sc.method eagle", "ngram, draft_model, mtp or eagle3, not 'eagle'"},
            {"m --spec-tokens 2", "needs a method"},
            {"m --inject-fault melt=1", "crash-on-token"},
            {"m --chat-template absent.jinja", "absent.jinja"},

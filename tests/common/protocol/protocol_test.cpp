@@ -66,7 +66,9 @@ TEST(Codec, RefusesValuesThatTheirTypeLacks) {
 
 TEST(Codec, TakesNoMemoryOnALengthsWord) {
   const std::string empty = encode(FromWorker{StepResult{}});
-  for (const size_t length_at : {empty.size() - 4, empty.size() - 8}) {
+  // A list of numbers, and then one of structures.
+  constexpr size_t kFirstLength = 1 + sizeof(Epoch) + sizeof(StepId);
+  for (const size_t length_at : {kFirstLength, kFirstLength + 4}) {
     EXPECT_FALSE(decode<FromWorker>(std::string(empty).replace(length_at, 4, 4, '\xff')));
   }
 }

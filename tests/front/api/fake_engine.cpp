@@ -50,6 +50,7 @@ std::vector<ScoredToken> score(std::span<const Token> tokens, std::optional<int6
 FakeEngine::FakeEngine()
     : model_{.names = {"org/model", "alias"},
              .root = "/models/tiny",
+             .device = "cpu",
              .max_model_len = 128,
              .vocabulary = 256,
              .generates = true,

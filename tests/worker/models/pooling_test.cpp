@@ -40,7 +40,7 @@ TEST(Pooling, AHeadThatDoesNotFitItsConfigIsRefused) {
     return TestRank({.folder = fixture(name), .overrides = overrides}, 0, vault).load();
   };
   EXPECT_TRUE(
-      fails_with(load("distilbert-classifier", R"({"num_labels": 2})"), "classifier.weight"));
+      fails_with(load("distilbert-classifier", R"({"num_labels": 2})"), "has the shape [3]"));
   EXPECT_TRUE(fails_with(load("qwen3", R"({"architectures": ["Qwen3ForSequenceClassification"]})"),
                          "score.weight"));
   EXPECT_TRUE(fails_with(load("qwen3", R"({"classifier_from_token": ["a"]})"), "method"));
