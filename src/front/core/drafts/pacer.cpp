@@ -22,6 +22,8 @@ constexpr int32_t kTrialSteps = 4;
 
 // A smaller saving could be the estimates' own error.
 constexpr double kLeastSaving = 0.05;
+// Reading a backlog is a sure cost, and what it will save is a hope.
+constexpr double kLeastRepayment = 2;
 constexpr double kWeightOfLatestReply = 0.25;
 
 }  // namespace
@@ -36,7 +38,8 @@ void DraftPacer::allot(std::span<Bid> bids, int32_t steps) const {
   const double round_seconds = steps * *model_.seconds(1.0 * bids.size() / steps);
   bool withdrawn = false;
   for (Bid& bid : bids) {
-    if (backlog_seconds(bid.backlog) <= bid.remaining * saving * round_seconds / drafting) continue;
+    const double repayment = bid.remaining * saving * round_seconds / drafting;
+    if (kLeastRepayment * backlog_seconds(bid.backlog) <= repayment) continue;
     withdrawn |= bid.granted > 0;
     bid.most = 0;
   }
