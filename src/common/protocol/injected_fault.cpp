@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+
+#include "common/base/text.h"
 
 namespace relight::protocol {
 namespace {
@@ -34,8 +35,8 @@ Result<InjectedFault> parse_injected_fault(std::string_view text) {
   }
   InjectedFault fault{.kind = static_cast<InjectedFault::Kind>(known - kKindNames.begin())};
   const std::string_view digits = text.substr(std::min(name.size() + 1, text.size()));
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), fault.number);
-  if (error != std::errc() || end != digits.end() || fault.number < 0) {
+  fault.number = parse_whole<decltype(fault.number)>(digits).value_or(-1);
+  if (fault.number < 0) {
     return configuration_error("--inject-fault {0} needs a whole number, as in {0}=100.", name);
   }
   return fault;

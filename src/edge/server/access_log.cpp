@@ -1,6 +1,5 @@
 #include "edge/server/access_log.h"
 
-#include <chrono>
 #include <cmath>
 #include <string_view>
 
@@ -8,6 +7,7 @@
 #include "common/base/logging/log.h"
 #include "common/base/logging/log_output.h"
 #include "edge/http/request.h"
+#include "edge/server/status.h"
 
 namespace relight::http {
 namespace {
@@ -24,8 +24,7 @@ void log_access(const Access& access, std::string_view described, bool as_json) 
   const Result<json::value> parsed = parse_json(described.empty() ? "{}" : described);
   const json::object work = parsed && parsed->is_object() ? parsed->get_object() : json::object();
   if (as_json) {
-    const double now = to_seconds(std::chrono::system_clock::now().time_since_epoch());
-    json::object line{{"time", std::round(now * 1e3) / 1e3},
+    json::object line{{"time", std::round(unix_now() * 1e3) / 1e3},
                       {"client", access.client},
                       {"method", method},
                       {"path", path},

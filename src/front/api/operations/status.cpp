@@ -51,7 +51,6 @@ Result<Answer> report_status(const Context& context) {
   for (const engine::FaultStatus& fault : status.faults) faults.add(describe_fault(fault));
   return Response{.body = Object()
                               .add("state", engine::name_of(status.health.state))
-                              .add("healthy", status.health.healthy)
                               .add("degraded", status.health.degraded)
                               .add("detail", unless_empty(status.health.detail))
                               .add("version", version())
