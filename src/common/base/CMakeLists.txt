@@ -5,8 +5,8 @@ relight_library(base
   SOURCES
     base64.cpp check.cpp json.cpp json_library.cpp machine.cpp result.cpp text.cpp utf8.cpp
     version.cpp
-    files/file.cpp files/folder.cpp files/held_file.cpp files/pinned_folder.cpp
-    files/private_folder.cpp
+    files/crash_report_files.cpp files/file.cpp files/folder.cpp files/held_file.cpp
+    files/pinned_folder.cpp files/private_folder.cpp
     logging/log.cpp logging/log_output.cpp logging/progress_bar.cpp
     memory/arena.cpp memory/host_memory.cpp memory/vault.cpp
     tensors/matrix_source.cpp tensors/stored_tensor.cpp

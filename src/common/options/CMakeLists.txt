@@ -5,4 +5,4 @@ relight_library(options
           table_engine.cpp table_pictures.cpp table_server.cpp table_speculation.cpp table_vllm.cpp
           teams.cpp words.cpp yaml.cpp
   USES base
-  PRIVATE PkgConfig::YAML_CPP)
+  PRIVATE relight_protocol PkgConfig::YAML_CPP)

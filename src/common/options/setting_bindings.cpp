@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/options/bindings.h"
 #include "common/options/words.h"
+#include "common/protocol/injected_fault.h"
 
 namespace relight::options {
 namespace {
@@ -69,30 +70,6 @@ Result<std::vector<int>> to_cpus(const Given& given) {
     }
   }
   return cpus;
-}
-
-Result<std::string> to_fault(const Given& given) {
-  const std::vector<std::string_view> kinds = {"crash-on-token",
-                                               "hang-on-token",
-                                               "crash-at-position",
-                                               "crash-above-batch-tokens",
-                                               "oom-above-batch-tokens",
-                                               "crash-always-after-step",
-                                               "corrupt-kv-then-crash",
-                                               "corrupt-state-then-crash",
-                                               "crash-in-draft-after-step",
-                                               "slow-disk",
-                                               "front-crash-on-token",
-                                               "front-hang-on-token"};
-  const std::string fault = TRY(to_text(given));
-  const size_t equals = fault.find('=');
-  if (equals == std::string::npos) return wrong_value(given, "KIND=N");
-  const size_t kind =
-      TRY(to_choice({"The kind of " + given.name, json::string(fault.substr(0, equals))}, kinds));
-  const int64_t count =
-      TRY(to_integer({"The N of " + given.name, json::string(fault.substr(equals + 1))}, 0,
-                     std::numeric_limits<int32_t>::max()));
-  return fmt::format("{}={}", kinds[kind], count);
 }
 
 }  // namespace
@@ -209,7 +186,8 @@ Binding injected_faults(std::vector<std::string>& target) {
           .placeholder = "KIND=N",
           .assign = [&target](const Given& given) -> Result<void> {
             for (const json::value& item : TRY(to_items(given))) {
-              target.push_back(TRY(to_fault({given.name, item})));
+              target.push_back(TRY(to_text({given.name, item})));
+              TRY(protocol::parse_injected_fault(target.back()));
             }
             return {};
           }};

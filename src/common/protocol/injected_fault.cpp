@@ -35,9 +35,10 @@ Result<InjectedFault> parse_injected_fault(std::string_view text) {
   }
   InjectedFault fault{.kind = static_cast<InjectedFault::Kind>(known - kKindNames.begin())};
   const std::string_view digits = text.substr(std::min(name.size() + 1, text.size()));
-  fault.number = parse_whole<decltype(fault.number)>(digits).value_or(-1);
+  fault.number = parse_whole<int32_t>(digits).value_or(-1);
   if (fault.number < 0) {
-    return configuration_error("--inject-fault {0} needs a whole number, as in {0}=100.", name);
+    return configuration_error("--inject-fault {0} needs a whole number below 2^31, as in {0}=100.",
+                               name);
   }
   return fault;
 }

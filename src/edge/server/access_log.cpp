@@ -3,7 +3,6 @@
 #include <cmath>
 #include <string_view>
 
-#include "common/base/json.h"
 #include "common/base/logging/log.h"
 #include "common/base/logging/log_output.h"
 #include "edge/http/request.h"
@@ -17,12 +16,10 @@ constexpr size_t kLoggedNameBytes = 200;
 
 }  // namespace
 
-void log_access(const Access& access, std::string_view described, bool as_json) {
+void log_access(const Access& access, const json::object& work, bool as_json) {
   if (log::level() > log::Level::kInfo) return;
   const std::string method = access.method.substr(0, kLoggedMethodBytes);
   const std::string path = access.path.substr(0, kLoggedNameBytes);
-  const Result<json::value> parsed = parse_json(described.empty() ? "{}" : described);
-  const json::object work = parsed && parsed->is_object() ? parsed->get_object() : json::object();
   if (as_json) {
     json::object line{{"time", std::round(unix_now() * 1e3) / 1e3},
                       {"client", access.client},

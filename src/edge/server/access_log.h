@@ -1,7 +1,8 @@
 #pragma once
 
 #include <string>
-#include <string_view>
+
+#include "common/base/json.h"
 
 namespace relight::http {
 
@@ -18,6 +19,6 @@ struct Access {
 };
 
 // Writes the one line of a request, which holds none of its text. `work` is that of calls::Closed.
-void log_access(const Access& access, std::string_view work, bool as_json);
+void log_access(const Access& access, const json::object& work, bool as_json);
 
 }  // namespace relight::http

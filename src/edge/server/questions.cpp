@@ -36,10 +36,13 @@ calls::Whole to_whole(api::Response response) {
 
 calls::Whole json_answer(const json::object& body) { return to_whole({.body = to_json(body)}); }
 
+json::object object_in(std::string_view text) {
+  Result<json::value> parsed = parse_json(text);
+  return parsed && parsed->is_object() ? std::move(parsed->get_object()) : json::object();
+}
+
 json::object object_in(const calls::Whole& answer) {
-  Result<json::value> body = parse_json(answer.body);
-  return answer.status == 200 && body && body->is_object() ? std::move(body->get_object())
-                                                           : json::object();
+  return answer.status == 200 ? object_in(answer.body) : json::object();
 }
 
 json::value text_or_null(const std::string& text) {

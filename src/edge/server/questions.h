@@ -28,6 +28,7 @@ void let_go(edge::Ticket& ticket);
 calls::Whole to_whole(api::Response response);
 calls::Whole json_answer(const json::object& body);
 // Empty unless it succeeded.
+json::object object_in(std::string_view text);
 json::object object_in(const calls::Whole& answer);
 json::value text_or_null(const std::string& text);
 

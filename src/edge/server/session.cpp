@@ -302,7 +302,8 @@ class Exchange {
                   .is_http_1_0 = request_.is_http_1_0,
                   .status = status};
     auto on_closed = [access = std::move(access), is_logged, as_json = logs.as_json,
-                      chronicle = site_.chronicle](std::string_view work) {
+                      chronicle = site_.chronicle](std::string_view receipt) {
+      const json::object work = object_in(receipt);
       if (access.method == "POST") count_request(*chronicle, access.status, work);
       if (is_logged) log_access(access, work, as_json);
     };

@@ -126,7 +126,7 @@ Task<> take_sample(Site& site) {
   co_await fetch_reports(site);
 }
 
-void count_request(status_page::Chronicle& chronicle, int status, std::string_view work) {
+void count_request(status_page::Chronicle& chronicle, int status, const json::object& work) {
   using Ending = status_page::Chronicle::Ending;
   if (status == kClientHungUp) return;
   if (status >= 400) {
@@ -134,9 +134,8 @@ void count_request(status_page::Chronicle& chronicle, int status, std::string_vi
                                                                  : Ending::kFailed);
   }
   // A stream that ends with an error began with 200.
-  Result<json::value> receipt = parse_json(work);
-  const bool failed =
-      receipt && receipt->is_object() && receipt->get_object()["outcome"] == "failed";
+  const json::value* outcome = work.if_contains("outcome");
+  const bool failed = outcome != nullptr && *outcome == "failed";
   chronicle.count_request(failed ? Ending::kFailed : Ending::kAnswered);
 }
 

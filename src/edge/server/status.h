@@ -20,6 +20,6 @@ Task<calls::Whole> find_crash_report(Site& site, calls::Call call);
 Task<> take_sample(Site& site);
 
 // `work` is that of calls::Closed.
-void count_request(status_page::Chronicle& chronicle, int status, std::string_view work);
+void count_request(status_page::Chronicle& chronicle, int status, const json::object& work);
 
 }  // namespace relight::http

@@ -1,44 +1,24 @@
 #include "edge/status_page/earlier_faults.h"
 
-#include <set>
-#include <system_error>
+#include <algorithm>
+#include <span>
 #include <utility>
 
+#include "common/base/files/crash_report_files.h"
 #include "common/base/files/file.h"
 
 namespace relight::status_page {
-namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::string_view kReportPrefix = "relight-crash-";
-
-// Their names sort by age.
-std::set<fs::path> latest_reports(const fs::path& folder) {
-  std::set<fs::path> files;
-  std::error_code ignored;
-  for (fs::directory_iterator entry(folder, ignored); entry != fs::directory_iterator();
-       entry.increment(ignored)) {
-    const fs::path& file = entry->path();
-    if (!file.filename().string().starts_with(kReportPrefix) || file.extension() != ".json")
-      continue;
-    files.insert(file);
-    if (files.size() > EarlierFaults::kRead) files.erase(files.begin());
-  }
-  return files;
-}
-
-}  // namespace
-
-EarlierFaults::EarlierFaults(const fs::path& folder) {
-  for (const fs::path& file : latest_reports(folder)) {
+EarlierFaults::EarlierFaults(const std::filesystem::path& folder) {
+  const std::vector<std::filesystem::path> files = crash_reports_in(folder);
+  for (const auto& file : std::span(files).last(std::min(files.size(), kRead))) {
     Result<json::object> report = read_json_object(file);
     if (!report) continue;
     json::object* fault = (*report)["fault"].if_object();
     if (fault == nullptr || !(*fault)["cause"].is_string() || !(*report)["unix_time"].is_int64()) {
       continue;
     }
-    const std::string id = file.stem().string().substr(kReportPrefix.size());
+    const std::string id = file.stem().string().substr(kCrashReportPrefix.size());
     listed_.push_back(json::object{{"id", id},
                                    {"process", "worker"},
                                    {"time", (*report)["unix_time"].get_int64()},

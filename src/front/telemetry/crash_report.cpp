@@ -1,7 +1,6 @@
 #include "front/telemetry/crash_report.h"
 
-#include <fmt/chrono.h>
-#include <unistd.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "common/base/files/crash_report_files.h"
 #include "common/base/files/file.h"
 #include "common/base/json.h"
 #include "common/protocol/cache_bounds.h"
@@ -20,7 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kFormat = "relight-crash-report";
-constexpr std::string_view kFilePrefix = "relight-crash-";
 
 // How each enumeration is spelt, in the order of its values.
 
@@ -347,17 +346,8 @@ std::optional<std::string> check(const CrashReport& report) {
 void delete_oldest_reports(const fs::path& folder) {
   // Another server may share the folder, and be doing the same.
   std::error_code ignored;
-  std::set<fs::path> reports;
-  for (fs::directory_iterator entry(folder, ignored); entry != fs::directory_iterator();
-       entry.increment(ignored)) {
-    const fs::path& file = entry->path();
-    if (file.filename().string().starts_with(kFilePrefix) && file.extension() == ".json") {
-      reports.insert(file);
-    }
-  }
-  for (; reports.size() > kMaxCrashReports; reports.erase(reports.begin())) {
-    fs::remove(*reports.begin(), ignored);
-  }
+  const std::vector<fs::path> reports = crash_reports_in(folder);
+  for (size_t i = 0; i + kMaxCrashReports < reports.size(); ++i) fs::remove(reports[i], ignored);
 }
 
 }  // namespace
@@ -410,11 +400,7 @@ Result<fs::path> write_crash_report(const fs::path& folder, std::string_view rep
     return make_error(ErrorKind::kSystem, "Cannot make the folder {}: {}.", folder.string(),
                       failure.message());
   }
-  const auto now = std::chrono::system_clock::now();
-  const auto nanoseconds = now.time_since_epoch() % std::chrono::seconds(1);
-  fs::path file = folder / fmt::format("{}{:%Y%m%dT%H%M%S}.{:09}Z-{}.json", kFilePrefix,
-                                       fmt::gmtime(std::chrono::system_clock::to_time_t(now)),
-                                       nanoseconds.count(), ::getpid());
+  fs::path file = folder / crash_report_name(std::chrono::system_clock::now());
   TRY(replace_file(file, report_json));
   delete_oldest_reports(folder);
   return file;

@@ -1,28 +1,14 @@
 // GET /v1/responses/{id} and POST /v1/responses/{id}/cancel
 
-#include <algorithm>
 #include <limits>
-#include <string_view>
 
+#include "common/base/text.h"
 #include "front/api/handlers.h"
 #include "front/api/reading/fields.h"
 #include "front/api/responses/background.h"
 
 namespace relight::api {
 namespace {
-
-// "name=value&name=value". Those that are read here need no escapes.
-json::object query_parameters(std::string_view query) {
-  json::object parameters;
-  while (!query.empty()) {
-    const std::string_view pair = query.substr(0, query.find('&'));
-    query.remove_prefix(std::min(pair.size() + 1, query.size()));
-    if (const size_t equals = pair.find('='); equals != std::string_view::npos) {
-      parameters[pair.substr(0, equals)] = pair.substr(equals + 1);
-    }
-  }
-  return parameters;
-}
 
 Result<Answer> stored_body(const Context& context) {
   Response response;
@@ -34,7 +20,10 @@ Result<Answer> stored_body(const Context& context) {
 }  // namespace
 
 Result<Answer> retrieve_response(const Context& context) {
-  json::object parameters = query_parameters(context.call.query);
+  json::object parameters;
+  for (const char* name : {"stream", "starting_after"}) {
+    if (const auto value = query_parameter(context.call.query, name)) parameters[name] = *value;
+  }
   Fields query(parameters);
   const bool streamed = query.get("stream", false);
   const auto after = query.get<int64_t>("starting_after", -1);
