@@ -98,7 +98,8 @@ vulkan: configure
 	@grep -q RELIGHT_VULKAN:BOOL=ON build/CMakeCache.txt || cmake -B build -DRELIGHT_VULKAN=ON
 	cmake --build build --target programs $(VULKAN_TARGETS)
 
-vulkan-test vulkan-matrix vulkan-pack: VULKAN_TARGETS = vulkan_card_test vulkan_faulty_loader
+vulkan-test vulkan-matrix vulkan-pack: VULKAN_TARGETS = \
+  vulkan_card_test vulkan_card_roofline vulkan_faulty_loader
 vulkan-test vulkan-matrix: vulkan
 	@scripts/setup test
 	tests/gpu/on-lavapipe $(@:vulkan-%=%)

@@ -21,9 +21,8 @@ MEAN_ERROR = 0.1
 
 
 def report(name, value, target=None, met=True):
-    """Adds a line to the summary. The targets are those of an H100."""
+    """Adds a line to the summary."""
     verdict = f"; the target is {target}{'' if met else ': MISSED'}" if target else ""
-    verdict = verdict if DEVICE == "cuda" else ""
     with Path(os.environ["RELIGHT_FIGURES"]).open("a") as figures:
         print(f"{name}: {value}{verdict}", file=figures)
 

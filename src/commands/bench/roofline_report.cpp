@@ -65,6 +65,7 @@ json::object add_step(const ProfiledStep& step, const Peaks& peaks, std::string&
 }  // namespace
 
 double Peaks::seconds_to_compute(const backend::Work& work) const {
+  if (operations_per_second.empty()) return 0;
   double seconds = work.float32_operations == 0 ? 0 : work.float32_operations / float32_per_second;
   for (const auto& [encoding, count] : work.operations) {
     seconds += count / operations_per_second.at(encoding);

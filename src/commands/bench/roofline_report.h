@@ -10,8 +10,8 @@ namespace relight::bench {
 
 struct Peaks {
   double bytes_per_second = 0;
-  std::map<Encoding, double> operations_per_second;
-  double float32_per_second = 0;  // 0 unless the model has states.
+  std::map<Encoding, double> operations_per_second;  // Without any, only bandwidth is a limit.
+  double float32_per_second = 0;                     // 0 unless the model has states.
 
   double seconds_to_read(const backend::Work& work) const { return work.bytes / bytes_per_second; }
   double seconds_to_compute(const backend::Work& work) const;

@@ -27,7 +27,7 @@ relight_library(vulkan
     doctor.cpp vulkan_device.cpp
     plan/attention_plan.cpp plan/product_plan.cpp
     runtime/buffer.cpp runtime/card.cpp runtime/choice.cpp runtime/driver.cpp runtime/open_card.cpp
-    runtime/timeline.cpp
+    runtime/time_stamps.cpp runtime/timeline.cpp
     vendor/attender.cpp vendor/ferry.cpp vendor/host_group.cpp vendor/kernels.cpp
     vendor/memory.cpp vendor/products.cpp vendor/queue.cpp vendor/vendor.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/spirv.cpp ${compiled}

@@ -27,7 +27,8 @@ set_target_properties(cuda_stand_in_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY $
 
 # Each operation's share of a step, for the speed stage of scripts/gpu-check.
 if(RELIGHT_FRONT)
-  add_library(relight_cuda_roofline OBJECT roofline.cpp)
+  add_library(relight_cuda_roofline OBJECT ../roofline.cpp peaks.cpp)
+  target_include_directories(relight_cuda_roofline PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(relight_cuda_roofline PUBLIC relight_bench relight_cuda)
   foreach(kind card stand_in)
     add_executable(cuda_${kind}_roofline)

@@ -13,6 +13,14 @@ target_link_libraries(vulkan_card_test PRIVATE
 target_compile_options(vulkan_card_test PRIVATE -O0)
 set_target_properties(vulkan_card_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+# Each operation's share of a step, for the speed stage of scripts/gpu-check.
+if(RELIGHT_FRONT)
+  add_executable(vulkan_card_roofline ../roofline.cpp peaks.cpp)
+  target_include_directories(vulkan_card_roofline PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(vulkan_card_roofline PRIVATE relight_bench relight_vulkan)
+  set_target_properties(vulkan_card_roofline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()
+
 # Takes the loader's place for tests/gpu/check_lavapipe.py.
 add_library(vulkan_faulty_loader SHARED faulty_loader.cpp)
 target_include_directories(vulkan_faulty_loader SYSTEM PRIVATE ${RELIGHT_VULKAN_HEADERS})

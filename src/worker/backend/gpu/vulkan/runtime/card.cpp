@@ -158,6 +158,10 @@ void examine(Card& card) {
   card.is_lavapipe = properties.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
   card.prefers_small_work = card.is_lavapipe || card.kind == Card::kSoftware;
   card.reports_budget = extensions.contains(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  if (const VkPhysicalDeviceLimits& limits = basics.properties.limits;
+      limits.timestampComputeAndGraphics != 0) {
+    card.seconds_per_tick = limits.timestampPeriod * 1e-9;
+  }
   read_memory(card, properties);
   read_shading(card, properties, features);
   find_lacks(card, properties, features, extensions);

@@ -44,6 +44,7 @@ struct Card {
   bool has_integer_dots = false;        // Quicker ones than floats.
   // Small tiles and short submissions, as suit a device that compiles and runs on the CPU.
   bool prefers_small_work = false;
+  double seconds_per_tick = 0;  // Of its clock, if every queue can read that.
 
   int64_t memory() const { return static_cast<int64_t>(memory_types.memoryHeaps[heap].size); }
   // What the driver would let this process take now.

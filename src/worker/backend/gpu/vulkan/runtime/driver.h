@@ -15,18 +15,20 @@ namespace relight::backend::vulkan {
 #define RELIGHT_VULKAN_CALLS(X) \
   X(vkAllocateCommandBuffers) X(vkAllocateMemory) X(vkBeginCommandBuffer) X(vkBindBufferMemory) \
   X(vkCmdBindPipeline) X(vkCmdCopyBuffer) X(vkCmdDispatch) X(vkCmdFillBuffer) \
-  X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(vkCreateBuffer) X(vkCreateCommandPool) \
-  X(vkCreateComputePipelines) X(vkCreateDevice) X(vkCreatePipelineLayout) X(vkCreateSemaphore) \
+  X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp) \
+  X(vkCreateBuffer) X(vkCreateCommandPool) X(vkCreateComputePipelines) X(vkCreateDevice) \
+  X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateSemaphore) \
   X(vkCreateShaderModule) X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDevice) \
-  X(vkDestroyInstance) X(vkDestroyPipeline) X(vkDestroyPipelineLayout) X(vkDestroySemaphore) \
-  X(vkDestroyShaderModule) X(vkEndCommandBuffer) X(vkEnumerateDeviceExtensionProperties) \
+  X(vkDestroyInstance) X(vkDestroyPipeline) X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) \
+  X(vkDestroySemaphore) X(vkDestroyShaderModule) X(vkEndCommandBuffer) \
+  X(vkEnumerateDeviceExtensionProperties) \
   X(vkEnumeratePhysicalDevices) X(vkFreeMemory) X(vkGetBufferDeviceAddress) \
   X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) X(vkGetMemoryFdKHR) \
   X(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR) \
   X(vkGetPhysicalDeviceExternalBufferProperties) X(vkGetPhysicalDeviceFeatures2) \
   X(vkGetPhysicalDeviceMemoryProperties2) X(vkGetPhysicalDeviceProperties2) \
-  X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetSemaphoreCounterValue) X(vkMapMemory) \
-  X(vkQueueSubmit) X(vkWaitSemaphores)
+  X(vkGetPhysicalDeviceQueueFamilyProperties) X(vkGetQueryPoolResults) \
+  X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) X(vkWaitSemaphores)
 // clang-format on
 
 // An instance of Vulkan. The loader is opened at run time, so a machine without one can still
