@@ -105,7 +105,8 @@ TEST_P(Operations, LongRowsGetTheSameBitsAloneAsAmongMany) {
     };
     const Table all = run(0, kMany);
     EXPECT_TRUE(is_near({all.back()}, {multiply(matrix.plain(), rows.back())}, tolerance(form)));
-    for (const auto& [first, count] : {std::pair(0, 1), {80, 2}, {90, 4}, {kMany - 7, 7}}) {
+    for (const auto& [first, count] :
+         {std::pair(0, 1), {80, 2}, {90, 4}, {100, 23}, {kMany - 7, 7}}) {
       EXPECT_TRUE(run(first, count) == Table(&all[first], &all[first] + count)) << count << " rows";
     }
   }

@@ -1,5 +1,7 @@
 // The CPU's targets for the tests of operations, and the tests of what only this back end has.
 
+#include <unistd.h>
+
 #include <barrier>
 #include <cmath>
 #include <cstdlib>
@@ -133,6 +135,32 @@ TEST(FixedPoint, GivesARowOfOutliersTheSameBitsAloneAsInATallTile) {
     };
     const Table expected = multiply(together, kRows);
     for (int i = 0; i < kRows; ++i) EXPECT_EQ(multiply(alone[i], 1)[0], expected[i]) << i;
+  }
+}
+
+TEST_P(Operations, RowsThatAreSlicedToFitTheCacheGetTheSameBitsAsAlone) {
+  if (dtype() == DType::kF16) GTEST_SKIP();
+  constexpr int kRows = 140;
+  constexpr int kOutputs = 72;
+  const int columns = std::max(::sysconf(_SC_LEVEL2_CACHE_SIZE), kMiB / 2) / 250 + 8;
+  const Table rows = random.table(kRows, columns);
+  RigOptions options{.threads = 1};
+  options.config.max_rows = options.config.max_sequences = kRows;
+  for (const Form& form : dtype() == DType::kF32 ? std::vector<Form>(1) : forms()) {
+    SCOPED_TRACE(form.name);
+    Rig rig(target(), options);
+    const TestMatrix matrix(random, 2 * kOutputs, columns, dtype(), form);
+    const Weight* weight = rig.load(matrix, WeightUse::kGated);
+    const Input in = rig.input(rows);
+    const Activations out = rig.activations(kOutputs);
+    rig.finish();
+    const auto run = [&](int first_row, int count) {
+      return rig.run(in, count_up(count, first_row), out, [&] {
+        rig.ops().products.gated_linear(out, in.activations, *weight, Activation::kSilu);
+      });
+    };
+    const Table all = run(0, kRows);
+    for (const int row : {0, 65, kRows - 1}) EXPECT_TRUE(run(row, 1).front() == all[row]) << row;
   }
 }
 

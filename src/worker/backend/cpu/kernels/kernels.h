@@ -22,11 +22,30 @@ struct EvenSplit {
   constexpr int64_t size(int64_t part) const { return start(part + 1) - start(part); }
 };
 
-// One panel times some tiles of rows: out = activation(sum × scale + bias + addend).
+using PanelSums = float[kPanelWidth];
+
+// Where a task's blocks lie in their panel. One slice leaves its sums unscaled for the next, so
+// slicing changes no bit.
+struct Slice {
+  static constexpr int kBlocksMultiple = 4;  // Of `first_block`.
+
+  int32_t first_block = 0;
+  int32_t blocks_after = 0;
+  const std::byte* header = nullptr;  // Of a group that an earlier slice began, and
+  int32_t left_in_group = 0;          // how many blocks it still has.
+  PanelSums* carried = nullptr;       // For each of the task's rows, unless it is the only slice.
+
+  constexpr bool resumes() const { return first_block > 0; }
+};
+
+// A panel, or a slice of one, times some tiles of rows:
+//   out = activation(sum × scale + bias + addend)
 struct PanelTask {
-  const std::byte* panel = nullptr;
+  const std::byte* panel = nullptr;  // Both are of the slice alone.
   PanelShape shape;
-  const float* scales = nullptr;  // Each is kPanelWidth long, or null.
+  Slice slice;
+  const std::byte* next = nullptr;  // The weights that are likely to be read after these.
+  const float* scales = nullptr;    // Each is kPanelWidth long, or null.
   const float* bias = nullptr;
 
   const std::byte* inputs = nullptr;  // Tile after tile, each [blocks][its rows] input blocks.
@@ -56,6 +75,7 @@ struct MatmulKernels {
   ToFixedPoint to_fixed_point = nullptr;  // Null unless kFixed16 stands in for this format.
   int32_t tile_rows = 0;                  // At most.
   int32_t input_block_bytes = 0;
+  bool takes_slices = true;
   // Converts one row to input blocks, `stride` bytes apart, and pads the last with zeros.
   void (*pack_row)(const float* row, int64_t columns, std::byte* blocks, size_t stride) = nullptr;
   void (*multiply)(const PanelTask& task) = nullptr;

@@ -14,6 +14,19 @@ constexpr int64_t kItemsPerThread = 4;
 // whole matrix, but a row stays in one core's cache from one operation to the next.
 constexpr int64_t kRowsWorthOwning = 96;
 
+// Each band reads the whole matrix again, so with fewer rows than this it would wait for memory.
+constexpr int64_t kLeastBandRows = 96;
+constexpr int64_t kSlicedBandRows = 128;
+// Each run fetches the band's inputs again, and carries sums for each of its panels.
+constexpr int64_t kMostRunPanels = 16;
+
+// Where that block begins in its panel, or its group's header if it is the group's first.
+size_t offset_of(const PackedMatrix& matrix, int64_t block) {
+  const PanelShape& shape = matrix.shape();
+  return ceil_div(block, shape.blocks_per_group) * shape.header_bytes +
+         block * block_bytes(matrix.format());
+}
+
 int64_t second_level_cache_bytes() {
   return std::max<int64_t>(::sysconf(_SC_LEVEL2_CACHE_SIZE), kMiB / 2);
 }
@@ -44,6 +57,8 @@ Result<void> Multiplier::allocate(const WeightStore& store, int64_t rows) {
   inputs_ = std::span(TRY(context_.memory.allocate<std::byte>(bytes)), bytes);
   reordered_ =
       Rows(TRY(context_.memory.allocate<float>(context_.pool.threads() * columns)), columns);
+  carried_ = TRY(context_.memory.allocate<PanelSums>(context_.pool.threads() * kMostRunPanels *
+                                                     kSlicedBandRows));
   return {};
 }
 
@@ -60,9 +75,9 @@ void Multiplier::multiply(std::span<const Product> products) {
       pack_tile(plan, tile - plan.first_tile, thread);
     }
   });
-  context_.for_each(items_, [&](int64_t item, int /*thread*/) {
+  context_.for_each(items_, [&](int64_t item, int thread) {
     const Plan& plan = plan_at(item, &Plan::first_item);
-    run_item(plan, item - plan.first_item);
+    run_item(plan, item - plan.first_item, thread);
   });
 }
 
@@ -85,19 +100,39 @@ void Multiplier::plan(std::span<const Product> products) {
       bands = round_up(bands, threads);
     }
     const bool is_paired = kernels.multiply_pair != nullptr && product.rows <= kMostPairedRows;
-    plans_.push_back({.product = &product,
-                      .kernels = &kernels,
-                      .inputs = inputs_.data() + used_bytes,
-                      .tiles = {product.rows, tiles},
-                      .bands = {tiles, std::min(bands, tiles)},
-                      .pairs = is_paired ? matrix.panels() / 2 : 0,
-                      .first_tile = tiles_,
-                      .first_item = items_});
+    Plan& plan = plans_.emplace_back(Plan{.product = &product,
+                                          .kernels = &kernels,
+                                          .inputs = inputs_.data() + used_bytes,
+                                          .tiles = {product.rows, tiles},
+                                          .bands = {tiles, std::min(bands, tiles)},
+                                          .runs = {matrix.panels(), matrix.panels()},
+                                          .pairs = is_paired ? matrix.panels() / 2 : 0,
+                                          .first_tile = tiles_,
+                                          .first_item = items_});
+    if (kernels.takes_slices && bytes > band_bytes_ &&
+        bytes / product.rows * kLeastBandRows > band_bytes_) {
+      slice_rows(plan, ceil_div(kItemsPerThread * threads * matrix.panels(), panels));
+    }
     used_bytes += round_up(bytes, kCacheLine);
     tiles_ += tiles;
-    items_ += plans_.back().bands.parts * matrix.panels() - plans_.back().pairs;
+    items_ += plan.bands.parts * plan.runs.parts - plan.pairs;
   }
   RELIGHT_CHECK(used_bytes <= inputs_.size());
+}
+
+void Multiplier::slice_rows(Plan& plan, int64_t items_wanted) const {
+  const PackedMatrix& matrix = *plan.product->matrix;
+  plan.bands.parts = ceil_div(plan.tiles.parts, kSlicedBandRows / plan.kernels->tile_rows);
+  const int64_t bytes = plan.product->rows / plan.bands.parts * matrix.shape().blocks *
+                        plan.kernels->input_block_bytes;
+  // The carried sums take the other half.
+  const int64_t units = ceil_div(matrix.shape().blocks, Slice::kBlocksMultiple);
+  plan.slices = {units, std::min(units, ceil_div(bytes, band_bytes_ / 2))};
+  // Items are large, so all threads get as many.
+  const int64_t runs =
+      std::max(ceil_div(matrix.panels(), kMostRunPanels), ceil_div(items_wanted, plan.bands.parts));
+  plan.runs.parts = std::min(round_up(runs, context_.pool.threads()), matrix.panels());
+  plan.pairs = 0;
 }
 
 void Multiplier::pack_tile(const Plan& plan, int64_t tile, int thread) const {
@@ -129,6 +164,7 @@ PanelTask Multiplier::task_of(const Plan& plan, int64_t band, int64_t panel) {
   const int64_t first = panel * matrix.outputs_per_panel();
   return {.panel = matrix.panel(panel),
           .shape = matrix.shape(),
+          .next = matrix.panel(panel) + matrix.shape().bytes,
           .scales = matrix.scales(panel),
           .bias = matrix.bias(panel),
           .inputs = plan.inputs,
@@ -146,13 +182,44 @@ PanelTask Multiplier::task_of(const Plan& plan, int64_t band, int64_t panel) {
           .activation = product.activation};
 }
 
-void Multiplier::run_item(const Plan& plan, int64_t item) {
-  const int64_t panels = plan.product->matrix->panels();
+void Multiplier::run_item(const Plan& plan, int64_t item, int thread) const {
+  const int64_t runs = plan.runs.parts;
   if (item < plan.pairs) {
     plan.kernels->multiply_pair(
-        {task_of(plan, 0, item), task_of(plan, 0, panels - plan.pairs + item)});
+        {task_of(plan, 0, item), task_of(plan, 0, runs - plan.pairs + item)});
+  } else if (plan.slices.parts == 0) {
+    plan.kernels->multiply(task_of(plan, item / runs, item % runs));
   } else {
-    plan.kernels->multiply(task_of(plan, item / panels, item % panels));
+    run_slices(plan, item / runs, item % runs, thread);
+  }
+}
+
+void Multiplier::run_slices(const Plan& plan, int64_t band, int64_t run, int thread) const {
+  const PackedMatrix& matrix = *plan.product->matrix;
+  const PanelShape& whole = matrix.shape();
+  const int64_t first_panel = plan.runs.start(run);
+  const int64_t end_panel = plan.runs.start(run + 1);
+  for (int64_t slice = 0; slice < plan.slices.parts; ++slice) {
+    const auto first = static_cast<int32_t>(plan.slices.start(slice) * Slice::kBlocksMultiple);
+    const auto end = static_cast<int32_t>(
+        std::min<int64_t>(plan.slices.start(slice + 1) * Slice::kBlocksMultiple, whole.blocks));
+    const int32_t into_group = first % whole.blocks_per_group;
+    PanelSums* carried = carried_ + thread * kMostRunPanels * kSlicedBandRows;
+    for (int64_t panel = first_panel; panel < end_panel; ++panel, carried += kSlicedBandRows) {
+      PanelTask task = task_of(plan, band, panel);
+      task.slice = {.first_block = first,
+                    .blocks_after = whole.blocks - end,
+                    .header = task.panel + offset_of(matrix, first - into_group),
+                    .left_in_group = into_group == 0 ? 0 : whole.blocks_per_group - into_group,
+                    .carried = carried};
+      task.panel += offset_of(matrix, first);
+      task.shape.blocks = end - first;
+      task.shape.bytes = offset_of(matrix, end) - offset_of(matrix, first);
+      task.next = panel + 1 < end_panel ? task.panel + whole.bytes
+                  : end < whole.blocks  ? matrix.panel(first_panel) + offset_of(matrix, end)
+                                        : matrix.panel(panel) + whole.bytes;
+      plan.kernels->multiply(task);
+    }
   }
 }
 

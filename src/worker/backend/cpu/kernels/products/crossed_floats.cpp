@@ -126,18 +126,9 @@ template <int kRows>
 
 void multiply_crossed(const PanelTask& task) {
   Prefetcher prefetcher = plan_prefetch(task);
-  int64_t first_row = task.tiles.start(task.first_tile);
-  for (int tile = task.first_tile; tile < task.end_tile; ++tile) {
-    const auto rows = static_cast<int>(task.tiles.start(tile + 1) - first_row);
-    const auto* inputs =
-        reinterpret_cast<const CrossedBlock*>(task.inputs) + first_row * task.shape.blocks;
-    prefetch_outputs(task, first_row, rows);
-    alignas(kCacheLine) PanelSums sums[kCrossedTileRows];
-    with_rows<kCrossedTileRows>(
-        rows, [&](auto count) { multiply_crossed_tile<count()>(task, inputs, prefetcher, sums); });
-    write_outputs(task, sums, first_row, rows);
-    first_row += rows;
-  }
+  for_each_tile<CrossedBlock, kCrossedTileRows>(task, [&](auto rows, auto* inputs, auto* sums) {
+    multiply_crossed_tile<rows()>(task, inputs, prefetcher, sums);
+  });
 }
 
 }  // namespace
@@ -145,6 +136,7 @@ void multiply_crossed(const PanelTask& task) {
 void add_crossed_float_kernels(Kernels& kernels) {
   kernels.matmul[static_cast<int>(Format::kCrossed32)] = {.tile_rows = kCrossedTileRows,
                                                           .input_block_bytes = sizeof(CrossedBlock),
+                                                          .takes_slices = false,
                                                           .pack_row = pack_crossed_row,
                                                           .multiply = multiply_crossed};
 }

@@ -18,6 +18,14 @@ constexpr int kTileRows = ByteDot::kParts > 1 && kIntegerTileRows > 6 ? 6 : kInt
 constexpr int kMostPackedRows =
     kTileRows <= 4 || (ByteDot::kParts == 1 && kTileRows <= 6) ? kTileRows : 4;
 
+// And so many tiles each unpack them again. That costs less than a pass that only unpacks, during
+// which nothing is multiplied.
+constexpr int most_packed_tiles(Format format) {
+  if (kMostPackedRows < kTileRows || kLanes < 16) return 1;
+  if (format == Format::kInt8) return std::numeric_limits<int>::max();
+  return format == Format::kInt4 || format == Format::kLean4 ? 3 : 2;
+}
+
 // A quad is four terms: a byte of each output's lane.
 constexpr int kQuads = kBlockDepth / 4;
 constexpr ptrdiff_t kQuadBytes = 4 * kPanelWidth;
@@ -72,8 +80,10 @@ class BlockReader {
  public:
   RELIGHT_INLINE explicit BlockReader(const PanelTask& task)
       : next_(task.panel),
+        header_(task.slice.header),
         header_bytes_(task.shape.header_bytes),
-        blocks_per_group_(task.shape.blocks_per_group) {}
+        blocks_per_group_(task.shape.blocks_per_group),
+        left_in_group_(task.slice.left_in_group) {}
 
   RELIGHT_INLINE const std::byte* place() const { return next_; }
 
@@ -91,10 +101,10 @@ class BlockReader {
 
  private:
   const std::byte* next_;
-  const std::byte* header_ = nullptr;
+  const std::byte* header_;
   int header_bytes_;
   int blocks_per_group_;
-  int left_in_group_ = 0;
+  int left_in_group_;
 };
 
 // Of the formats that are multiplied alike once they are unpacked, the one that stands for all.
@@ -205,10 +215,17 @@ RELIGHT_INLINE void add_block(RunningSums<kRows>& running, const auto& block, pt
   }
 }
 
+// How many bytes ahead of itself a tile fetches.
+struct Lead {
+  ptrdiff_t at_first;
+  ptrdiff_t lost_each_block;
+};
+
 // One tile, through the whole panel.
 template <Format kFormat, int kRows>
 [[gnu::noinline]] void multiply_packed(const PanelTask& task,
-                                       const InputBlock<kFormat>* first_inputs, PanelSums* sums) {
+                                       const InputBlock<kFormat>* first_inputs, Lead lead,
+                                       PanelSums* sums) {
   constexpr int kPasses = kPanelWidth / Tile<kFormat, kRows>::kWidth;
   // Enough for a block and the largest header.
   constexpr int kLines = block_bytes(kFormat) / kCacheLine + (has_byte_scales(kFormat) ? 1 : 2);
@@ -225,12 +242,12 @@ template <Format kFormat, int kRows>
 #pragma GCC unroll 1
     for (ptrdiff_t pass = 0; pass < kPasses; ++pass) {
       const ptrdiff_t column = pass * Tile<kFormat, kRows>::kWidth;
-      RunningSums<kRows> running(sums, column, /*resumes=*/first > 0);
+      RunningSums<kRows> running(sums, column, first > 0 || task.slice.resumes());
       const InputBlock<kFormat>* inputs = first_inputs + ptrdiff_t{first} * kRows;
       reader = start;
       for (int block = first; block < end; ++block, inputs += kRows) {
-        const std::byte* ahead =
-            reader.place() + 2 * kStreamDistance + pass * kLinesInPass * kCacheLine;
+        const std::byte* ahead = reader.place() + lead.at_first - block * lead.lost_each_block +
+                                 pass * kLinesInPass * kCacheLine;
         const auto fetch = [&](int quad) RELIGHT_INLINED {
           RELIGHT_UNROLL
           for (int i = 0; i < kLinesInQuad; ++i) {
@@ -260,7 +277,7 @@ struct Stretch {
 
 template <Format kKin, int kRows>
 [[gnu::noinline]] void multiply_unpacked(const Stretch<kKin>& stretch,
-                                         const std::byte* first_inputs,
+                                         const InputBlock<kKin>* first_inputs,
                                          Prefetcher& shared_prefetcher, PanelSums* sums) {
   constexpr int kPasses = kPanelWidth / Tile<kKin, kRows>::kWidth;
   Prefetcher prefetcher{shared_prefetcher.next, (shared_prefetcher.stride + kPasses - 1) / kPasses};
@@ -269,7 +286,7 @@ template <Format kKin, int kRows>
 #pragma GCC unroll 1
   for (ptrdiff_t column = 0; column < kPanelWidth; column += Tile<kKin, kRows>::kWidth) {
     RunningSums<kRows> running(sums, column, stretch.resumes);
-    const auto* inputs = reinterpret_cast<const InputBlock<kKin>*>(first_inputs);
+    const InputBlock<kKin>* inputs = first_inputs;
     for (const UnpackedBlock<kKin>* block = stretch.blocks; block < end; ++block, inputs += kRows) {
       add_block(running, *block, column, inputs, has_zero_points,
                 [&](int) RELIGHT_INLINED { prefetcher.advance<kTileRows, kCacheLine>(); });
@@ -294,49 +311,63 @@ void multiply_tiles(const PanelTask& task, const EvenSplit& stretches, int begin
   for (int64_t part = 0, first = 0; part < stretches.parts; ++part, first += stretch.count) {
     const std::byte* const source = reader.place();
     stretch.count = static_cast<int>(stretches.start(part + 1) - first);
-    stretch.resumes = part > 0;
+    stretch.resumes = part > 0 || task.slice.resumes();
     for (int i = 0; i < stretch.count; ++i) {
       stretch.blocks[i].assign(reader.next(), stretch.has_zero_points);
     }
     // The tiles share out the next stretch, so that memory is busy for as long as the arithmetic
     // is.
     const size_t fetches = size_t{kQuads} * stretch.count * (end - begin);
-    Prefetcher prefetcher{reader.place(), (reader.place() - source + fetches - 1) / fetches};
     const bool is_last = part + 1 == stretches.parts;
+    const bool ends = is_last && task.slice.blocks_after == 0;
+    Prefetcher prefetcher{is_last ? task.next : reader.place(),
+                          (reader.place() - source + fetches - 1) / fetches};
     int64_t first_row = task.tiles.start(begin);
     PanelSums* own_sums = sums;
     for (int tile = begin; tile < end; ++tile) {
       const auto rows = static_cast<int>(task.tiles.start(tile + 1) - first_row);
-      const std::byte* inputs = task.inputs + (first_row * task.shape.blocks + first * rows) *
-                                                  sizeof(InputBlock<kFormat>);
-      if (is_last) prefetch_outputs(task, first_row, rows);
+      const auto* inputs = inputs_of<InputBlock<kKin>>(task, first_row, rows) + first * rows;
+      if (ends) prefetch_outputs(task, first_row, rows);
       with_rows<kTileRows, kLeastRows>(rows, [&](auto count) {
         multiply_unpacked<kKin, count()>(stretch, inputs, prefetcher, own_sums);
       });
-      if (is_last) write_outputs(task, own_sums, first_row, rows);
-      if (stretches.parts > 1) own_sums += rows;
+      if (ends) write_outputs(task, own_sums, first_row, rows);
+      if (stretches.parts > 1 || task.slice.carried != nullptr) own_sums += rows;
       first_row += rows;
     }
   }
 }
 
+// One tile fetches just ahead of itself, and several share out the next panel.
+template <Format kFormat>
+void multiply_packed_tiles(const PanelTask& task) {
+  const int tiles = task.end_tile - task.first_tile;
+  const auto bytes = static_cast<ptrdiff_t>(task.shape.bytes);
+  const ptrdiff_t share = bytes / tiles;
+  Lead lead = tiles == 1 ? Lead{2 * kStreamDistance, 0}
+                         : Lead{task.next - task.panel, (bytes - share) / task.shape.blocks};
+  for_each_tile<InputBlock<kFormat>, kMostPackedRows>(
+      task, [&](auto rows, auto* inputs, auto* sums) {
+        multiply_packed<kFormat, rows()>(task, inputs, lead, sums);
+        lead.at_first += share;
+      });
+}
+
 template <Format kFormat>
 void multiply_integers(const PanelTask& task) {
-  constexpr int kMostTiles = 144 / kTileRows;
-  alignas(kCacheLine) PanelSums sums[kMostTiles * kTileRows];
   const int tiles = task.end_tile - task.first_tile;
-  const int64_t first_row = task.tiles.start(task.first_tile);
-  const auto rows = static_cast<int>(task.tiles.start(task.end_tile) - first_row);
-  if (tiles == 1 && rows <= kMostPackedRows) {
-    const auto* inputs =
-        reinterpret_cast<const InputBlock<kFormat>*>(task.inputs) + first_row * task.shape.blocks;
-    prefetch_outputs(task, first_row, rows);
-    with_rows<kMostPackedRows>(
-        rows, [&](auto count) { multiply_packed<kFormat, count()>(task, inputs, sums); });
-    return write_outputs(task, sums, first_row, rows);
+  const int64_t rows = task.tiles.start(task.end_tile) - task.tiles.start(task.first_tile);
+  if (tiles <= most_packed_tiles(kFormat) && rows <= int64_t{tiles} * kMostPackedRows) {
+    return multiply_packed_tiles<kFormat>(task);
   }
   constexpr int kMostBlocks = Stretch<kin_of(kFormat)>::kMostBlocks;
   const EvenSplit stretches{task.shape.blocks, (task.shape.blocks + kMostBlocks - 1) / kMostBlocks};
+  if (task.slice.carried != nullptr) {
+    return multiply_tiles<kFormat>(task, stretches, task.first_tile, task.end_tile,
+                                   task.slice.carried);
+  }
+  constexpr int kMostTiles = 144 / kTileRows;
+  alignas(kCacheLine) PanelSums sums[kMostTiles * kTileRows];
   const EvenSplit groups{tiles, stretches.parts == 1 ? 1 : (tiles + kMostTiles - 1) / kMostTiles};
   for (int group = 0; group < groups.parts; ++group) {
     multiply_tiles<kFormat>(task, stretches, task.first_tile + groups.start(group),

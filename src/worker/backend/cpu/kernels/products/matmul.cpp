@@ -30,8 +30,13 @@ template <Format kFormat, int kRows>
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
   Tile<kFormat, kRows> tile;
+  if (task.slice.resumes()) {
+    tile.for_each(
+        [&](Vec& sum, int row, int vector) { sum = load(&sums[row][column + vector * kLanes]); });
+  }
   const std::byte* next = task.panel;
-  for (int block = 0, left_in_group = 0; block < task.shape.blocks; ++block) {
+  for (int block = 0, left_in_group = task.slice.left_in_group; block < task.shape.blocks;
+       ++block) {
     if (kFormat == Format::kFp8 && left_in_group-- == 0) {
       const float* factors = reinterpret_cast<const float*>(next) + column;
       tile.for_each([&](Vec& sum, int, int vector) { sum *= load(&factors[vector * kLanes]); });
@@ -76,7 +81,8 @@ template <Format kFormat, int kRows>
   requires(kFormat == Format::kFixed16)
 RELIGHT_INLINE void multiply_columns(const PanelTask& task, const InputBlock<kFormat>* inputs,
                                      int column, Prefetcher& prefetcher, PanelSums* sums) {
-  RunningSums<kRows> running(sums, column);
+  static_assert(Slice::kBlocksMultiple % kSegmentBlocks == 0);
+  RunningSums<kRows> running(sums, column, task.slice.resumes());
   const std::byte* next = task.panel + ptrdiff_t{column} * lane_bytes(kFormat);
   for (int left = task.shape.blocks; left > 0; left -= kSegmentBlocks) {
     const ptrdiff_t blocks = left < kSegmentBlocks ? left : kSegmentBlocks;
@@ -105,18 +111,10 @@ template <Format kFormat, int kRows>
 template <Format kFormat>
 void multiply(const PanelTask& task) {
   Prefetcher prefetcher = plan_prefetch(task);
-  int64_t first_row = task.tiles.start(task.first_tile);
-  for (int tile = task.first_tile; tile < task.end_tile; ++tile) {
-    const auto rows = static_cast<int>(task.tiles.start(tile + 1) - first_row);
-    const auto* inputs =
-        reinterpret_cast<const InputBlock<kFormat>*>(task.inputs) + first_row * task.shape.blocks;
-    prefetch_outputs(task, first_row, rows);
-    alignas(kCacheLine) PanelSums sums[tile_rows(kFormat)];
-    with_rows<tile_rows(kFormat)>(
-        rows, [&](auto count) { multiply_tile<kFormat, count()>(task, inputs, prefetcher, sums); });
-    write_outputs(task, sums, first_row, rows);
-    first_row += rows;
-  }
+  for_each_tile<InputBlock<kFormat>, tile_rows(kFormat)>(
+      task, [&](auto rows, auto* inputs, auto* sums) {
+        multiply_tile<kFormat, rows()>(task, inputs, prefetcher, sums);
+      });
 }
 
 // A row or two of FP8 would wait for each sum's last addition, and not for memory. Two panels at

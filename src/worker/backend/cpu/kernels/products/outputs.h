@@ -7,8 +7,6 @@
 
 namespace relight::backend::cpu::RELIGHT_ISA {
 
-using PanelSums = float[kPanelWidth];
-
 // The normal distribution function, by formula 26.2.17 of Abramowitz and Stegun: within 1e-7.
 RELIGHT_INLINE Vec normal_cdf(Vec x) {
   const Vec t = 1 / fma(abs(x), splat(0.2316419F), splat(1));

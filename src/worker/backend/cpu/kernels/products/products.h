@@ -3,6 +3,7 @@
 // What the products of floats and of integers share.
 
 #include "worker/backend/cpu/kernels/kernels.h"
+#include "worker/backend/cpu/kernels/products/outputs.h"
 #include "worker/backend/cpu/kernels/simd/tile.h"
 
 namespace relight::backend::cpu::RELIGHT_ISA {
@@ -33,7 +34,34 @@ inline Prefetcher plan_prefetch(const PanelTask& task) {
   if (tiles == 1 && tile_vectors(task.tiles.size(task.first_tile)) * kLanes == kPanelWidth) {
     return {task.panel + kStreamDistance, kCacheLine};
   }
-  return {task.panel + task.shape.bytes, (kCacheLine + tiles - 1) / tiles};
+  return {task.next, (kCacheLine + tiles - 1) / tiles};
+}
+
+// Those of the tile that has these rows, from the task's first block.
+template <typename Block>
+RELIGHT_INLINE const Block* inputs_of(const PanelTask& task, int64_t first_row, int64_t rows) {
+  const int64_t row_blocks = task.slice.first_block + task.shape.blocks + task.slice.blocks_after;
+  return reinterpret_cast<const Block*>(task.inputs) + first_row * row_blocks +
+         rows * task.slice.first_block;
+}
+
+// Calls multiply(rows, inputs, sums) for each tile, with its rows as a constant, and writes out
+// the sums that are then whole.
+template <typename Block, int kMostRows>
+RELIGHT_INLINE void for_each_tile(const PanelTask& task, auto multiply) {
+  alignas(kCacheLine) PanelSums own_sums[kMostRows];
+  PanelSums* sums = task.slice.carried != nullptr ? task.slice.carried : own_sums;
+  const bool ends = task.slice.blocks_after == 0;
+  int64_t first_row = task.tiles.start(task.first_tile);
+  for (int tile = task.first_tile; tile < task.end_tile; ++tile) {
+    const auto rows = static_cast<int>(task.tiles.start(tile + 1) - first_row);
+    const auto* inputs = inputs_of<Block>(task, first_row, rows);
+    if (ends) prefetch_outputs(task, first_row, rows);
+    with_rows<kMostRows>(rows, [&](auto count) { multiply(count, inputs, sums); });
+    if (ends) write_outputs(task, sums, first_row, rows);
+    if (sums != own_sums) sums += rows;
+    first_row += rows;
+  }
 }
 
 template <Format kFormat>

@@ -11,7 +11,7 @@ template <int kRows>
 class RunningSums {
  public:
   // For a tile's width of `sums`, from `column`. They start from zero unless it `resumes`.
-  RELIGHT_INLINE RunningSums(PanelSums* sums, int column, bool resumes = false)
+  RELIGHT_INLINE RunningSums(PanelSums* sums, int column, bool resumes)
       : memory_(&sums[0][column]) {
     if constexpr (kInRegisters) {
       if (resumes) load_all();
