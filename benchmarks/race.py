@@ -4,7 +4,7 @@
 
 Each argument is a match: the server being judged, then its rivals. A server that is in several
 matches runs once a round. Each match and workload prints one JSON line, with each server's median
-tokens a second and the median over the rounds of the first one's ratio to the fastest other.
+tokens a second, the first one's over the largest other, and the range of that ratio in single rounds.
 """
 
 import argparse
@@ -131,7 +131,8 @@ def judge(match: list[str], rounds: list[dict[str, float]]) -> dict[str, object]
     ratios = [speeds[judged] / max(speeds[rival] for rival in rivals) for speeds in rounds]
     medians = {name: statistics.median(speeds[name] for speeds in rounds) for name in match}
     return {
-        "ratio": round(statistics.median(ratios), 2),
+        "ratio": round(medians[judged] / max(medians[rival] for rival in rivals), 2),
+        "range": [round(min(ratios), 2), round(max(ratios), 2)],
         "tokens_per_second": {name: round(median, 1) for name, median in medians.items()},
     }
 

@@ -20,8 +20,6 @@ import harness
 from harness import SMOL, Server, concurrently
 
 FLAGS = ["--max-model-len", 1024, "--max-num-seqs", 32, "--api-key", "one", "other"]
-# The long prompts fill four whole steps, so that their mean is what one takes.
-FLAGS += ["--max-num-batched-tokens", 512]
 LIGHT = {"prompt": "Hello", "max_tokens": 1}
 YES_OR_NO = {"structured_outputs": {"choice": ["yes", "no"]}}
 draw = random.Random(0)
@@ -40,7 +38,8 @@ def new_schema():
 # the flood's own key, the two are rivals as requests are on a server with no keys.
 FLOODS = {
     "choices": (1, lambda: {"prompt": new_prompt(4), "n": 128, "max_tokens": 8}, "one", LIGHT),
-    "prompts": (3, lambda: {"prompt": new_prompt(680)}, "one", LIGHT),
+    # They fill four steps of the default size, so that their mean is nearly what a full one takes.
+    "prompts": (8, lambda: {"prompt": new_prompt(1020)}, "one", LIGHT),
     "texts": (6, lambda: {"prompt": "word " * 200_000, "truncate_prompt_tokens": 4}, "one", LIGHT),
     "grammars": (
         6,
@@ -104,12 +103,12 @@ def stalled_uploads(server):
         yield
 
 
-def first_token(server, key, body, samples):
+def first_tokens(server, key, body, samples, step=0):
     def sample():
-        time.sleep(draw.uniform(0.02, 0.12))  # So that it arrives at any point of a step.
+        time.sleep(0.02 + draw.uniform(0, max(step, 0.1)))  # To arrive at any point of a step.
         return timed(server, key, body)
 
-    return statistics.median(sample() for _ in range(samples))
+    return [sample() for _ in range(samples)]
 
 
 def start(programs, model, flags):
@@ -122,11 +121,11 @@ def main():
     parser.add_argument("--model", default=SMOL)
     parser.add_argument("--baseline")
     parser.add_argument("--floods", nargs="+", default=[*FLOODS, "uploads"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--samples", type=int, default=21)
     arguments, flags = parser.parse_known_args()
     lines, failed = (
-        [f"{'ms':<10}{'calm':>8}{'step':>8}{'bound':>8}{'flooded':>8}  speed alone"],
+        [f"{'ms':<10}{'calm':>8}{'step':>8}{'bound':>8}{'flooded':>8}{'worst':>8}  speed alone"],
         False,
     )
     with contextlib.ExitStack() as servers:
@@ -139,7 +138,7 @@ def main():
                 FLOODS[name][2:] if name in FLOODS else ("one", LIGHT | {"user": "x" * 40_000})
             )
             timed(server, key, body)
-            calm = first_token(server, key, body, arguments.samples)
+            calm = statistics.median(first_tokens(server, key, body, arguments.samples))
             step, ratios = calm, []
             for _ in range(arguments.rounds if name in FLOODS else 0):
                 seconds, count = alone(server, name)
@@ -148,13 +147,14 @@ def main():
                 if arguments.baseline:
                     ratios.append(alone(baseline, name)[0] / seconds)
             with flooded(server, name) if name in FLOODS else stalled_uploads(server):
-                beside = first_token(server, key, body, arguments.samples)
+                waits = first_tokens(server, key, body, arguments.samples, step)
 
-            bound = 3 * calm + step
-            line = f"{name:<10}" + "".join(f"{t * 1000:8.1f}" for t in (calm, step, bound, beside))
+            bound, beside = 3 * calm + step, statistics.median(waits)
+            times = calm, step, bound, beside, max(waits)
+            line = f"{name:<10}" + "".join(f"{seconds * 1000:8.1f}" for seconds in times)
             if ratios:
-                line += (
-                    f"  {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+                line += "  {1:.2f} (quartiles {0:.2f} and {2:.2f})".format(
+                    *statistics.quantiles(ratios)
                 )
             lines.append(line)
             failed |= beside > bound or statistics.median(ratios or [1]) < 0.95
