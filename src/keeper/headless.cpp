@@ -11,9 +11,9 @@
 #include "common/base/logging/log.h"
 #include "common/ipc/channel.h"
 #include "common/ipc/handshake.h"
-#include "common/ipc/keeper_messages.h"
+#include "common/ipc/keeper/keeper_messages.h"
+#include "common/ipc/lending/shelf.h"
 #include "common/ipc/network.h"
-#include "common/ipc/shelf.h"
 #include "keeper/keeper.h"
 
 namespace relight::ipc {

@@ -8,7 +8,7 @@
 
 #include "common/base/files/file.h"
 #include "common/base/memory/host_memory.h"
-#include "common/ipc/remember.h"
+#include "common/ipc/lending/remember.h"
 
 namespace relight::ipc {
 namespace {

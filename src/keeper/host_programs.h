@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "common/ipc/estate.h"
+#include "common/ipc/lending/estate.h"
 #include "common/ipc/process.h"
 #include "common/ipc/program.h"
 #include "common/ipc/programs.h"

@@ -10,8 +10,8 @@
 #include "common/base/machine.h"
 #include "common/base/overloaded.h"
 #include "common/ipc/cpu_shares.h"
+#include "common/ipc/lending/shelf.h"
 #include "common/ipc/network.h"
-#include "common/ipc/shelf.h"
 #include "keeper/worker_process.h"
 
 namespace relight::ipc {

@@ -7,7 +7,7 @@
 #include "common/base/memory/host_memory.h"
 #include "common/base/memory/vault.h"
 #include "common/ipc/channel.h"
-#include "common/ipc/keeper_messages.h"
+#include "common/ipc/keeper/keeper_messages.h"
 #include "common/ipc/process.h"
 
 namespace relight::ipc {

@@ -5,7 +5,7 @@
 #include "commands/cli/program_folder.h"
 #include "common/base/logging/log.h"
 #include "common/base/version.h"
-#include "common/options/file_formats.h"
+#include "common/options/files/file_formats.h"
 #include "common/options/parse.h"
 #include "edge/server/server.h"
 #include "front/hub/hub.h"

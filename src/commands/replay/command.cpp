@@ -6,10 +6,10 @@
 
 #include "commands/replay/rerun.h"
 #include "common/base/logging/log.h"
-#include "common/ipc/shelf.h"
+#include "common/ipc/lending/shelf.h"
 #include "common/options/bindings.h"
-#include "common/options/setting_bindings.h"
 #include "common/options/settings.h"
+#include "common/options/table/setting_bindings.h"
 #include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
 #include "front/telemetry/crash_report.h"

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "common/ipc/keeper_messages.h"
+#include "common/ipc/keeper/keeper_messages.h"
 
 namespace relight::ipc {
 

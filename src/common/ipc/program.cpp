@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "common/ipc/estate.h"
+#include "common/ipc/lending/estate.h"
 
 namespace relight::ipc {
 namespace {

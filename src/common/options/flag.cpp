@@ -8,10 +8,10 @@
 #include "common/base/environment.h"
 #include "common/options/bindings.h"
 #include "common/options/complaints.h"
+#include "common/options/files/yaml.h"
 #include "common/options/flag_index.h"
 #include "common/options/help.h"
 #include "common/options/words.h"
-#include "common/options/yaml.h"
 
 namespace relight::options {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "common/base/logging/log.h"
-#include "common/ipc/remember.h"
-#include "common/ipc/shelf.h"
+#include "common/ipc/lending/remember.h"
+#include "common/ipc/lending/shelf.h"
 #include "front/deployment/pinning.h"
 #include "front/hub/hub.h"
 

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "common/base/json.h"
-#include "common/ipc/remember.h"
-#include "common/ipc/shelf.h"
+#include "common/ipc/lending/remember.h"
+#include "common/ipc/lending/shelf.h"
 #include "front/deployment/picture_plan.h"
 #include "front/deployment/tier_plan.h"
 #include "front/request/request.h"

@@ -2,7 +2,7 @@
 
 #include "common/checkpoint/adapter.h"
 #include "common/checkpoint/tensor_store.h"
-#include "common/ipc/remember.h"
+#include "common/ipc/lending/remember.h"
 #include "worker/models/drafts/draft.h"
 #include "worker/models/registry.h"
 

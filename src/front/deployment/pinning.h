@@ -14,7 +14,7 @@
 #include "common/base/draft_method.h"
 #include "common/base/files/pinned_folder.h"
 #include "common/checkpoint/configs/model_config.h"
-#include "common/ipc/estate.h"
+#include "common/ipc/lending/estate.h"
 
 namespace relight::engine {
 

@@ -24,7 +24,7 @@
 #include "front/telemetry/request_log.h"
 #include "front/telemetry/stats_line.h"
 #include "front/telemetry/status_board.h"
-#include "front/telemetry/tracer.h"
+#include "front/telemetry/traces/tracer.h"
 #include "front/threads/event_loop.h"
 
 namespace relight::engine {

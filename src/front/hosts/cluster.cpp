@@ -1,5 +1,5 @@
+#include "common/ipc/lending/shelf.h"
 #include "common/ipc/programs.h"
-#include "common/ipc/shelf.h"
 #include "common/protocol/injected_fault.h"
 #include "front/hosts/gate.h"
 #include "front/hosts/process_group.h"

@@ -2,8 +2,8 @@
 
 #include "common/base/logging/log.h"
 #include "common/ipc/handshake.h"
+#include "common/ipc/lending/remember.h"
 #include "common/ipc/network.h"
-#include "common/ipc/remember.h"
 
 namespace relight::ipc {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/ipc/channel.h"
-#include "common/ipc/estate.h"
-#include "common/ipc/keeper_messages.h"
+#include "common/ipc/keeper/keeper_messages.h"
+#include "common/ipc/lending/estate.h"
 #include "keeper/keeper.h"
 
 namespace relight::ipc {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/ipc/remember.h"
+#include "common/ipc/lending/remember.h"
 #include "front/hosts/process_group.h"
 
 namespace relight::ipc {

@@ -10,7 +10,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
-#include "common/ipc/estate.h"
+#include "common/ipc/lending/estate.h"
 #include "common/ipc/programs.h"
 #include "common/protocol/fault.h"
 #include "common/protocol/setup.h"

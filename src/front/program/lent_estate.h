@@ -7,7 +7,7 @@
 
 #include "common/calls/messages.h"
 #include "common/ipc/channel.h"
-#include "common/ipc/estate.h"
+#include "common/ipc/lending/estate.h"
 #include "front/program/dispatcher.h"
 
 namespace relight::front {

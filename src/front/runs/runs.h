@@ -12,7 +12,7 @@
 #include "front/runs/lane.h"
 #include "front/runs/run.h"
 #include "front/telemetry/request_log.h"
-#include "front/telemetry/tracer.h"
+#include "front/telemetry/traces/tracer.h"
 #include "front/threads/event_loop.h"
 
 namespace relight::engine {

@@ -1,9 +1,9 @@
 relight_library(worker
   SOURCES
-    drafting.cpp fault_injector.cpp gallery.cpp model_files.cpp rank_setup.cpp run.cpp sequence.cpp
-    slot_table.cpp step.cpp view_checks.cpp
-    step_gate.cpp step_loop.cpp worker.cpp
+    fault_injector.cpp model_files.cpp rank_setup.cpp run.cpp step_gate.cpp step_loop.cpp worker.cpp
     collectives/group_communicator.cpp collectives/shared_memory_communicator.cpp
+    steps/drafting.cpp steps/gallery.cpp steps/sequence.cpp steps/slot_table.cpp steps/step.cpp
+    steps/view_checks.cpp
     tiers/arithmetic.cpp tiers/copy_lane.cpp tiers/disk_file.cpp tiers/disk_room.cpp
     tiers/tier_setup.cpp tiers/tier_store.cpp
   USES models ipc)

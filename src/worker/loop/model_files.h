@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/base/files/folder.h"
-#include "common/ipc/keeper_link.h"
+#include "common/ipc/keeper/keeper_link.h"
 
 namespace relight::worker {
 

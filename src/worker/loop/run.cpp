@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "common/base/logging/log.h"
-#include "common/ipc/keeper_link.h"
+#include "common/ipc/keeper/keeper_link.h"
 #include "worker/loop/worker.h"
 
 namespace relight::worker {

@@ -4,12 +4,12 @@
 #include <optional>
 #include <set>
 
-#include "common/ipc/keeper_link.h"
+#include "common/ipc/keeper/keeper_link.h"
 #include "common/protocol/messages.h"
 #include "worker/backend/device.h"
-#include "worker/loop/drafting.h"
 #include "worker/loop/rank_setup.h"
-#include "worker/loop/slot_table.h"
+#include "worker/loop/steps/drafting.h"
+#include "worker/loop/steps/slot_table.h"
 #include "worker/loop/tiers/tier_store.h"
 #include "worker/models/model.h"
 #include "worker/models/towers/tower.h"

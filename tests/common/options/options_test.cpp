@@ -4,7 +4,7 @@
 #include <set>
 
 #include "common/options/parse.h"
-#include "common/options/table.h"
+#include "common/options/table/table.h"
 #include "common/options/words.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"

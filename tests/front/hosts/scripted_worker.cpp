@@ -5,7 +5,7 @@
 #include <new>
 #include <thread>
 
-#include "common/ipc/keeper_link.h"
+#include "common/ipc/keeper/keeper_link.h"
 #include "common/protocol/messages.h"
 
 namespace relight::ipc {

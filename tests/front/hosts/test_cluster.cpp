@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "common/ipc/shelf.h"
+#include "common/ipc/lending/shelf.h"
 #include "tests/support/results.h"
 #include "tests/support/temp_folder.h"
 

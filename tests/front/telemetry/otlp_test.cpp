@@ -1,11 +1,11 @@
-#include "front/telemetry/otlp.h"
+#include "front/telemetry/traces/otlp.h"
 
 #include <gtest/gtest.h>
 
 #include <string>
 
 #include "common/base/base64.h"
-#include "front/telemetry/trace_environment.h"
+#include "front/telemetry/traces/trace_environment.h"
 
 namespace relight::engine::otlp {
 namespace {

@@ -8,8 +8,8 @@
 #include "common/base/json.h"
 #include "tests/support/checkpoint_copy.h"
 #include "tests/support/results.h"
-#include "worker/loop/drafting.h"
-#include "worker/loop/step.h"
+#include "worker/loop/steps/drafting.h"
+#include "worker/loop/steps/step.h"
 
 namespace relight::worker {
 namespace {

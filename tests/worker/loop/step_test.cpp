@@ -1,4 +1,4 @@
-#include "worker/loop/step.h"
+#include "worker/loop/steps/step.h"
 
 #include <gtest/gtest.h>
 

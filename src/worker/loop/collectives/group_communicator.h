@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/ipc/keeper_link.h"
+#include "common/ipc/keeper/keeper_link.h"
 #include "common/protocol/messages.h"
 #include "worker/backend/communicator.h"
 #include "worker/loop/rank_grid.h"

@@ -5,7 +5,7 @@
 #include "common/base/result.h"
 #include "worker/backend/cache_storage.h"
 #include "worker/backend/step_runner.h"
-#include "worker/loop/slot_table.h"
+#include "worker/loop/steps/slot_table.h"
 #include "worker/models/model.h"
 
 namespace relight::worker {

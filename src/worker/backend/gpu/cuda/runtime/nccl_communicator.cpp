@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "worker/backend/gpu/cuda/kernels/merge.h"
+#include "worker/backend/gpu/cuda/kernels/attention/merge.h"
 #include "worker/backend/gpu/cuda/kernels/signals.h"
 #include "worker/backend/gpu/storage/buffers.h"
 

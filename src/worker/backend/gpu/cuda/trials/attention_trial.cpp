@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "worker/backend/gpu/cuda/hopper/hopper.h"
-#include "worker/backend/gpu/cuda/kernels/attention.h"
+#include "worker/backend/gpu/cuda/kernels/attention/attention.h"
 #include "worker/backend/gpu/cuda/runtime/errors.h"
 #include "worker/backend/gpu/cuda/vendor/attender.h"
 
