@@ -125,8 +125,10 @@ def cpu_seconds(process):
 def health_in_a_crowd(streams):
     flags = [*QUIET, "--max-num-seqs", streams, "--max-model-len", 512]
     with Server(*flags, model=TINY) as server, ProcessPoolExecutor(1) as pool:
-        crowd = pool.submit(read_streams, server.port, streams, 100)
-        wait_until(lambda: server.open_requests() == streams, "all are open")
+        pool.submit(int).result()  # Forks now, so that the child does not hold the gate.
+        with server.held():  # Or the first streams might end before the last has begun.
+            crowd = pool.submit(read_streams, server.port, streams, 100)
+            wait_until(lambda: server.open_requests() == streams, "all are open")
         times = []
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
             while not crowd.done():
