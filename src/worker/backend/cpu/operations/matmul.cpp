@@ -125,8 +125,8 @@ void Multiplier::slice_rows(Plan& plan, int64_t items_wanted) const {
   plan.bands.parts = ceil_div(plan.tiles.parts, kSlicedBandRows / plan.kernels->tile_rows);
   const int64_t bytes = plan.product->rows / plan.bands.parts * matrix.shape().blocks *
                         plan.kernels->input_block_bytes;
-  // The carried sums take the other half.
   const int64_t units = ceil_div(matrix.shape().blocks, Slice::kBlocksMultiple);
+  // A slice's inputs get half of a band's room, and the carried sums the rest.
   plan.slices = {units, std::min(units, ceil_div(bytes, band_bytes_ / 2))};
   // Items are large, so all threads get as many.
   const int64_t runs =
