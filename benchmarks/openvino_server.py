@@ -24,9 +24,9 @@ import openvino_genai
 class Batcher:
     """Continuous batching. Only the thread that calls `run` touches the pipeline."""
 
-    def __init__(self, folder: str, caches_prefixes: bool) -> None:
+    def __init__(self, folder: str, cache_gib: int, caches_prefixes: bool) -> None:
         scheduling = openvino_genai.SchedulerConfig()
-        scheduling.cache_size = 4  # GiB
+        scheduling.cache_size = cache_gib
         scheduling.max_num_batched_tokens = 2048
         scheduling.enable_prefix_caching = caches_prefixes
         threads = {"INFERENCE_NUM_THREADS": len(os.sched_getaffinity(0))}
@@ -74,9 +74,10 @@ def main() -> None:
     )
     parser.add_argument("folder")
     parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--cache-gib", type=int, default=4)
     parser.add_argument("--enable-prefix-caching", action="store_true")
     arguments = parser.parse_args()
-    batcher = Batcher(arguments.folder, arguments.enable_prefix_caching)
+    batcher = Batcher(arguments.folder, arguments.cache_gib, arguments.enable_prefix_caching)
 
     class Routes(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

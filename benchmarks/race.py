@@ -131,7 +131,7 @@ def judge(match: list[str], rounds: list[dict[str, float]]) -> dict[str, object]
     ratios = [speeds[judged] / max(speeds[rival] for rival in rivals) for speeds in rounds]
     medians = {name: statistics.median(speeds[name] for speeds in rounds) for name in match}
     return {
-        "ratio": round(medians[judged] / max(medians[rival] for rival in rivals), 2),
+        "ratio": round(medians[judged] / max(medians[rival] for rival in rivals), 3),
         "range": [round(min(ratios), 2), round(max(ratios), 2)],
         "tokens_per_second": {name: round(median, 1) for name, median in medians.items()},
     }

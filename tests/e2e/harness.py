@@ -378,7 +378,8 @@ class Server:
             with contextlib.suppress(psutil.NoSuchProcess):
                 found = psutil.Process(self.process.pid).children(recursive=True)
         self._descendants.update(found)
-        return sorted(filter(is_alive, found), key=lambda process: process.pid)
+        # Process ids wrap around, so they only break ties.
+        return sorted(filter(is_alive, found), key=lambda each: (each.create_time(), each.pid))
 
     def _named(self, prefix):
         named = []

@@ -231,7 +231,11 @@ def test_two_servers_may_share_a_folder(saved, cold):
 
 
 def test_a_full_disk_fails_no_request(tmp_path, cold):
-    with with_disk(tmp_path, output=subprocess.DEVNULL) as server:  # The limit would cut a log too.
+    # The limit would cut a log that is a file.
+    with (
+        subprocess.Popen("cat", stdin=subprocess.PIPE) as log,
+        with_disk(tmp_path, output=log.stdin) as server,
+    ):
         server.workers()[0].rlimit(resource.RLIMIT_FSIZE, (1, 1))
         ask(server)
         evict(server)
