@@ -4,7 +4,7 @@
 
 Each argument is a match: the server being judged, then its rivals. A server that is in several
 matches runs once a round. Each match and workload prints one JSON line, with each server's median
-tokens a second, the first one's over the largest other, and the range of that ratio in single rounds.
+tokens a second, the first one's ratio to the fastest other, and its range in single rounds.
 """
 
 import argparse
