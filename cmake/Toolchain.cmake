@@ -21,6 +21,8 @@ set(cxx_options
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports both wrongly inside the standard library.
   list(APPEND cxx_options -Wno-restrict -Wno-maybe-uninitialized)
+  # In a unity build, it takes each included source file for a header.
+  list(APPEND cxx_options -Wno-subobject-linkage)
 endif()
 if(RELIGHT_WERROR)
   list(APPEND cxx_options -Werror)
