@@ -303,7 +303,7 @@ class Exchange {
                   .status = status};
     auto on_closed = [access = std::move(access), is_logged, as_json = logs.as_json,
                       chronicle = site_.chronicle](std::string_view receipt) {
-      const json::object work = object_in(receipt);
+      const json::object work = receipt.empty() ? json::object() : object_in(receipt);
       if (access.method == "POST") count_request(*chronicle, access.status, work);
       if (is_logged) log_access(access, work, as_json);
     };

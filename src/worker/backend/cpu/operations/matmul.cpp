@@ -20,13 +20,6 @@ constexpr int64_t kSlicedBandRows = 128;
 // Each run fetches the band's inputs again, and carries sums for each of its panels.
 constexpr int64_t kMostRunPanels = 16;
 
-// Where that block begins in its panel, or its group's header if it is the group's first.
-size_t offset_of(const PackedMatrix& matrix, int64_t block) {
-  const PanelShape& shape = matrix.shape();
-  return ceil_div(block, shape.blocks_per_group) * shape.header_bytes +
-         block * block_bytes(matrix.format());
-}
-
 int64_t second_level_cache_bytes() {
   return std::max<int64_t>(::sysconf(_SC_LEVEL2_CACHE_SIZE), kMiB / 2);
 }
@@ -204,19 +197,22 @@ void Multiplier::run_slices(const Plan& plan, int64_t band, int64_t run, int thr
     const auto end = static_cast<int32_t>(
         std::min<int64_t>(plan.slices.start(slice + 1) * Slice::kBlocksMultiple, whole.blocks));
     const int32_t into_group = first % whole.blocks_per_group;
+    const size_t header = matrix.bytes_before(first - into_group);
+    const size_t first_byte = matrix.bytes_before(first);
+    const size_t end_byte = matrix.bytes_before(end);
     PanelSums* carried = carried_ + thread * kMostRunPanels * kSlicedBandRows;
     for (int64_t panel = first_panel; panel < end_panel; ++panel, carried += kSlicedBandRows) {
       PanelTask task = task_of(plan, band, panel);
       task.slice = {.first_block = first,
                     .blocks_after = whole.blocks - end,
-                    .header = task.panel + offset_of(matrix, first - into_group),
+                    .header = task.panel + header,
                     .left_in_group = into_group == 0 ? 0 : whole.blocks_per_group - into_group,
                     .carried = carried};
-      task.panel += offset_of(matrix, first);
+      task.panel += first_byte;
       task.shape.blocks = end - first;
-      task.shape.bytes = offset_of(matrix, end) - offset_of(matrix, first);
+      task.shape.bytes = end_byte - first_byte;
       task.next = panel + 1 < end_panel ? task.panel + whole.bytes
-                  : end < whole.blocks  ? matrix.panel(first_panel) + offset_of(matrix, end)
+                  : end < whole.blocks  ? matrix.panel(first_panel) + end_byte
                                         : matrix.panel(panel) + whole.bytes;
       plan.kernels->multiply(task);
     }

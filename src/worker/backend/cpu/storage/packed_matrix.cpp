@@ -169,14 +169,17 @@ void PackedMatrix::pack_column_scales(const MatrixSource& source) const {
   if (is_lean(format_)) std::ranges::copy(source.column_scales(), column_scales());
 }
 
+size_t PackedMatrix::bytes_before(int32_t block) const {
+  const size_t headers = ceil_div(block, shape_.blocks_per_group);
+  return headers * shape_.header_bytes + block * block_bytes(format_);
+}
+
 std::byte* PackedMatrix::header(int64_t panel, int64_t group) const {
-  return this->panel(panel) +
-         group * (shape_.header_bytes + shape_.blocks_per_group * block_bytes(format_));
+  return this->panel(panel) + bytes_before(static_cast<int32_t>(group) * shape_.blocks_per_group);
 }
 
 std::byte* PackedMatrix::block(int64_t panel, int64_t block) const {
-  const int32_t headers = static_cast<int32_t>(block) / shape_.blocks_per_group + 1;
-  return this->panel(panel) + int64_t{headers} * shape_.header_bytes + block * block_bytes(format_);
+  return this->panel(panel) + bytes_before(static_cast<int32_t>(block) + 1) - block_bytes(format_);
 }
 
 void PackedMatrix::pack_panel(int64_t panel, const MatrixSource& source) const {

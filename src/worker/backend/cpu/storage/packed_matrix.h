@@ -42,6 +42,8 @@ class PackedMatrix {
   int64_t panels() const { return panels_; }
 
   std::byte* panel(int64_t panel) const { return data_ + panel * shape_.bytes; }
+  // In a panel: those of the earlier blocks, and of their groups' headers.
+  size_t bytes_before(int32_t block) const;
   // Null if the matrix has none.
   float* scales(int64_t panel) const { return has_scales_ ? lane_floats(panel) : nullptr; }
   float* bias(int64_t panel) const {
